@@ -1,0 +1,1 @@
+//! Reference interpreter for CUDA Tile IR.

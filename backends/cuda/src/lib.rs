@@ -1,0 +1,1 @@
+//! Loads and launches tegula's PTX through the CUDA driver.

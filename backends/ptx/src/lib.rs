@@ -1,0 +1,1 @@
+//! PTX back end for CUDA Tile IR.

@@ -1,0 +1,1 @@
+//! Reader and writer for CUDA Tile IR bytecode.

@@ -1,0 +1,1 @@
+//! CUDA Tile IR: types, ops, builder, verifier and text form.

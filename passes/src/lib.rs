@@ -1,0 +1,1 @@
+//! Analyses, simplification and layout planning for CUDA Tile IR.

@@ -1,0 +1,1 @@
+//! One device, tensor and JIT interface over tegula's back ends.

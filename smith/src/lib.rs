@@ -1,0 +1,1 @@
+//! Generator of valid, well-defined random CUDA Tile IR programs.

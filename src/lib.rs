@@ -1,0 +1,1 @@
+//! CUDA Tile IR in pure Rust.
