@@ -1,1 +1,3 @@
 //! CUDA Tile IR: types, ops, builder, verifier and text form.
+
+pub mod scalar;
