@@ -1,0 +1,186 @@
+//! The driver's compiler: PTX to a loaded module, or to a cubin.
+
+use std::ffi::{CString, c_void};
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUjit_option};
+
+use crate::Gpu;
+use crate::error::{Doing, Error};
+
+const LOG_SIZE: usize = 16 * 1024;
+
+/// Added to a target's number for its architecture-specific variant, such as `sm_90a`.
+const SPECIFIC_TARGET: usize = 0x10000;
+
+/// Options and log buffers. The driver writes to all of them, until the call returns or the link is destroyed.
+struct JitOptions {
+    keys: Vec<CUjit_option>,
+    values: Vec<*mut c_void>,
+    logs: [Vec<u8>; 2],
+}
+
+impl JitOptions {
+    fn new(target: Option<usize>, line_info: bool) -> JitOptions {
+        let mut logs = [vec![0u8; LOG_SIZE], vec![0u8; LOG_SIZE]];
+        // Numbers travel in place of pointers.
+        let number = without_provenance_mut::<c_void>;
+        let mut options = vec![
+            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, logs[0].as_mut_ptr().cast()),
+            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
+            (CUjit_option::CU_JIT_INFO_LOG_BUFFER, logs[1].as_mut_ptr().cast()),
+            (CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
+            (CUjit_option::CU_JIT_LOG_VERBOSE, number(1)),
+        ];
+        options.extend(target.map(|target| (CUjit_option::CU_JIT_TARGET, number(target))));
+        options.extend(line_info.then(|| (CUjit_option::CU_JIT_GENERATE_LINE_INFO, number(1))));
+        let (keys, values) = options.into_iter().unzip();
+        JitOptions { keys, values, logs }
+    }
+
+    fn log(&self) -> String {
+        let text =
+            |log: &[u8]| String::from_utf8_lossy(log.split(|&b| b == 0).next().unwrap_or(log)).into_owned();
+        format!("{}\n{}", text(&self.logs[0]).trim(), text(&self.logs[1]).trim()).trim().to_owned()
+    }
+}
+
+fn directive<'a>(ptx: &'a str, name: &str) -> Option<&'a str> {
+    ptx.lines().find_map(|line| line.trim_start().strip_prefix(name)).map(str::trim)
+}
+
+/// The driver's number for the `.target` of `ptx`.
+fn jit_target(ptx: &str) -> Option<usize> {
+    let name = directive(ptx, ".target")?.split([',', ' ']).next()?.strip_prefix("sm_")?;
+    match name.strip_suffix('a') {
+        Some(number) => number.parse::<usize>().ok().map(|number| number + SPECIFIC_TARGET),
+        None => name.parse().ok(),
+    }
+}
+
+fn has_line_info(ptx: &str) -> bool {
+    directive(ptx, ".file").is_some()
+}
+
+fn terminated(ptx: &str) -> Result<CString, Error> {
+    CString::new(ptx).map_err(|_| Error::new("the PTX holds a NUL byte"))
+}
+
+/// Code loaded into a context. It is unloaded once it and its [`Function`](crate::Function)s are dropped.
+#[derive(Debug)]
+pub struct Module {
+    pub(crate) gpu: Gpu,
+    pub(crate) handle: sys::CUmodule,
+    log: String,
+}
+
+// SAFETY: a module handle may be used from any thread that has made its context current, as every use here does.
+unsafe impl Send for Module {}
+// SAFETY: as above; the driver locks for itself.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// What the driver's compiler said: warnings, and the registers and memory used. Empty if it had the code cached.
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if self.gpu.stream().context().synchronize().is_ok() {
+            // SAFETY: the handle is this module's own, and no kernel of it is running.
+            let _ = unsafe { sys::cuModuleUnload(self.handle) };
+        }
+    }
+}
+
+impl Gpu {
+    /// Compiles PTX for this card and loads it. An error carries the compiler's log.
+    pub fn load_ptx(&self, ptx: &str) -> Result<Arc<Module>, Error> {
+        self.load(terminated(ptx)?.as_ptr().cast(), has_line_info(ptx))
+    }
+
+    /// Loads a cubin. The driver trusts the sizes inside it, so it must be whole, as [`Gpu::assemble`] gave it.
+    pub fn load_cubin(&self, cubin: &[u8]) -> Result<Arc<Module>, Error> {
+        if cubin.len() < 64 || !cubin.starts_with(b"\x7fELF") {
+            return Err(Error::new("the image is not a cubin"));
+        }
+        // The driver reads the ELF headers in place, so they must be aligned.
+        let mut words = vec![0u64; cubin.len() / 8 + 1];
+        for (word, chunk) in words.iter_mut().zip(cubin.chunks(8)) {
+            let mut bytes = [0; 8];
+            bytes[..chunk.len()].copy_from_slice(chunk);
+            *word = u64::from_ne_bytes(bytes);
+        }
+        self.load(words.as_ptr().cast(), false)
+    }
+
+    fn load(&self, image: *const c_void, line_info: bool) -> Result<Arc<Module>, Error> {
+        self.bind()?;
+        let mut options = JitOptions::new(None, line_info);
+        let (count, keys, values) =
+            (options.keys.len() as u32, options.keys.as_mut_ptr(), options.values.as_mut_ptr());
+        let mut handle = null_mut();
+        // SAFETY: the callers' images are terminated text or an ELF file, and outlive the call, as `options` does.
+        unsafe { sys::cuModuleLoadDataEx(&mut handle, image, count, keys, values) }
+            .doing("loading the kernel into the driver")
+            .map_err(|error| error.with_detail(&options.log()))?;
+        Ok(Arc::new(Module { gpu: self.clone(), handle, log: options.log() }))
+    }
+
+    /// Compiles PTX to a cubin for the architecture that its `.target` names.
+    pub fn assemble(&self, ptx: &str) -> Result<Vec<u8>, Error> {
+        let target = jit_target(ptx).ok_or_else(|| Error::new("the PTX names no `.target sm_N`"))?;
+        let (major, minor) = self.capability();
+        self.link(ptx, Some(target)).or_else(|error| {
+            // A driver may not know the target's number and still compile for the card that it drives.
+            let native = target % SPECIFIC_TARGET == (major * 10 + minor) as usize;
+            if native { self.link(ptx, None).map_err(|_| error) } else { Err(error) }
+        })
+    }
+
+    fn link(&self, ptx: &str, target: Option<usize>) -> Result<Vec<u8>, Error> {
+        self.bind()?;
+        let mut text = terminated(ptx)?.into_bytes_with_nul();
+        let mut options = JitOptions::new(target, has_line_info(ptx));
+        let (count, keys, values) =
+            (options.keys.len() as u32, options.keys.as_mut_ptr(), options.values.as_mut_ptr());
+        let (mut link, mut cubin, mut size) = (null_mut(), null_mut(), 0);
+        let (kind, name) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, c"kernel.ptx".as_ptr());
+        // SAFETY: `options` and `text` outlive the link, and the cubin, which the link owns, is copied before
+        // the link is destroyed.
+        let result = unsafe {
+            sys::cuLinkCreate_v2(count, keys, values, &mut link).doing("starting the driver's compiler")?;
+            let result = sys::cuLinkAddData_v2(
+                link,
+                kind,
+                text.as_mut_ptr().cast(),
+                text.len(),
+                name,
+                0,
+                null_mut(),
+                null_mut(),
+            )
+            .result()
+            .and_then(|()| sys::cuLinkComplete(link, &mut cubin, &mut size).result())
+            .map(|()| std::slice::from_raw_parts(cubin.cast::<u8>(), size).to_vec());
+            let _ = sys::cuLinkDestroy(link);
+            result
+        };
+        result.doing("assembling PTX in the driver").map_err(|error| error.with_detail(&options.log()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::jit_target;
+
+    #[test]
+    fn targets_map_to_the_drivers_numbers() {
+        assert_eq!(jit_target(".version 8.0\n.target sm_80\n"), Some(80));
+        assert_eq!(jit_target("  .target sm_90a, debug\n"), Some(65626));
+        assert_eq!(jit_target(".version 8.0\n"), None);
+    }
+}

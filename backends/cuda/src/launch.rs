@@ -1,0 +1,102 @@
+//! Kernels, and starting them.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys;
+use smallvec::SmallVec;
+
+use crate::error::{Doing, Error};
+use crate::{Gpu, Module};
+
+/// What a launch must know of a kernel beside its code.
+#[derive(Clone, Copy, Debug)]
+pub struct LaunchShape {
+    /// How many parameters the kernel declares, each of at most 8 bytes. The driver reads that many.
+    pub parameters: usize,
+    /// The kernel's `.reqntid`.
+    pub threads: u32,
+    /// Bytes of dynamic shared memory.
+    pub dynamic_shared: u32,
+}
+
+/// A kernel of a loaded [`Module`].
+#[derive(Clone, Debug)]
+pub struct Function {
+    module: Arc<Module>,
+    handle: sys::CUfunction,
+    name: Arc<str>,
+    shape: LaunchShape,
+}
+
+// SAFETY: a function handle is immutable, and valid on any thread for as long as `module` keeps it loaded.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+impl Module {
+    /// Finds a kernel by its PTX name.
+    pub fn function(self: &Arc<Self>, name: &str, shape: LaunchShape) -> Result<Function, Error> {
+        self.gpu.bind()?;
+        let symbol = CString::new(name).map_err(|_| Error::new("a kernel's name holds a NUL byte"))?;
+        let mut handle = null_mut();
+        // SAFETY: the module is loaded and the name is terminated.
+        unsafe { sys::cuModuleGetFunction(&mut handle, self.handle, symbol.as_ptr()) }
+            .doing(format_args!("finding kernel `{name}`"))?;
+        if shape.dynamic_shared > 0 {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the handle was just made.
+            unsafe { sys::cuFuncSetAttribute(handle, limit, shape.dynamic_shared as i32) }
+                .doing(format_args!("reserving {} bytes of shared memory", shape.dynamic_shared))?;
+        }
+        Ok(Function { module: self.clone(), handle, name: name.into(), shape })
+    }
+}
+
+impl Function {
+    /// The driver's handle, for launching by other means. It is valid while `self` lives.
+    pub fn handle(&self) -> sys::CUfunction {
+        self.handle
+    }
+
+    /// Queues the kernel on the stream of `gpu`, with each argument's bits in the low end of a `u64`.
+    ///
+    /// It neither waits nor allocates on the device, so the stream may be capturing a graph.
+    pub fn launch(&self, gpu: &Gpu, [x, y, z]: [u32; 3], arguments: &[u64]) -> Result<(), Error> {
+        let LaunchShape { parameters, threads, dynamic_shared } = self.shape;
+        if arguments.len() != parameters {
+            let (name, given) = (&self.name, arguments.len());
+            return Err(Error::new(format!("kernel `{name}` takes {parameters} arguments, not {given}")));
+        }
+        if !gpu.shares_context(&self.module.gpu) {
+            return Err(Error::new(format!("kernel `{}` was loaded into another CUDA context", self.name)));
+        }
+        gpu.bind()?;
+        // From CUDA 13 the driver takes the block from `.reqntid`, and a kernel of clusters requires that.
+        let threads = if gpu.driver_version() >= 13_000 { 1 } else { threads };
+        // CUDA's hosts are little-endian, so a narrow parameter is the start of its `u64`.
+        let mut pointers: SmallVec<[*mut c_void; 32]> =
+            arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
+        let (stream, pointers) = (gpu.stream().cu_stream(), pointers.as_mut_ptr());
+        // SAFETY: there is a pointer to 8 live bytes for each parameter, and the driver only reads them, during the call.
+        unsafe {
+            sys::cuLaunchKernel(
+                self.handle,
+                x,
+                y,
+                z,
+                threads,
+                1,
+                1,
+                dynamic_shared,
+                stream,
+                pointers,
+                null_mut(),
+            )
+        }
+        .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))?;
+        gpu.note_launch(&self.name);
+        Ok(())
+    }
+}
