@@ -1,1 +1,4 @@
 //! Analyses, simplification and layout planning for CUDA Tile IR.
+
+pub mod layout;
+pub mod target;
