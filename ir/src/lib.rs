@@ -1,3 +1,22 @@
 //! CUDA Tile IR: types, ops, builder, verifier and text form.
 
+mod arena;
+mod attrs;
+mod debug;
+mod diagnostic;
+pub mod limits;
+mod module;
+mod ops;
 pub mod scalar;
+mod types;
+mod verify;
+mod version;
+
+pub use attrs::*;
+pub use debug::{DebugId, DebugNode};
+pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
+pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, Walk};
+pub use ops::*;
+pub use types::*;
+pub use verify::Verified;
+pub use version::Version;

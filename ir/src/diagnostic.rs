@@ -1,0 +1,210 @@
+//! Errors, each with a cause and a place.
+
+use std::{error::Error, fmt, sync::Arc};
+
+/// A file, line and column. Lines start at 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourcePosition {
+    /// The file's name.
+    pub file: Arc<str>,
+    /// The line.
+    pub line: u32,
+    /// The column.
+    pub column: u32,
+}
+
+impl From<&std::panic::Location<'_>> for SourcePosition {
+    fn from(caller: &std::panic::Location<'_>) -> Self {
+        Self { file: caller.file().into(), line: caller.line(), column: caller.column() }
+    }
+}
+
+impl fmt::Display for SourcePosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// Where something stood in the file that a module was read from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// It was not read from a file.
+    #[default]
+    None,
+    /// In text. Both numbers start at 1, and columns count characters.
+    Text {
+        /// The line.
+        line: u32,
+        /// The column.
+        column: u32,
+    },
+    /// In bytecode, at this offset.
+    Byte(u32),
+}
+
+/// All that is known of where something is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// The name of the file that the module was read from.
+    pub input: Option<Arc<str>>,
+    /// Where in that file.
+    pub origin: Origin,
+    /// The front end's source line: a debug location, or the call to the builder.
+    pub source: Option<SourcePosition>,
+}
+
+impl Place {
+    /// Whether nothing is known.
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl From<Origin> for Place {
+    fn from(origin: Origin) -> Self {
+        Self { origin, ..Self::default() }
+    }
+}
+
+impl From<SourcePosition> for Place {
+    fn from(source: SourcePosition) -> Self {
+        Self { source: Some(source), ..Self::default() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.input, self.origin, &self.source) {
+            (_, Origin::None, Some(source)) => return write!(f, "{source}"),
+            (None, Origin::None, None) => return f.write_str("an unknown place"),
+            (Some(input), Origin::None, None) => f.write_str(input)?,
+            (Some(input), Origin::Text { line, column }, _) => write!(f, "{input}:{line}:{column}")?,
+            (None, Origin::Text { line, column }, _) => write!(f, "{line}:{column}")?,
+            (Some(input), Origin::Byte(offset), _) => write!(f, "{input}: byte {offset}")?,
+            (None, Origin::Byte(offset), _) => write!(f, "byte {offset}")?,
+        }
+        self.source.iter().try_for_each(|source| write!(f, " (from {source})"))
+    }
+}
+
+/// One error. It prints as `PLACE: MESSAGE`, then a line for each note.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Diagnostic(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    message: String,
+    place: Place,
+    notes: Vec<Diagnostic>,
+}
+
+impl Diagnostic {
+    /// An error with no place. [`Module::error`](crate::Module::error) makes one at an op.
+    #[cold]
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { message: message.to_string(), place: Place::default(), notes: Vec::new() }))
+    }
+
+    /// This error, at `place`.
+    #[must_use]
+    pub fn at(mut self, place: impl Into<Place>) -> Self {
+        self.0.place = place.into();
+        self
+    }
+
+    /// This error, with a remark on a second place that has to do with it.
+    #[must_use]
+    pub fn with_note(mut self, note: Diagnostic) -> Self {
+        self.0.notes.push(note);
+        self
+    }
+
+    /// This error, found in the file of this name.
+    #[must_use]
+    pub fn in_file(mut self, name: &str) -> Self {
+        self.0.place.input = Some(name.into());
+        self.0.notes = self.0.notes.into_iter().map(|note| note.in_file(name)).collect();
+        self
+    }
+
+    /// The cause.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The place.
+    pub fn place(&self) -> &Place {
+        &self.0.place
+    }
+
+    /// Remarks on other places.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.0.notes
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.place().is_unknown() {
+            write!(f, "{}: ", self.place())?;
+        }
+        f.write_str(self.message())?;
+        self.notes().iter().try_for_each(|note| write!(f, "\n  note: {note}"))
+    }
+}
+
+/// One or more errors, in the order of the module. It prints one to a line.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Diagnostics(Vec<Diagnostic>);
+
+impl Diagnostics {
+    /// `Ok` if there are no errors.
+    pub fn check(errors: Vec<Diagnostic>) -> Result<(), Self> {
+        if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }
+    }
+}
+
+impl std::ops::Deref for Diagnostics {
+    type Target = [Diagnostic];
+
+    fn deref(&self) -> &[Diagnostic] {
+        &self.0
+    }
+}
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(error: Diagnostic) -> Self {
+        Self(vec![error])
+    }
+}
+
+/// The first error, with the others as its notes.
+impl From<Diagnostics> for Diagnostic {
+    fn from(errors: Diagnostics) -> Self {
+        errors.0.into_iter().reduce(Diagnostic::with_note).expect("there is at least one error")
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0[0])?;
+        self.0[1..].iter().try_for_each(|error| write!(f, "\n{error}"))
+    }
+}
+
+// `unwrap` and `main` show errors through `Debug`, where the message serves better than the fields.
+impl fmt::Debug for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Debug for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error for Diagnostic {}
+impl Error for Diagnostics {}

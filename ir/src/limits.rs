@@ -1,0 +1,24 @@
+//! Every limit on input and output size. Past one, tegula refuses with an error that names it.
+
+/// Bytes in one bytecode or text file.
+pub const MAX_FILE_BYTES: usize = 1 << 28;
+/// Ops in one module.
+pub const MAX_OPS: usize = 1 << 22;
+/// Values (results and region arguments) in one module.
+pub const MAX_VALUES: usize = 1 << 23;
+/// Operands, summed over one module.
+pub const MAX_OPERANDS: usize = 1 << 24;
+/// Entries in each table of a bytecode file: strings, types, constants, debug nodes, globals, functions.
+pub const MAX_TABLE_ENTRIES: usize = 1 << 22;
+/// Regions inside one another, and brackets inside one another in text.
+pub const MAX_NESTING: usize = 128;
+/// Debug scopes and call sites inside one another.
+pub const MAX_DEBUG_DEPTH: usize = 256;
+/// Dimensions of a tile or view.
+pub const MAX_RANK: usize = 64;
+/// Elements of one tile, and so of one constant or global. The format sets this one.
+pub const MAX_TILE_ELEMENTS: usize = 1 << 24;
+/// Bytes of strings and constants in one module, counting each once for every use.
+pub const MAX_EXPANDED_BYTES: usize = 1 << 28;
+/// Errors that one run of the verifier reports.
+pub const MAX_DIAGNOSTICS: usize = 20;

@@ -1,0 +1,207 @@
+//! The module: arenas of ops, values and regions, with entries and globals on top.
+
+mod edit;
+mod iter;
+mod read;
+
+use std::sync::Arc;
+
+pub use iter::{Ops, Use, Uses, Walk};
+
+use crate::arena::{Interner, handle};
+use crate::{Attr, DebugId, DebugNode, Dense, Hints, OpKind, Origin, Type, TypeData, Visibility};
+
+handle! {
+    /// An op of a module.
+    Op
+}
+
+handle! {
+    /// The result of an op, or an argument of a region.
+    Value
+}
+
+handle! {
+    /// A list of ops with arguments: the body of an entry, or of a loop, branch, reduction or scan.
+    /// Its last op is a terminator.
+    Region
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Def {
+    /// This result of this op.
+    Result(Op, usize),
+    /// This argument of this region.
+    Arg(Region, usize),
+}
+
+/// A function of a module; normally a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its symbol.
+    pub name: Arc<str>,
+    /// Its body, whose arguments are the parameters.
+    pub body: Region,
+    /// Its optimization hints.
+    pub hints: Hints,
+    /// `None` for a kernel. For a `testing$func`, which takes and returns any values, its result types.
+    pub results: Option<Vec<Type>>,
+    /// Its debug location.
+    pub location: DebugId,
+    /// Where it stood in the input.
+    pub origin: Origin,
+}
+
+impl Entry {
+    /// A kernel with no hints.
+    pub fn new(name: &str, body: Region) -> Self {
+        let (hints, location, origin) = (Hints::default(), DebugId::UNKNOWN, Origin::None);
+        Self { name: name.into(), body, hints, results: None, location, origin }
+    }
+}
+
+/// An array in global memory that is filled when the module is loaded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Global {
+    /// Its symbol.
+    pub name: Arc<str>,
+    /// A 1-D tile type.
+    pub ty: Type,
+    /// Its first contents.
+    pub value: Dense,
+    /// Its alignment in bytes; 0 for that of its elements.
+    pub alignment: u64,
+    /// Whether kernels only read it.
+    pub constant: bool,
+    /// Whether the host can look it up.
+    pub visibility: Visibility,
+    /// Where it stood in the input.
+    pub origin: Origin,
+}
+
+impl Global {
+    /// A public, writable global.
+    pub fn new(name: &str, ty: Type, value: Dense) -> Self {
+        let (visibility, origin) = (Visibility::Public, Origin::None);
+        Self { name: name.into(), ty, value, alignment: 0, constant: false, visibility, origin }
+    }
+}
+
+/// The end of a linked list, or no owner.
+const NONE: u32 = u32::MAX;
+
+/// A run of one of the module's pools.
+#[derive(Clone, Copy, Debug, Default)]
+struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    #[inline]
+    fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..(self.start + self.len) as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+struct OpData {
+    kind: OpKind,
+    /// Bit `i` is set when optional group `i` has its operand.
+    present: u8,
+    /// The length of the first list of operands; a second list has the rest.
+    first_list: u32,
+    attrs: u32,
+    operands: Span,
+    results: Span,
+    regions: [Region; 2],
+    parent: u32,
+    previous: u32,
+    next: u32,
+    location: DebugId,
+    origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+struct ValueData {
+    ty: Type,
+    /// An op, or a region if `is_arg`.
+    owner: u32,
+    position: u32,
+    first_use: u32,
+    is_arg: bool,
+}
+
+/// Chains one operand slot to the other uses of its value.
+#[derive(Clone, Copy, Debug)]
+struct UseLink {
+    op: Op,
+    previous: u32,
+    next: u32,
+}
+
+#[derive(Clone, Debug)]
+struct RegionData {
+    args: Vec<Value>,
+    owner: u32,
+    first: u32,
+    last: u32,
+    implicit: bool,
+}
+
+/// A unit of Tile IR: entries, globals and all that they hold.
+///
+/// Handles ([`Op`], [`Value`], [`Region`], [`Type`]) belong to the module that made them, and to its clones.
+/// They stay valid across edits and are never reused, so side tables can be indexed by them.
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// Its symbol. Bytecode does not hold it.
+    pub name: Arc<str>,
+    /// The tool that made it.
+    pub producer: Option<Arc<str>>,
+    /// The name of the file that it was read from, for diagnostics.
+    pub source_name: Option<Arc<str>>,
+    entries: Vec<Entry>,
+    globals: Vec<Global>,
+    ops: Vec<OpData>,
+    values: Vec<ValueData>,
+    regions: Vec<RegionData>,
+    operand_pool: Vec<Value>,
+    /// One for each slot of `operand_pool`.
+    use_links: Vec<UseLink>,
+    result_pool: Vec<Value>,
+    types: Interner<TypeData>,
+    attr_lists: Interner<Arc<[Attr]>>,
+    pub(crate) debug: Interner<DebugNode>,
+}
+
+impl Module {
+    /// An empty module.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            producer: None,
+            source_name: None,
+            entries: Vec::new(),
+            globals: Vec::new(),
+            ops: Vec::new(),
+            values: Vec::new(),
+            regions: Vec::new(),
+            operand_pool: Vec::new(),
+            use_links: Vec::new(),
+            result_pool: Vec::new(),
+            types: Interner::starting_with([TypeData::Token, TypeData::Open]),
+            attr_lists: Interner::starting_with([Arc::from([])]),
+            debug: Interner::starting_with([DebugNode::Unknown]),
+        }
+    }
+}
+
+impl Default for Module {
+    fn default() -> Self {
+        Self::new("kernels")
+    }
+}
