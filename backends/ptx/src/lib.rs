@@ -1,1 +1,4 @@
 //! PTX back end for CUDA Tile IR.
+
+#[doc(hidden)]
+pub mod thread;

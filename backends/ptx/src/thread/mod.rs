@@ -1,0 +1,27 @@
+//! The thread IR: what one GPU thread executes, one instruction to a PTX instruction.
+//!
+//! A [`Builder`] folds and value-numbers as it goes and removes dead code when it finishes, so callers
+//! may emit freely. [`Program::ptx`] is the only place that produces text.
+
+#![allow(missing_docs, reason = "not public API; most names are PTX's own")]
+
+mod arithmetic;
+mod asynchronous;
+mod builder;
+mod collective;
+mod control;
+mod dead_code;
+pub mod eval;
+mod memory;
+mod op;
+mod print;
+mod print_instruction;
+mod program;
+mod requirements;
+mod value;
+
+pub use builder::{Builder, Operands};
+pub use control::Loop;
+pub use op::*;
+pub use program::{Body, Function, Global, GlobalId, Guard, Inst, Kernel, Location, Program};
+pub use value::{Class, Operand, Reg, Ty};

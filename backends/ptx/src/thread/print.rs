@@ -1,0 +1,168 @@
+//! The text of a module: header, globals, functions and kernels.
+
+use std::fmt::{self, Write};
+
+use super::print_instruction::{InstructionPrinter, class_name};
+use super::{Body, Class, Function, Global, Kernel, Op, Program, Reg};
+
+const VPRINTF: &str =
+    ".extern .func (.param .b32 status) vprintf(.param .b64 format, .param .b64 arguments);";
+const ASSERT_FAIL: &str = ".extern .func __assertfail(.param .b64 message, .param .b64 file, .param .b32 line, \
+                           .param .b64 function, .param .b64 char_size);";
+
+/// Names that the assembler or the driver gives a meaning.
+const RESERVED: [&str; 8] =
+    ["", "_", "WARP_SZ", "vprintf", "__assertfail", "function_name", "inlined_at", "A7"];
+
+/// A user's name as a PTX identifier. Other bytes become `$` and two hexadecimal digits, so distinct
+/// names stay distinct, and apart from our own, which are `$` and a lower-case word.
+pub(super) fn identifier(name: &str) -> String {
+    let mut symbol =
+        String::from(if RESERVED.contains(&name) || name.starts_with("__cuda") { "$_" } else { "" });
+    for (index, byte) in name.bytes().enumerate() {
+        if byte.is_ascii_alphabetic() || byte == b'_' || (index > 0 && byte.is_ascii_digit()) {
+            symbol.push(byte.into());
+        } else {
+            symbol += &format!("${byte:02X}");
+        }
+    }
+    symbol
+}
+
+impl Program {
+    /// The module as PTX.
+    pub fn ptx(&self) -> String {
+        let mut text = String::with_capacity(1024 + 40 * self.instructions().count());
+        self.write_ptx(&mut text).expect("writing to a string cannot fail");
+        text
+    }
+
+    pub(super) fn global_symbol(&self, index: usize) -> String {
+        self.globals[index].visible_as.as_deref().map_or_else(|| format!("$global{index}"), identifier)
+    }
+
+    fn write_ptx(&self, out: &mut String) -> fmt::Result {
+        let (major, minor) = self.ptx_version();
+        let suffix = if self.is_architecture_specific() { "a" } else { "" };
+        writeln!(
+            out,
+            ".version {major}.{minor}\n.target sm_{}{suffix}\n.address_size 64",
+            self.arch.number()
+        )?;
+        for (index, file) in self.files.iter().enumerate().filter(|_| self.lineinfo) {
+            let harmless = |c: char| if matches!(c, ' '..='~') && !matches!(c, '"' | '\\') { c } else { '_' };
+            writeln!(out, ".file {} \"{}\"", index + 1, file.chars().map(harmless).collect::<String>())?;
+        }
+        for (op, declaration) in [(Op::Vprintf, VPRINTF), (Op::AssertFail, ASSERT_FAIL)] {
+            if self.instructions().any(|inst| inst.op == op) {
+                writeln!(out, "{declaration}")?;
+            }
+        }
+        for (index, global) in self.globals.iter().enumerate() {
+            write_global(out, global, &self.global_symbol(index))?;
+        }
+        self.functions.iter().try_for_each(|function| self.write_function(out, function))?;
+        self.kernels.iter().try_for_each(|kernel| self.write_kernel(out, kernel))
+    }
+
+    fn write_function(&self, out: &mut String, function: &Function) -> fmt::Result {
+        let declare = |prefix: &str, regs: &[Reg]| {
+            let each = regs
+                .iter()
+                .enumerate()
+                .map(|(i, reg)| format!(".reg .{} %{prefix}{i}", class_name(reg.class())));
+            each.collect::<Vec<_>>().join(", ")
+        };
+        let (results, params) = (declare("result", &function.results), declare("argument", &function.params));
+        writeln!(out, "\n.func ({results}) ${}({params})\n{{", function.name)?;
+        let mut printer = InstructionPrinter::new(self, out, &function.body, &function.params);
+        printer.declare_registers()?;
+        for (i, &reg) in function.params.iter().enumerate() {
+            let name = printer.name(reg);
+            writeln!(printer.out, "\tmov.{} {name}, %argument{i};", class_name(reg.class()))?;
+        }
+        self.write_body(&mut printer, &function.body)?;
+        for (i, &reg) in function.results.iter().enumerate() {
+            let name = printer.name(reg);
+            writeln!(printer.out, "\tmov.{} %result{i}, {name};", class_name(reg.class()))?;
+        }
+        out.write_str("\tret;\n}\n")
+    }
+
+    fn write_kernel(&self, out: &mut String, kernel: &Kernel) -> fmt::Result {
+        write!(out, "\n.visible .entry {}(", kernel.symbol())?;
+        for (index, bytes) in kernel.params.iter().enumerate() {
+            write!(out, "{}\n\t.param .u{} $param{index}", if index == 0 { "" } else { "," }, 8 * bytes)?;
+        }
+        writeln!(out, ")\n.reqntid {}", kernel.threads)?;
+        if let Some(count) = kernel.max_registers {
+            writeln!(out, ".maxnreg {count}")?;
+        }
+        if let Some(count) = kernel.min_blocks_per_sm {
+            writeln!(out, ".minnctapersm {count}")?;
+        }
+        if kernel.cluster > 1 {
+            writeln!(out, ".blocksareclusters\n.reqnctapercluster {}", kernel.cluster)?;
+        }
+        out.write_str("{\n")?;
+        let arenas = [
+            (super::Symbol::Shared, "shared", 1024, kernel.shared_bytes),
+            (super::Symbol::Local, "local", 16, kernel.local_bytes),
+        ];
+        for (symbol, space, align, bytes) in arenas {
+            let names = |op| op == Op::Address(symbol) || op == Op::GenericAddress(symbol);
+            if kernel.body.insts.iter().any(|inst| names(inst.op)) {
+                writeln!(out, "\t.{space} .align {align} .b8 ${space}[{}];", bytes.max(1))?;
+            }
+        }
+        let mut printer = InstructionPrinter::new(self, out, &kernel.body, &[]);
+        printer.params = &kernel.params;
+        printer.declare_registers()?;
+        self.write_body(&mut printer, &kernel.body)?;
+        out.write_str("\tret;\n}\n")
+    }
+
+    fn write_body(&self, printer: &mut InstructionPrinter, body: &Body) -> fmt::Result {
+        let mut location = None;
+        for inst in &body.insts {
+            if let Some(at) = inst.location.filter(|&at| self.lineinfo && location != Some(at))
+                && !matches!(inst.op, Op::Label(_) | Op::NoUnroll)
+            {
+                let [line, column] = [at.line, at.column].map(|n| n.min(i32::MAX as u32));
+                writeln!(printer.out, "\t.loc {} {line} {column}", at.file + 1)?;
+                location = Some(at);
+            }
+            printer.instruction(inst)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_global(out: &mut String, global: &Global, symbol: &str) -> fmt::Result {
+    let linkage = if global.visible_as.is_some() { ".visible " } else { "" };
+    write!(out, "{linkage}.global .align {} .b8 {symbol}[{}]", global.align.max(1), global.size.max(1))?;
+    if let Some(last) = global.init.iter().rposition(|&byte| byte != 0) {
+        for (index, byte) in global.init[..=last].iter().enumerate() {
+            let separator = if index == 0 {
+                " = {"
+            } else if index % 32 == 0 {
+                ",\n\t"
+            } else {
+                ","
+            };
+            write!(out, "{separator}{byte}")?;
+        }
+        out.push('}');
+    }
+    out.write_str(";\n")
+}
+
+/// The register-name prefix of a class.
+pub(super) fn prefix(class: Class) -> &'static str {
+    match class {
+        Class::Pred => "%p",
+        Class::B16 => "%h",
+        Class::B32 => "%r",
+        Class::B64 => "%d",
+    }
+}

@@ -1,0 +1,129 @@
+//! Programs, kernels and instruction lists.
+
+use smallvec::SmallVec;
+use tegula_passes::target::Arch;
+
+use super::{Op, Operand, Reg};
+
+/// One PTX module.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub arch: Arch,
+    pub kernels: Vec<Kernel>,
+    pub functions: Vec<Function>,
+    pub globals: Vec<Global>,
+    /// The source files that [`Location`]s refer to.
+    pub files: Vec<String>,
+    /// Whether the text carries source locations.
+    pub lineinfo: bool,
+}
+
+impl Program {
+    pub fn new(arch: Arch) -> Program {
+        Program { arch, kernels: vec![], functions: vec![], globals: vec![], files: vec![], lineinfo: false }
+    }
+
+    pub fn add_global(&mut self, global: Global) -> GlobalId {
+        self.globals.push(global);
+        GlobalId(self.globals.len() as u32 - 1)
+    }
+
+    /// The kernel with this name in the tile IR.
+    pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        self.kernels.iter().find(|kernel| kernel.name == name)
+    }
+}
+
+/// An index into [`Program::globals`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GlobalId(pub u32);
+
+/// A variable in global memory.
+#[derive(Clone, Debug)]
+pub struct Global {
+    /// The name under which the host can find it; `None` keeps it private.
+    pub visible_as: Option<String>,
+    pub size: u64,
+    pub align: u32,
+    /// The first bytes; the rest are zero.
+    pub init: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The name in the tile IR. The driver knows it as [`Kernel::symbol`].
+    pub name: String,
+    /// The size of each parameter in bytes: 1, 2, 4 or 8.
+    pub params: Vec<u32>,
+    /// `.reqntid`.
+    pub threads: u32,
+    /// `.maxnreg`.
+    pub max_registers: Option<u32>,
+    /// `.minnctapersm`.
+    pub min_blocks_per_sm: Option<u32>,
+    /// Thread blocks for each grid point, along x.
+    pub cluster: u32,
+    /// The size of the static shared arena, which is aligned to 1,024 bytes.
+    pub shared_bytes: u32,
+    /// The size of each thread's local arena, which is aligned to 16 bytes.
+    pub local_bytes: u32,
+    pub body: Body,
+}
+
+impl Kernel {
+    /// The name in PTX: the same, unless that is no PTX identifier.
+    pub fn symbol(&self) -> String {
+        super::print::identifier(&self.name)
+    }
+}
+
+/// A pure subroutine, for code too long to repeat for each element.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: &'static str,
+    pub params: Vec<Reg>,
+    pub results: Vec<Reg>,
+    pub body: Body,
+}
+
+/// Instructions in order. Running off the end returns.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    pub insts: Vec<Inst>,
+    /// One more than the highest register index.
+    pub registers: u32,
+    /// One more than the highest label.
+    pub labels: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub op: Op,
+    pub dst: SmallVec<[Reg; 4]>,
+    pub src: SmallVec<[Operand; 3]>,
+    pub guard: Option<Guard>,
+    pub location: Option<Location>,
+}
+
+impl Inst {
+    /// The registers that the instruction reads, its guard included.
+    pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
+        let updated = if matches!(self.op, Op::Wgmma(_)) { &self.dst[..] } else { &[] };
+        let sources = self.src.iter().filter_map(|operand| operand.as_reg());
+        sources.chain(self.guard.map(|guard| guard.reg)).chain(updated.iter().copied())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub reg: Reg,
+    pub negated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// An index into [`Program::files`].
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
+}
