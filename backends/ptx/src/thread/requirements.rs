@@ -27,11 +27,11 @@ impl Program {
     pub fn ptx_version(&self) -> (u32, u32) {
         let target = match self.arch.number() {
             _ if self.kernels.iter().any(|kernel| kernel.cluster > 1) => 90,
-            ..80 => 63,
+            75 => 63,
             80 => 70,
             86 => 71,
             90 if self.is_architecture_specific() => 80,
-            ..100 => 78,
+            89 | 90 => 78,
             100 => 86,
             _ => 87,
         };
