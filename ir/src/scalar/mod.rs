@@ -16,6 +16,7 @@ mod arithmetic;
 mod convert;
 mod format;
 mod int;
+pub mod printf;
 #[cfg(test)]
 mod tests;
 
