@@ -14,11 +14,13 @@
 
 mod arithmetic;
 mod convert;
+mod elementwise;
 mod format;
 mod int;
 pub mod printf;
 #[cfg(test)]
 mod tests;
 
+pub use elementwise::{Elementwise, Undefined};
 pub use format::{Float, Rounding};
 pub use int::Int;
