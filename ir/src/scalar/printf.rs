@@ -69,6 +69,13 @@ impl<'a> Conversion<'a> {
         self.letter
     }
 
+    /// The conversion as text, with another length and letter.
+    pub fn spelled(&self, length: &str, letter: char) -> String {
+        let width = if self.width == 0 { String::new() } else { self.width.to_string() };
+        let precision = self.precision.map_or(String::new(), |digits| format!(".{digits}"));
+        format!("%{}{width}{precision}{length}{letter}", self.flags)
+    }
+
     /// Whether C would pass a `double`.
     pub fn takes_float(&self) -> bool {
         "eEfFgGaA".contains(self.letter)

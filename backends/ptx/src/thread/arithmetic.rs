@@ -137,6 +137,11 @@ impl Builder {
             Add | Or | Xor | Shl | Shr if c == 0 => a,
             Mul | Div if c == 1 => a,
             Mul | MulHi | MulWide if c == 0 => Imm(0),
+            MulWide => {
+                let (base, offset) = self.split_unwrapped(ty, a)?;
+                let product = self.mul_wide(ty, base, c);
+                self.add(eval::result_class(op, ty).unsigned(), product, eval::int(op, ty, offset, c, 0))
+            }
             Sub => self.add(ty, a, c.wrapping_neg()),
             And if ones & !c == 0 => a,
             Or if ones & !c == 0 => Imm(c),
@@ -186,6 +191,13 @@ impl Builder {
             Some([base, Imm(offset)]) => (base, offset),
             _ => (operand, 0),
         }
+    }
+
+    /// The base and the positive addend of a sum that cannot have wrapped, and so may be widened apart.
+    fn split_unwrapped(&self, ty: Ty, operand: Operand) -> Option<(Operand, u64)> {
+        let (base, offset) = self.split_offset(operand);
+        let limit = ty.mask() >> u32::from(ty.is_signed());
+        (offset != 0 && self.possible_ones(base).saturating_add(offset) <= limit).then_some((base, offset))
     }
 
     fn fold_or_emit(&mut self, op: IntOp, ty: Ty, src: &[Operand]) -> Operand {
@@ -282,7 +294,6 @@ impl Builder {
         }
         let ones = self.possible_ones(a);
         let result_ones = eval::convert(to, from, ones);
-        let keeps_value = result_ones == ones;
         if to.class() == from.class() && (to.bits().min(from.bits()) > 8 || ones < 128) {
             return self.snapshot(a);
         }
@@ -294,14 +305,9 @@ impl Builder {
         {
             return self.snapshot(inst.src[0]);
         }
-        // When the addition cannot wrap, its constant can stay outside.
-        let (base, offset) = self.split_offset(a);
-        if offset != 0 && keeps_value && to.bits() > from.bits() && from.bits() > 8 {
-            let limit = from.mask() >> u32::from(from.is_signed());
-            if self.possible_ones(base).saturating_add(offset) <= limit {
-                let wide = self.cvt(to, from, base);
-                return self.add(to, wide, offset);
-            }
+        if let Some((base, offset)) = self.split_unwrapped(from, a).filter(|_| to.bits() > from.bits()) {
+            let wide = self.cvt(to, from, base);
+            return self.add(to, wide, offset);
         }
         let result = self.pure(Op::Cvt { to, from, mode: Round::Exact.into() }, to.class(), &[a]);
         self.limit_ones(result, result_ones)

@@ -238,6 +238,14 @@ impl Builder {
         self.code.definition(operand.as_reg()?)
     }
 
+    /// Like [`Builder::definition`], but only within the innermost open loop: work from outside should
+    /// not be redone in it.
+    pub fn nearby_definition(&self, operand: Operand) -> Option<&Inst> {
+        let origin = self.code.regs[operand.as_reg()?.index()].origin;
+        let nearby = matches!(origin, Origin::Pure { inst, .. } if inst as usize >= self.loop_start());
+        self.definition(operand).filter(|_| nearby)
+    }
+
     /// The bits of `operand` that are not known to be zero.
     pub fn possible_ones(&self, operand: Operand) -> u64 {
         match operand {
@@ -247,7 +255,7 @@ impl Builder {
     }
 
     /// Records that a fresh result has no bits set outside `ones`.
-    pub(super) fn limit_ones(&mut self, operand: Operand, ones: u64) -> Operand {
+    pub fn limit_ones(&mut self, operand: Operand, ones: u64) -> Operand {
         if let Operand::Reg(reg) = operand {
             self.code.regs[reg.index()].possible_ones &= ones;
         }

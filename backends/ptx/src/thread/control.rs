@@ -17,13 +17,15 @@ pub(super) struct Frame {
     /// The label that follows the open arm or loop.
     end: u32,
     uniform: bool,
+    /// The first instruction of the innermost loop around it, or 0.
+    pub loop_start: usize,
 }
 
 impl Builder {
     pub fn if_(&mut self, condition: impl Into<Operand>, uniform: bool) {
         let (skip, end) = (self.not(Class::Pred, condition), self.new_label());
         self.branch(skip, end, uniform);
-        self.open(end, uniform);
+        self.open(end, uniform, self.loop_start());
     }
 
     pub fn else_(&mut self) {
@@ -31,7 +33,7 @@ impl Builder {
         let end = self.new_label();
         self.branch(true, end, uniform);
         self.close();
-        self.open(end, uniform);
+        self.open(end, uniform, self.loop_start());
     }
 
     pub fn end_if(&mut self) {
@@ -43,7 +45,7 @@ impl Builder {
         let (head, exit) = (self.new_label(), self.new_label());
         self.mark(Op::Label(head));
         self.code.latest_loop = self.code.insts.len();
-        self.open(exit, uniform);
+        self.open(exit, uniform, self.code.latest_loop);
         Loop { head, exit, uniform }
     }
 
@@ -89,8 +91,12 @@ impl Builder {
         self.emit(condition, Op::Bra { target, uniform }, &[], &[]);
     }
 
-    fn open(&mut self, end: u32, uniform: bool) {
-        self.code.frames.push(Frame { scope: self.code.open_scopes.len() as u32, end, uniform });
+    pub(super) fn loop_start(&self) -> usize {
+        self.code.frames.last().map_or(0, |frame| frame.loop_start)
+    }
+
+    fn open(&mut self, end: u32, uniform: bool, loop_start: usize) {
+        self.code.frames.push(Frame { scope: self.code.open_scopes.len() as u32, end, uniform, loop_start });
         self.code.open_scopes.push(true);
     }
 

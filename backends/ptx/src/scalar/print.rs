@@ -1,0 +1,144 @@
+//! `print_tko` and `assert`, for one thread to execute.
+//!
+//! The format that reaches the driver is rebuilt from the operands' types, so no format can make it
+//! read what was not passed.
+
+use tegula_ir::scalar::printf::{Conversion, Piece, pieces};
+use tegula_ir::{Module, Op, Role, ScalarType};
+
+use super::{convert, extend, integer_ty};
+use crate::thread::Ty::U32;
+use crate::thread::{Builder, Class, Cmp, Operand};
+
+/// The most that the driver's `vprintf` takes.
+const MAX_ARGUMENTS: usize = 32;
+
+/// Output that is held back, so that it is printed in one piece where possible.
+#[derive(Default)]
+struct Line {
+    format: String,
+    arguments: Vec<(Class, Operand)>,
+}
+
+impl Line {
+    fn text(&mut self, text: &str) {
+        self.format += &text.replace('%', "%%").replace('\0', "");
+    }
+
+    fn element(&mut self, b: &mut Builder, conversion: Conversion, scalar: ScalarType, value: Operand) {
+        if self.arguments.len() == MAX_ARGUMENTS {
+            self.flush(b, Operand::TRUE);
+        }
+        let signed = scalar != ScalarType::I1
+            && (conversion.takes_float() || matches!(conversion.letter(), 'd' | 'i'));
+        let (length, letter, class) = match conversion.letter() {
+            letter if conversion.takes_float() || letter == 'p' => ("", letter, Class::B64),
+            'c' => ("", 'c', Class::B32),
+            's' | 'S' | 'n' => ("ll", 'u', Class::B64),
+            letter => ("ll", letter, Class::B64),
+        };
+        let argument = if conversion.takes_float() {
+            convert(b, scalar, ScalarType::F64, signed, value)
+        } else {
+            extend(b, scalar, value, integer_ty(class, signed))
+        };
+        self.format += &conversion.spelled(length, letter);
+        self.arguments.push((class, argument));
+    }
+
+    fn flush(&mut self, b: &mut Builder, guard: Operand) {
+        let Line { format, arguments } = std::mem::take(self);
+        if !format.is_empty() {
+            b.vprintf(guard, format.as_bytes(), &arguments);
+        }
+    }
+}
+
+/// Executes a `print_tko` in the threads where `guard` holds, which should be one of the tile block.
+///
+/// `fetch(b, n, index)` gives the element of the `n`th printed value at a row-major `B32` index. That
+/// is the constant 0 for a value of one element, and a register in a loop for any other.
+pub fn print(
+    b: &mut Builder,
+    guard: Operand,
+    module: &Module,
+    op: Op,
+    fetch: &mut dyn FnMut(&mut Builder, usize, Operand) -> Operand,
+) {
+    let mut values = module.group(op, Role::Values).iter().enumerate();
+    let mut line = Line::default();
+    b.if_(guard, false);
+    for piece in pieces(module.text(op)) {
+        let conversion = match piece {
+            Piece::Text(text) => {
+                line.text(text);
+                continue;
+            }
+            Piece::Conversion(conversion) => conversion,
+        };
+        let Some((position, &value)) = values.next() else { break };
+        let (shape, scalar) = (module.shape(value), module.element(value).storage());
+        line.text(&"[".repeat(shape.len()));
+        let first = fetch(b, position, Operand::ZERO);
+        line.element(b, conversion, scalar, first);
+        let count = module.element_count(value);
+        if count > 1 {
+            line.flush(b, Operand::TRUE);
+            let index = b.var_with(U32, 1);
+            let rest = b.loop_(false);
+            b.no_unroll();
+            separate(b, shape, index);
+            let element = fetch(b, position, index);
+            line.element(b, conversion, scalar, element);
+            line.flush(b, Operand::TRUE);
+            let next = b.add(U32, index, 1);
+            b.assign(index, next);
+            let more = b.setp(Cmp::Lt, U32, next, count);
+            b.end_loop_while(rest, more);
+        }
+        line.text(&"]".repeat(shape.len()));
+    }
+    line.flush(b, Operand::TRUE);
+    b.end_if();
+}
+
+/// Prints what stands before the element at `index`: a comma, inside as many brackets as rows end there.
+fn separate(b: &mut Builder, shape: &[usize], index: Operand) {
+    let (mut pending, mut row) = (Operand::TRUE, 1);
+    for (ended, extent) in shape.iter().rev().enumerate() {
+        row *= extent;
+        let within = b.rem(U32, index, row);
+        let continues = b.setp(Cmp::Ne, U32, within, 0);
+        let here = b.and(Class::Pred, pending, continues);
+        b.vprintf(here, format!("{}, {}", "]".repeat(ended), "[".repeat(ended)).as_bytes(), &[]);
+        pending = b.not(Class::Pred, continues);
+    }
+}
+
+/// Fails an `assert` in the threads where `guard` holds; `index` is the row-major `B32` index of the
+/// false element that the thread holds.
+pub fn assert_fail(b: &mut Builder, guard: Operand, module: &Module, op: Op, index: Operand) {
+    let place = module.place(op);
+    let (file, line) = match (&place.source, place.origin) {
+        (Some(source), _) => (&*source.file, source.line),
+        (None, tegula_ir::Origin::Text { line, .. }) => (place.input.as_deref().unwrap_or(""), line),
+        (None, _) => (place.input.as_deref().unwrap_or(""), 0),
+    };
+    let shape = module.shape(module.operands(op)[0]);
+    b.if_(guard, false);
+    if !shape.is_empty() {
+        let mut report = Line::default();
+        report.text(&format!("{file}:{line}: {} at element [", module.text(op)));
+        let mut stride: usize = shape.iter().product();
+        for (dimension, extent) in shape.iter().enumerate().take(MAX_ARGUMENTS) {
+            stride /= extent;
+            let rows = b.div(U32, index, stride);
+            report.arguments.push((Class::B32, b.rem(U32, rows, *extent)));
+            report.format += if dimension == 0 { "%u" } else { ", %u" };
+        }
+        report.text("]\n");
+        report.flush(b, Operand::TRUE);
+    }
+    b.assert_fail(true, module.text(op), file, line);
+    b.end_if();
+}
