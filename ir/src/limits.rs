@@ -22,3 +22,13 @@ pub const MAX_TILE_ELEMENTS: usize = 1 << 24;
 pub const MAX_EXPANDED_BYTES: usize = 1 << 28;
 /// Errors that one run of the verifier reports.
 pub const MAX_DIAGNOSTICS: usize = 20;
+/// Tile elements that the interpreter holds at once for one block, at 8 bytes each.
+pub const MAX_INTERPRETED_ELEMENTS: usize = 1 << 26;
+/// Bytes of `alloca` that the interpreter holds for one block, and bytes of globals for one module.
+pub const MAX_INTERPRETED_SCRATCH_BYTES: usize = 1 << 28;
+/// The interpreter's default limit on one block's work. An op takes a few steps, and one for each element.
+pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;
+/// Tile blocks along each axis of a grid. The format sets this one.
+pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
+/// Bytes in the header of a `.safetensors` file or of a saved kernel.
+pub const MAX_TENSOR_HEADER_BYTES: usize = 1 << 24;

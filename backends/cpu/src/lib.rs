@@ -1,1 +1,28 @@
-//! Reference interpreter for CUDA Tile IR.
+//! The reference interpreter for CUDA Tile IR: it runs whole tiles on the CPU, and defines what a kernel means.
+//!
+//! An access out of bounds or misaligned, a failed `assert` and an endless loop are always errors. With
+//! [`Launch::check`], so is the rest of the format's undefined behaviour. Each error names the op, its source line,
+//! the block and the element.
+//!
+//! Most programs use it through `tegula_runtime::Device::cpu`.
+
+mod access;
+mod assume;
+mod block;
+mod control;
+mod elementwise;
+mod launch;
+mod memory;
+mod mma;
+mod prepare;
+mod print;
+mod races;
+mod reduce;
+mod shape;
+mod value;
+mod view;
+
+#[doc(hidden)]
+pub use launch::Observer;
+pub use launch::{Interpreter, Launch};
+pub use memory::Buffer;
