@@ -75,7 +75,45 @@ pub enum DebugNode {
     },
 }
 
+impl DebugNode {
+    /// The nodes that this one refers to.
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = DebugId> + use<> {
+        let children = match *self {
+            Self::Unknown | Self::File { .. } => [None, None],
+            Self::Location { scope, .. } => [scope, None],
+            Self::CallSite { callee, caller } => [Some(callee), Some(caller)],
+            Self::CompileUnit { file } => [Some(file), None],
+            Self::Subprogram { file, unit, .. } => [Some(file), Some(unit)],
+            Self::LexicalBlock { scope, file, .. } => [Some(scope), Some(file)],
+        };
+        children.into_iter().flatten()
+    }
+}
+
 impl Module {
+    /// Every node but the unknown location that entries and ops refer to, in the order of first use, and each
+    /// after those that it refers to.
+    pub fn used_debug_nodes(&self) -> Vec<DebugId> {
+        let mut seen = vec![false; self.debug_count()];
+        seen[DebugId::UNKNOWN.index()] = true;
+        let (mut order, mut path) = (Vec::new(), Vec::new());
+        for entry in self.entries() {
+            for root in
+                std::iter::once(entry.location).chain(self.walk(entry.body).map(|op| self.location(op)))
+            {
+                path.extend((!seen[root.index()]).then_some(root));
+                while let Some(&node) = path.last() {
+                    seen[node.index()] = true;
+                    match self.debug_node(node).children().find(|child| !seen[child.index()]) {
+                        Some(child) => path.push(child),
+                        None => order.extend(path.pop()),
+                    }
+                }
+            }
+        }
+        order
+    }
+
     /// Interns a location or scope.
     pub fn intern_debug(&mut self, node: DebugNode) -> DebugId {
         DebugId(self.debug.intern(node))

@@ -142,6 +142,34 @@ impl Diagnostic {
     pub fn notes(&self) -> &[Diagnostic] {
         &self.0.notes
     }
+
+    /// This error for a terminal. `text` is what the module was parsed from, and gives each place in it an
+    /// excerpt with a caret.
+    pub fn render(&self, text: Option<&str>) -> String {
+        let mut out = String::new();
+        for (label, part) in
+            [("error", self)].into_iter().chain(self.notes().iter().map(|note| ("note", note)))
+        {
+            if !part.place().is_unknown() {
+                out += &format!("{}: ", part.place());
+            }
+            out += &format!("{label}: {}\n", part.message());
+            if let (Origin::Text { line, column }, Some(text)) = (part.place().origin, text) {
+                out.extend(excerpt(text, line as usize, column as usize));
+            }
+        }
+        out
+    }
+}
+
+/// One line of `text`, cut to the part around `column`, and a caret under that.
+fn excerpt(text: &str, line: usize, column: usize) -> Option<String> {
+    const CONTEXT: usize = 100;
+    let skipped = column.saturating_sub(CONTEXT);
+    let characters = text.lines().nth(line.checked_sub(1)?)?.chars().skip(skipped).take(2 * CONTEXT);
+    let shown: String = characters.map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let (caret, margin) = (column - skipped, line.to_string().len());
+    Some(format!(" {line} | {}\n {:margin$} | {:>caret$}\n", shown.trim_end(), "", "^"))
 }
 
 impl fmt::Display for Diagnostic {

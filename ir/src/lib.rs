@@ -1,5 +1,14 @@
 //! CUDA Tile IR: types, ops, builder, verifier and text form.
 
+/// Returns a formatted message as the error unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(format!($($message)+).into());
+        }
+    };
+}
+
 mod arena;
 mod attrs;
 mod debug;
@@ -8,6 +17,7 @@ pub mod limits;
 mod module;
 mod ops;
 pub mod scalar;
+mod text;
 mod types;
 mod verify;
 mod version;
@@ -17,6 +27,7 @@ pub use debug::{DebugId, DebugNode};
 pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
 pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, Walk};
 pub use ops::*;
+pub use text::{Printed, ValueNames};
 pub use types::*;
 pub use verify::Verified;
 pub use version::Version;

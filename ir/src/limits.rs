@@ -20,6 +20,8 @@ pub const MAX_RANK: usize = 64;
 pub const MAX_TILE_ELEMENTS: usize = 1 << 24;
 /// Bytes of strings and constants in one module, counting each once for every use.
 pub const MAX_EXPANDED_BYTES: usize = 1 << 28;
+/// Architectures in one set of optimization hints, and hints for one architecture.
+pub const MAX_HINTS: usize = 256;
 /// Errors that one run of the verifier reports.
 pub const MAX_DIAGNOSTICS: usize = 20;
 /// Tile elements that the interpreter holds at once for one block, at 8 bytes each.

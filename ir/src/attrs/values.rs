@@ -101,6 +101,43 @@ impl Dense {
     pub fn stored(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
         (0..self.stored_count()).map(|index| self.bits(index))
     }
+
+    /// The elements held, as MLIR lays them out: little-endian, in whole bytes, and `i1` as bits.
+    #[doc(hidden)]
+    pub fn encoded(&self) -> Vec<u8> {
+        let ty = self.element;
+        match ty {
+            ScalarType::I1 if self.is_splat() => vec![self.bytes[0].wrapping_neg()],
+            ScalarType::I1 => {
+                self.bytes.chunks(8).map(|bits| bits.iter().rfold(0, |byte, bit| byte << 1 | bit)).collect()
+            }
+            ScalarType::TF32 => {
+                self.stored().flat_map(|bits| ty.encode(bits).to_le_bytes().into_iter().take(3)).collect()
+            }
+            _ => self.bytes.to_vec(),
+        }
+    }
+
+    /// The inverse of [`encoded`](Self::encoded), for a tile of `count` elements.
+    #[doc(hidden)]
+    pub fn decode(ty: ScalarType, count: usize, bytes: &[u8]) -> Result<Self, String> {
+        let width = ty.encoded_bits().div_ceil(8) as usize;
+        let whole = if ty == ScalarType::I1 { count.div_ceil(8) } else { count.saturating_mul(width) };
+        match bytes {
+            [0 | 0xff] if ty == ScalarType::I1 => Ok(Self::splat(bytes[0] != 0)),
+            _ if ty == ScalarType::I1 && bytes.len() == whole => {
+                Ok(Self::new(ty, (0..count).map(|index| u64::from(bytes[index / 8] >> (index % 8)))))
+            }
+            _ if bytes.len() == width || bytes.len() == whole => {
+                let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+                Ok(Self::new(ty, bytes.chunks(width).map(|chunk| ty.decode(word(chunk)))))
+            }
+            _ => Err(format!(
+                "expected {width} or {whole} bytes for {count} elements of {ty}, found {}",
+                bytes.len()
+            )),
+        }
+    }
 }
 
 /// What `assume` promises about a value.

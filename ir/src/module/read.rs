@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::{Def, Entry, Global, Module, NONE, Op, Region, Value};
+use crate::limits::{MAX_OPS, MAX_VALUES};
 use crate::{
     Arity, Attr, DebugId, Dense, Diagnostic, Element, OpKind, Origin, Place, Role, ScalarType, TensorView,
     TiledView, Type, TypeData,
@@ -53,6 +54,18 @@ impl Module {
     /// One more than the greatest [`Type`] index.
     pub fn type_count(&self) -> usize {
         self.types.len()
+    }
+
+    /// Says which limit one more op or region, with `new_values` results or arguments, would break.
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_room(&self, new_values: usize) -> Result<(), String> {
+        ensure!(self.op_count() < MAX_OPS, "the module is over the limit of {MAX_OPS} ops");
+        ensure!(
+            self.value_count() + new_values <= MAX_VALUES,
+            "the module is over the limit of {MAX_VALUES} values"
+        );
+        Ok(())
     }
 
     /// What `ty` stands for.

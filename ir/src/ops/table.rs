@@ -5,7 +5,7 @@
 
 use super::{Arity, AttrSpec, Effects, Family, OpInfo, OperandSpec, Presence, Results, Role};
 use crate::Version::{self, *};
-use crate::{AttrKey, MemoryOrder, Overflow, Rounding};
+use crate::{AttrKey, MemoryOrder, Overflow, Reduction, Rounding};
 
 impl AttrSpec {
     const fn since(self, since: Version) -> Self {
@@ -49,7 +49,7 @@ const OVERFLOW: AttrSpec = default(AttrKey::Overflow, "overflow", Overflow::None
 const PERMUTATION: AttrSpec = required(AttrKey::Permutation, "permutation");
 const PROPAGATE_NAN: AttrSpec = optional(AttrKey::PropagateNan, "propagate_nan");
 const QUOTIENT_ROUNDING: AttrSpec = default(AttrKey::Rounding, "rounding", Rounding::Zero as u8);
-const REDUCTION: AttrSpec = required(AttrKey::Reduction, "reduction");
+const REDUCTION: AttrSpec = default(AttrKey::Reduction, "reduction", Reduction::Add as u8);
 const REVERSE: AttrSpec = default(AttrKey::Reverse, "reverse", 0);
 const RHS_SIGNEDNESS: AttrSpec = required(AttrKey::RhsSignedness, "signedness_rhs");
 const ROUNDING: AttrSpec = default(AttrKey::Rounding, "rounding_mode", Rounding::NearestEven as u8);

@@ -1,5 +1,6 @@
 //! Types. A module interns them, so two [`Type`] handles of one module are equal exactly when the types are.
 
+mod check;
 mod scalar;
 mod view;
 

@@ -35,7 +35,7 @@ keywords! {
         /// An unsigned power of two, for scales.
         F8E8M0FNU = "f8E8M0FNU",
         /// Unsigned, 5 exponent and 3 mantissa bits, for scales.
-        F8E5M3FNU = "f8E5M3FNU",
+        F8E5M3FNU = "fnv8E5M3FNU",
         /// 2 exponent bits and 1 mantissa bit; finite only.
         F4E2M1FN = "f4E2M1FN",
     }
@@ -80,6 +80,24 @@ impl ScalarType {
         !self.is_integer()
     }
 
+    /// The width of a number in text and bytecode, which leave out the 13 zeros of `tf32`.
+    #[doc(hidden)]
+    pub const fn encoded_bits(self) -> u32 {
+        if matches!(self, Self::TF32) { 19 } else { self.bits() }
+    }
+
+    /// `bits` as text and bytecode hold them.
+    #[doc(hidden)]
+    pub const fn encode(self, bits: u64) -> u64 {
+        bits >> (self.bits() - self.encoded_bits())
+    }
+
+    /// The inverse of [`encode`](Self::encode).
+    #[doc(hidden)]
+    pub const fn decode(self, encoded: u64) -> u64 {
+        (encoded << (self.bits() - self.encoded_bits())) & self.mask()
+    }
+
     /// The first version that has it.
     pub const fn since(self) -> Version {
         match self {
@@ -95,7 +113,7 @@ keywords! {
     /// How the memory behind a pointer or tensor view is mapped.
     PointerKind {
         /// Ordinary global memory.
-        Default = "default",
+        Default = "none",
         /// One device's copy of memory that several devices map.
         Unicast = "unicast",
         /// Every device's copy at once, for the multimem ops.

@@ -62,6 +62,17 @@ pub enum Tiling {
     },
 }
 
+impl Tiling {
+    /// The name of the view type in text.
+    pub const fn type_name(&self) -> &'static str {
+        match self {
+            Self::Partition => "partition_view",
+            Self::Strided { .. } => "strided_view",
+            Self::GatherScatter { .. } => "gather_scatter_view",
+        }
+    }
+}
+
 /// A tensor view cut into tiles: the one form of the three view types that loads and stores take.
 ///
 /// Element `e` of the tile at `index` lies, along tensor dimension `dim_map[d]`, at
