@@ -34,3 +34,9 @@ pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;
 pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
 /// Bytes in the header of a `.safetensors` file or of a saved kernel.
 pub const MAX_TENSOR_HEADER_BYTES: usize = 1 << 24;
+
+/// The most warp instructions that the emulator runs for one tile block.
+pub const EMULATOR_STEPS: u64 = 1 << 28;
+
+/// How much of one state space the emulator remembers a block's accesses to, before it starts afresh.
+pub const EMULATOR_TRACKED_BYTES: u64 = 8 << 20;

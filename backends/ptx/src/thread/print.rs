@@ -37,6 +37,17 @@ impl Program {
         text
     }
 
+    /// One instruction of a kernel as [`Program::ptx`] prints it, for messages.
+    pub fn instruction_text(&self, kernel: &Kernel, index: usize) -> String {
+        let mut text = String::new();
+        let mut printer = InstructionPrinter::new(self, &mut text, &kernel.body, &[]);
+        printer.params = &kernel.params;
+        match kernel.body.insts.get(index).map(|inst| printer.instruction(inst)) {
+            Some(Ok(())) => text.trim().trim_end_matches(';').to_owned(),
+            _ => "ret".to_owned(),
+        }
+    }
+
     pub(super) fn global_symbol(&self, index: usize) -> String {
         self.globals[index].visible_as.as_deref().map_or_else(|| format!("$global{index}"), identifier)
     }
