@@ -32,7 +32,9 @@ pub const MAX_INTERPRETED_SCRATCH_BYTES: usize = 1 << 28;
 pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;
 /// Tile blocks along each axis of a grid. The format sets this one.
 pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
-/// Bytes in the header of a `.safetensors` file or of a saved kernel.
+/// Bytes in one `.safetensors` or `.npy` file given to the command line.
+pub const MAX_TENSOR_FILE_BYTES: usize = (u64::MAX >> 28) as usize;
+/// Bytes in the header of a `.safetensors` file.
 pub const MAX_TENSOR_HEADER_BYTES: usize = 1 << 24;
 
 /// The most warp instructions that the emulator runs for one tile block.

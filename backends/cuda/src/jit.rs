@@ -50,17 +50,23 @@ fn directive<'a>(ptx: &'a str, name: &str) -> Option<&'a str> {
     ptx.lines().find_map(|line| line.trim_start().strip_prefix(name)).map(str::trim)
 }
 
-/// The driver's number for the `.target` of `ptx`.
-fn jit_target(ptx: &str) -> Option<usize> {
-    let name = directive(ptx, ".target")?.split([',', ' ']).next()?.strip_prefix("sm_")?;
-    match name.strip_suffix('a') {
-        Some(number) => number.parse::<usize>().ok().map(|number| number + SPECIFIC_TARGET),
-        None => name.parse().ok(),
-    }
+/// The architecture that `ptx` names as its `.target`, such as `sm_90a`.
+pub fn ptx_target(ptx: &str) -> Option<&str> {
+    directive(ptx, ".target")?.split([',', ' ']).next()
 }
 
-fn has_line_info(ptx: &str) -> bool {
+/// Whether `ptx` maps its instructions to source lines.
+pub fn has_line_info(ptx: &str) -> bool {
     directive(ptx, ".file").is_some()
+}
+
+/// The driver's number for an architecture.
+fn jit_target(name: &str) -> Option<usize> {
+    let name = name.strip_prefix("sm_")?;
+    match name.strip_suffix('a') {
+        Some(number) => number.parse::<u16>().ok().map(|number| usize::from(number) + SPECIFIC_TARGET),
+        None => name.parse::<u16>().ok().map(usize::from),
+    }
 }
 
 fn terminated(ptx: &str) -> Result<CString, Error> {
@@ -130,9 +136,10 @@ impl Gpu {
         Ok(Arc::new(Module { gpu: self.clone(), handle, log: options.log() }))
     }
 
-    /// Compiles PTX to a cubin for the architecture that its `.target` names.
-    pub fn assemble(&self, ptx: &str) -> Result<Vec<u8>, Error> {
-        let target = jit_target(ptx).ok_or_else(|| Error::new("the PTX names no `.target sm_N`"))?;
+    /// Compiles PTX to a cubin for an architecture such as `sm_90a`.
+    pub fn assemble(&self, ptx: &str, target: &str) -> Result<Vec<u8>, Error> {
+        let target =
+            jit_target(target).ok_or_else(|| Error::new(format!("`{target}` is no architecture")))?;
         let (major, minor) = self.capability();
         self.link(ptx, Some(target)).or_else(|error| {
             // A driver may not know the target's number and still compile for the card that it drives.
@@ -175,7 +182,9 @@ impl Gpu {
 
 #[cfg(test)]
 mod tests {
-    use super::jit_target;
+    fn jit_target(ptx: &str) -> Option<usize> {
+        super::jit_target(super::ptx_target(ptx)?)
+    }
 
     #[test]
     fn targets_map_to_the_drivers_numbers() {

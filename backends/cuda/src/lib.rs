@@ -15,5 +15,5 @@ pub use buffer::Buffer;
 pub use cudarc;
 pub use error::Error;
 pub use gpu::Gpu;
-pub use jit::Module;
+pub use jit::{Module, has_line_info, ptx_target};
 pub use launch::{Function, LaunchShape};

@@ -48,7 +48,6 @@ pub fn load(path: &Path) -> Result<Verified> {
     Ok(load_unverified(path)?.verify()?)
 }
 
-#[allow(dead_code)]
 /// Writes `contents` as [`write_with`] does.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result {
     write_with(path, |out| out.write_all(contents.as_ref()))

@@ -1,7 +1,10 @@
 //! The `tegula` command. Each subcommand is one file with an `Args` and a `run`.
 
+mod assemble;
+mod compile;
 mod dis;
 mod files;
+mod run;
 mod verify;
 
 use std::error::Error;
@@ -22,12 +25,16 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 enum Command {
     Verify(verify::Args),
     Dis(dis::Args),
+    Compile(compile::Args),
+    Run(run::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Verify(args) => verify::run(args),
         Command::Dis(args) => dis::run(args),
+        Command::Compile(args) => compile::run(args),
+        Command::Run(args) => run::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -46,6 +53,8 @@ fn render(error: &(dyn Error + 'static)) -> String {
         errors.iter().map(|error| error.render(text)).collect()
     } else if let Some(error) = error.downcast_ref::<Diagnostic>() {
         error.render(text)
+    } else if let Some(error) = error.downcast_ref::<tegula::runtime::Error>() {
+        error.diagnostic().render(text)
     } else {
         format!("error: {error}\n")
     }

@@ -1,0 +1,141 @@
+//! Compiled code on disk.
+//!
+//! An entry is one file, named by its key, that starts with a checksum of the key and the contents. It is written
+//! under another name and renamed, so other processes see it whole or not at all, and no locks are needed.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+const ENTRY: &str = "tegula-entry";
+const PARTIAL: &str = "tegula-partial";
+
+/// A partial file this old was left by a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// A hash of everything that an entry depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key([u8; 32]);
+
+impl Key {
+    pub(crate) fn of(parts: &[&[u8]]) -> Key {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+        }
+        Key(hasher.finalize().into())
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    pub(crate) fn hex(&self) -> String {
+        blake3::Hash::from_bytes(self.0).to_hex().to_string()
+    }
+}
+
+/// A folder of compiled kernels and tuning results, shared safely between threads and processes.
+///
+/// A damaged entry is rebuilt. A folder that cannot be written gives one warning on standard error, and no error.
+#[derive(Clone, Debug)]
+pub struct DiskCache {
+    folder: PathBuf,
+    capacity: u64,
+    warned: Arc<AtomicBool>,
+}
+
+impl DiskCache {
+    /// The size that a cache keeps to unless told otherwise: 1 GiB.
+    pub const DEFAULT_CAPACITY: u64 = 1 << 30;
+
+    /// A cache in `folder`, which is made when first needed.
+    pub fn new(folder: impl Into<PathBuf>) -> DiskCache {
+        DiskCache { folder: folder.into(), capacity: DiskCache::DEFAULT_CAPACITY, warned: Arc::default() }
+    }
+
+    /// The user's cache: `$TEGULA_CACHE_DIR`, or else `tegula` in the platform's cache folder.
+    /// `None` if that variable is `off` or no folder is known.
+    pub fn from_environment() -> Option<DiskCache> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        if let Some(folder) = variable("TEGULA_CACHE_DIR") {
+            return (folder != Path::new("off")).then(|| DiskCache::new(folder));
+        }
+        let caches = variable("XDG_CACHE_HOME")
+            .or_else(|| variable("LOCALAPPDATA"))
+            .or_else(|| Some(variable("HOME")?.join(".cache")))?;
+        Some(DiskCache::new(caches.join("tegula")))
+    }
+
+    /// Bounds the entries' total size. Those used longest ago are removed first.
+    #[must_use]
+    pub fn with_capacity(self, bytes: u64) -> DiskCache {
+        DiskCache { capacity: bytes, ..self }
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.folder.join(key.hex()).with_extension(ENTRY)
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = self.path(key);
+        let mut file = fs::read(&path).ok()?;
+        let (checksum, contents) = file.split_first_chunk()?;
+        if Key::of(&[key.bytes(), contents]).bytes() != checksum {
+            return None;
+        }
+        // The time only orders evictions, so a read-only cache still serves.
+        let _ =
+            fs::File::options().append(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        file.drain(..32);
+        Some(file)
+    }
+
+    pub(crate) fn put(&self, key: &Key, contents: &[u8]) {
+        if let Err(error) = self.write(key, contents).and_then(|()| self.evict())
+            && !self.warned.swap(true, Ordering::Relaxed)
+        {
+            let warning =
+                format!("warning: tegula cannot write its cache in {}: {error}\n", self.folder.display());
+            let _ = io::Write::write_all(&mut io::stderr(), warning.as_bytes());
+        }
+    }
+
+    fn write(&self, key: &Key, contents: &[u8]) -> io::Result<()> {
+        static WRITES: AtomicU64 = AtomicU64::new(0);
+        fs::create_dir_all(&self.folder)?;
+        let (process, write) = (std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
+        let partial = self.folder.join(format!("{}-{process}-{write}.{PARTIAL}", key.hex()));
+        fs::write(&partial, [Key::of(&[key.bytes(), contents]).bytes(), contents].concat())
+            .and_then(|()| fs::rename(&partial, self.path(key)))
+            .inspect_err(|_| drop(fs::remove_file(&partial)))
+    }
+
+    /// Other processes may be removing the same files, so one that has gone is no error.
+    fn evict(&self) -> io::Result<()> {
+        let mut entries = Vec::new();
+        for file in fs::read_dir(&self.folder)?.flatten() {
+            let (path, Ok(metadata)) = (file.path(), file.metadata()) else { continue };
+            let used = metadata.modified()?;
+            match path.extension().and_then(|extension| extension.to_str()) {
+                Some(ENTRY) => entries.push((used, metadata.len(), path)),
+                Some(PARTIAL) if used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) => {
+                    let _ = fs::remove_file(path);
+                }
+                _ => {}
+            }
+        }
+        entries.sort();
+        let mut kept = 0;
+        for (_, size, path) in entries.into_iter().rev() {
+            kept += size;
+            if kept > self.capacity {
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! Where kernels run.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tegula_cuda::Gpu;
+use tegula_cuda::cudarc::driver::CudaStream;
+use tegula_ir::limits::DEFAULT_STEP_LIMIT;
+
+use crate::host::Host;
+use crate::{Arch, Error, ErrorKind};
+
+/// Which executor a [`Device`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The reference interpreter.
+    Cpu,
+    /// The emulator, which runs the GPU's code thread by thread on the CPU.
+    Emu,
+    /// An NVIDIA GPU.
+    Cuda,
+}
+
+/// How the interpreter runs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CpuOptions {
+    /// Also reports false assumptions, broken promises, the use of undefined values, and races.
+    pub check: bool,
+    /// The most work for one block: an op takes a few steps, and one for each element.
+    pub step_limit: u64,
+}
+
+impl Default for CpuOptions {
+    fn default() -> CpuOptions {
+        CpuOptions { check: false, step_limit: DEFAULT_STEP_LIMIT }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Backend {
+    Cpu(Arc<Host>, CpuOptions),
+    Emu(Arc<Host>),
+    Cuda(Gpu),
+}
+
+/// An executor with its memory; on a GPU, also one stream. Clones share both, and any thread may use one.
+///
+/// Work on a device happens in the order in which it is asked for.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Backend,
+    arch: Arch,
+}
+
+impl Device {
+    /// The first GPU if it can be used, and otherwise the interpreter.
+    pub fn auto() -> Device {
+        Device::cuda(0).unwrap_or_else(|_| Device::cpu())
+    }
+
+    /// The reference interpreter.
+    pub fn cpu() -> Device {
+        Device::cpu_with(CpuOptions::default())
+    }
+
+    /// The reference interpreter, with every check for undefined behaviour.
+    pub fn cpu_checked() -> Device {
+        Device::cpu_with(CpuOptions { check: true, ..CpuOptions::default() })
+    }
+
+    /// The reference interpreter, with these options.
+    pub fn cpu_with(options: CpuOptions) -> Device {
+        Device { backend: Backend::Cpu(Arc::default(), options), arch: Arch::Sm90 }
+    }
+
+    /// The emulator, standing in for a card of this architecture.
+    pub fn emu(arch: Arch) -> Device {
+        Device { backend: Backend::Emu(Arc::default()), arch }
+    }
+
+    /// A GPU's primary context and default stream.
+    pub fn cuda(ordinal: usize) -> Result<Device, Error> {
+        Device::on_gpu(Gpu::open(ordinal)?)
+    }
+
+    /// The caller's own `cudarc` stream, and its context.
+    pub fn from_stream(stream: Arc<CudaStream>) -> Result<Device, Error> {
+        Device::on_gpu(Gpu::on_stream(stream)?)
+    }
+
+    fn on_gpu(gpu: Gpu) -> Result<Device, Error> {
+        let (major, minor) = gpu.capability();
+        let arch = Arch::for_capability(major, minor).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Driver,
+                format_args!("the GPU is sm_{major}{minor}, and sm_75 or later is needed"),
+            )
+        })?;
+        Ok(Device { backend: Backend::Cuda(gpu), arch })
+    }
+
+    /// Which executor this is.
+    pub fn kind(&self) -> DeviceKind {
+        match self.backend {
+            Backend::Cpu(..) => DeviceKind::Cpu,
+            Backend::Emu(_) => DeviceKind::Emu,
+            Backend::Cuda(_) => DeviceKind::Cuda,
+        }
+    }
+
+    /// The architecture that kernels are compiled for by default. The interpreter, which compiles nothing, says `sm_90`.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// The stream of a GPU.
+    pub fn stream(&self) -> Option<&Arc<CudaStream>> {
+        self.gpu().map(Gpu::stream)
+    }
+
+    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+        match &self.backend {
+            Backend::Cuda(gpu) => Some(gpu),
+            Backend::Cpu(..) | Backend::Emu(_) => None,
+        }
+    }
+
+    pub(crate) fn host(&self) -> Option<&Arc<Host>> {
+        match &self.backend {
+            Backend::Cpu(host, _) | Backend::Emu(host) => Some(host),
+            Backend::Cuda(_) => None,
+        }
+    }
+
+    /// Whether the tensors of one are valid on the other.
+    pub(crate) fn shares_memory(&self, other: &Device) -> bool {
+        match (self.gpu(), other.gpu()) {
+            (Some(mine), Some(theirs)) => mine.shares_context(theirs),
+            _ => self.host().map(Arc::as_ptr) == other.host().map(Arc::as_ptr),
+        }
+    }
+
+    /// Waits for all launches so far. On a GPU this is where a fault or a failed assert is reported.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.gpu().map_or(Ok(()), |gpu| Ok(gpu.synchronize()?))
+    }
+
+    /// The time that the device spends on what `work` launches.
+    pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
+        if let Some(gpu) = self.gpu() {
+            return gpu.time(work);
+        }
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
+    }
+
+    /// Runs `work`, and gives what its kernels print instead of writing that to standard output.
+    ///
+    /// A GPU's text is written by the driver and cannot be captured, so there it is empty.
+    pub fn capture_output<T>(&self, work: impl FnOnce() -> T) -> (T, String) {
+        let capture = |on| self.host().map(|host| host.capture(on)).unwrap_or_default();
+        capture(true);
+        let result = work();
+        (result, String::from_utf8_lossy(&capture(false)).into_owned())
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.backend {
+            Backend::Cpu(..) => f.write_str("the CPU interpreter"),
+            Backend::Emu(_) => write!(f, "the emulator ({})", self.arch),
+            Backend::Cuda(gpu) => write!(f, "{} ({})", gpu.name().as_deref().unwrap_or("a GPU"), self.arch),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}
