@@ -1,0 +1,7 @@
+//! Kernels written directly in the thread IR. Each also goes through `ptxas`, where that is installed.
+
+mod builder;
+mod hazards;
+mod hopper;
+mod support;
+mod syntax;
