@@ -25,7 +25,7 @@ fn identities_keep_values() {
             let wanted = if matches!(op, Shl | Shr) { Class::B32 } else { class };
             let constant = random.pick(&constants) & wanted.mask();
             let (_, y, ys) = Some(random.pick(&values))
-                .filter(|y| y.0 == wanted && random.next() % 3 == 0)
+                .filter(|y| y.0 == wanted && random.next().is_multiple_of(3))
                 .unwrap_or((wanted, constant.into(), [constant; 32]));
             let each = |f: &dyn Fn(u64, u64) -> u64| std::array::from_fn(|lane| f(xs[lane], ys[lane]));
             values.push(match random.next() % 8 {
