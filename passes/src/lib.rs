@@ -1,4 +1,5 @@
 //! Analyses, simplification and layout planning for CUDA Tile IR.
 
+pub mod cute;
 pub mod layout;
 pub mod target;
