@@ -11,6 +11,7 @@ macro_rules! ensure {
 
 mod arena;
 mod attrs;
+mod builder;
 mod debug;
 mod diagnostic;
 pub mod limits;
@@ -23,9 +24,10 @@ mod verify;
 mod version;
 
 pub use attrs::*;
+pub use builder::{Builder, Size, ValueList};
 pub use debug::{DebugId, DebugNode};
 pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
-pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, Walk};
+pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, ValueMap, Walk};
 pub use ops::*;
 pub use text::{Printed, ValueNames};
 pub use types::*;

@@ -144,3 +144,26 @@ attributes! {
         Hints(Hints),
     }
 }
+
+macro_rules! attr_from {
+    ($($name:ident),*) => {$(
+        impl From<$name> for Attr {
+            fn from(value: $name) -> Self {
+                Self::$name(value)
+            }
+        }
+    )*};
+}
+
+attr_from!(
+    Rounding,
+    Overflow,
+    Signedness,
+    Comparison,
+    NanOrdering,
+    MemoryOrder,
+    MemoryScope,
+    AtomicMode,
+    Reduction,
+    Hints
+);

@@ -18,6 +18,11 @@ impl Number {
     pub const fn from_bits(ty: ScalarType, bits: u64) -> Self {
         Self { ty, bits: bits & ty.mask() }
     }
+
+    /// `value` as a number of type `ty`: rounded to nearest for a float, and towards zero for an integer.
+    pub fn new(ty: ScalarType, value: f64) -> Self {
+        Self::from_bits(ty, ty.float().map_or(value as i64 as u64, |format| format.from_f64(value)))
+    }
 }
 
 macro_rules! number_from {

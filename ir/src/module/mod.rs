@@ -3,10 +3,12 @@
 mod edit;
 mod iter;
 mod read;
+mod rewrite;
 
 use std::sync::Arc;
 
 pub use iter::{Ops, Use, Uses, Walk};
+pub use rewrite::ValueMap;
 
 use crate::arena::{Interner, handle};
 use crate::{Attr, DebugId, DebugNode, Dense, Hints, OpKind, Origin, Type, TypeData, Visibility};
@@ -193,7 +195,7 @@ impl Module {
             operand_pool: Vec::new(),
             use_links: Vec::new(),
             result_pool: Vec::new(),
-            types: Interner::starting_with([TypeData::Token, TypeData::Open]),
+            types: Interner::starting_with([TypeData::Token, TypeData::Open(Default::default())]),
             attr_lists: Interner::starting_with([Arc::from([])]),
             debug: Interner::starting_with([DebugNode::Unknown]),
         }

@@ -306,6 +306,12 @@ impl Module {
         self.type_of(value).as_tile().is_some()
     }
 
+    /// Whether type inference has yet to solve the type of `value`.
+    #[inline]
+    pub fn is_open(&self, value: Value) -> bool {
+        self.type_of(value).is_open()
+    }
+
     /// Whether `value` is a token.
     pub fn is_token(&self, value: Value) -> bool {
         self.ty(value) == Type::TOKEN

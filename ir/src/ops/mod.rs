@@ -70,6 +70,13 @@ pub enum Arity {
     Variadic,
 }
 
+impl Arity {
+    /// Whether a group may have `count` operands.
+    pub const fn allows(self, count: usize) -> bool {
+        matches!((self, count), (Self::One, 1) | (Self::Optional, 0 | 1) | (Self::Variadic, _))
+    }
+}
+
 /// One group of an op's operands.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]

@@ -4,4 +4,5 @@ mod float;
 mod print;
 mod syntax;
 
+pub(crate) use print::joined;
 pub use print::{Printed, ValueNames};

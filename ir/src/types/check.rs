@@ -10,7 +10,10 @@ impl TypeData {
             Self::Tile(tile) => check_tile(&tile.shape, tile.element),
             Self::TensorView(tensor) => check_tensor(tensor),
             Self::TiledView(view) => check_tiled(view),
-            Self::Token | Self::Open => Ok(()),
+            Self::Open(known) => {
+                known.shape.as_ref().map_or(Ok(()), |shape| check_tile(shape, ScalarType::I8.into()))
+            }
+            Self::Token => Ok(()),
         }
     }
 }

@@ -4,6 +4,7 @@ mod check;
 mod scalar;
 mod view;
 
+pub(crate) use check::is_permutation;
 pub use scalar::{Element, PointerKind, PointerType, ScalarType};
 pub use view::{Padding, TensorView, TiledView, Tiling};
 
@@ -51,8 +52,30 @@ pub enum TypeData {
     TensorView(TensorView),
     /// `partition_view`, `strided_view` or `gather_scatter_view`.
     TiledView(TiledView),
-    /// `_`: not known yet. Each value of this type is a variable of its own for type inference to solve.
-    Open,
+    /// A type that is not known yet, or only in part. Each value of such a type is a variable of its own for
+    /// type inference to solve.
+    Open(OpenType),
+}
+
+/// What is known of an open type: `_`, `tile<*xf32>` or `tile<4x8x_>`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OpenType {
+    /// The shape, if it is known.
+    pub shape: Option<Shape>,
+    /// The element type, if it is known.
+    pub element: Option<Element>,
+}
+
+/// A tile type if both parts are known, else an open type.
+impl From<OpenType> for TypeData {
+    fn from(known: OpenType) -> Self {
+        match known {
+            OpenType { shape: Some(shape), element: Some(element) } => {
+                Self::Tile(TileType { shape, element })
+            }
+            _ => Self::Open(known),
+        }
+    }
 }
 
 impl TypeData {
@@ -65,6 +88,22 @@ impl TypeData {
     pub fn as_tile(&self) -> Option<&TileType> {
         match self {
             Self::Tile(tile) => Some(tile),
+            _ => None,
+        }
+    }
+
+    /// Whether type inference has yet to solve it.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Open(_))
+    }
+
+    /// What is known of a tile or open type.
+    pub fn known_tile(&self) -> Option<OpenType> {
+        match self {
+            Self::Tile(tile) => {
+                Some(OpenType { shape: Some(tile.shape.clone()), element: Some(tile.element) })
+            }
+            Self::Open(known) => Some(known.clone()),
             _ => None,
         }
     }
@@ -99,6 +138,7 @@ impl TypeData {
     pub fn element(&self) -> Option<Element> {
         match self {
             Self::Tile(tile) => Some(tile.element),
+            Self::Open(known) => known.element,
             _ => self.as_tensor_view().map(|tensor| tensor.element.into()),
         }
     }

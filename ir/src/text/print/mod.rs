@@ -5,7 +5,8 @@ mod types;
 
 use std::fmt::{self, Display, Write};
 
-use self::types::{dense, joined, name, quoted};
+pub(crate) use self::types::joined;
+use self::types::{dense, name, quoted};
 use crate::{DebugId, DebugNode, Entry, Global, Module, Op, Type, Value, Visibility};
 
 /// The names that the text form gives to a module's values.

@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use crate::text::float::{is_decimal, write_number};
 use crate::{
-    Assumption, Dense, Element, HintValue, Hints, Number, ScalarType, TensorView, TileType, TiledView,
-    Tiling, TypeData,
+    Assumption, Dense, Element, HintValue, Hints, Number, OpenType, ScalarType, TensorView, TileType,
+    TiledView, Tiling, TypeData,
 };
 
 /// MLIR prints a constant with more elements than this as one string of hexadecimal digits.
@@ -141,7 +141,13 @@ impl Display for TypeData {
             Self::Token => f.write_str("token"),
             Self::TensorView(tensor) => tensor.fmt(f),
             Self::TiledView(view) => view.fmt(f),
-            Self::Open => f.write_str("_"),
+            Self::Open(OpenType { shape: None, element: Some(element) }) => write!(f, "tile<*x{element}>"),
+            Self::Open(OpenType { shape: Some(shape), element }) => {
+                f.write_str("tile<")?;
+                shape.iter().try_for_each(|extent| write!(f, "{extent}x"))?;
+                write!(f, "{}>", element.map_or("_".into(), |element| element.to_string()))
+            }
+            Self::Open(_) => f.write_str("_"),
         }
     }
 }

@@ -1,0 +1,568 @@
+//! The builder: makes ops, infers their result types, and reports a misuse at the call that made it.
+
+mod control;
+mod elementwise;
+mod memory;
+mod results;
+mod tile;
+mod tokens;
+
+use std::fmt::Display;
+use std::panic::Location;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub use self::control::ValueList;
+pub use self::memory::Size;
+use crate::limits::MAX_NESTING;
+use crate::{
+    Attr, DebugId, DebugNode, Def, Diagnostic, Element, Entry, Hints, Module, Op, OpKind, Region, Role,
+    SourcePosition, Type, TypeData, Value, Verified, verify,
+};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Builds kernels, one op at a time.
+///
+/// There is a method for each op, named as in text less any `_tko`. It takes the operands and required
+/// attributes, infers the result type, and checks the op. An error gives the caller's file and line, and leaves
+/// the builder as it was. That line also becomes the op's debug location.
+///
+/// Optional attributes and operands come before the op that they are for: see [`with`](Self::with),
+/// [`masked`](Self::masked), [`padded`](Self::padded) and [`after`](Self::after).
+///
+/// ```
+/// use tegula_ir::{Builder, Element, Rounding, ScalarType::F32};
+///
+/// let mut b = Builder::new();
+/// b.kernel("square", [Element::pointer(F32)], |b, [data]| {
+///     let tensor = b.make_tensor_view(data, [1024], [1])?;
+///     let tiles = b.make_partition_view(tensor, &[128])?;
+///     let [block, ..] = b.get_tile_block_id()?;
+///     let x = b.load_view(tiles, &[block])?;
+///     let square = b.with(Rounding::Zero).mulf(x, x)?;
+///     b.store_view(square, tiles, &[block])?;
+///     Ok(())
+/// })?;
+/// assert!(b.finish()?.to_string().contains("mulf %5, %5 rounding<zero> : tile<128xf32>"));
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Builder {
+    module: Module,
+    /// The regions being built, outermost first. Ops go into the last.
+    frames: Vec<Region>,
+    /// By region: whether its values may be used now.
+    is_open: Vec<bool>,
+    /// The op before which the first frame takes ops, when rewriting.
+    anchor: Option<Op>,
+    entry: Option<Entry>,
+    next: Extras,
+    location: Option<DebugId>,
+    /// The location of each call site seen, by the address of its record.
+    callers: FxHashMap<usize, DebugId>,
+    defers_types: bool,
+    threads_tokens: bool,
+    /// The ops of this entry that token threading is to order.
+    unordered: Vec<Op>,
+}
+
+/// What the next op gets besides its method's arguments.
+#[derive(Debug, Default)]
+struct Extras {
+    attrs: Vec<Attr>,
+    operands: Vec<(Role, Value)>,
+}
+
+/// The module, entries and options.
+impl Builder {
+    /// A builder for a new module.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A builder that adds to `module`.
+    pub fn extending(module: Module) -> Self {
+        Self { module, frames: Vec::new(), ..Self::default() }
+    }
+
+    /// The module so far: to look at types, for one.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The module so far, to intern types or to edit it directly.
+    pub fn module_mut(&mut self) -> &mut Module {
+        &mut self.module
+    }
+
+    /// The module, unverified: for passes, or because it has open types.
+    pub fn into_module(self) -> Module {
+        self.module
+    }
+
+    /// The module, verified.
+    #[track_caller]
+    pub fn finish(self) -> Result<Verified> {
+        match &self.entry {
+            Some(entry) => Err(self.misuse(format_args!("the entry `{}` has not been ended", entry.name))),
+            None => Ok(self.module.verify()?),
+        }
+    }
+
+    /// Adds a kernel whose parameters are scalars of these types. `body` gets them, and need not `return`.
+    #[track_caller]
+    pub fn kernel<const N: usize>(
+        &mut self,
+        name: &str,
+        parameters: [Element; N],
+        body: impl FnOnce(&mut Self, [Value; N]) -> Result<()>,
+    ) -> Result<()> {
+        let parameters = self.begin_kernel(name, &parameters)?;
+        match body(self, ValueList::from_slice(&parameters)) {
+            Ok(()) => self.end_kernel(),
+            Err(error) => {
+                self.abandon_kernel();
+                Err(error)
+            }
+        }
+    }
+
+    /// Starts a kernel and gives its parameters; [`kernel`](Self::kernel) without a closure.
+    #[track_caller]
+    pub fn begin_kernel(&mut self, name: &str, parameters: &[Element]) -> Result<Vec<Value>> {
+        if !self.frames.is_empty() {
+            return Err(self.misuse("a kernel cannot start inside another"));
+        }
+        if name.is_empty() || self.module.entry(name).is_some() || self.module.global(name).is_some() {
+            return Err(self.misuse(format_args!("the name `{}` is empty or taken", name.escape_debug())));
+        }
+        let mut types = Vec::new();
+        for &element in parameters {
+            types.push(self.tile_type(&[], element)?);
+        }
+        let mut entry = Entry::new(name, self.begin_region(&types)?);
+        entry.location = self.here();
+        Ok(self.module.args(self.entry.insert(entry).body).to_vec())
+    }
+
+    /// Ends the kernel that [`begin_kernel`](Self::begin_kernel) started, with a `return` unless it has one.
+    #[track_caller]
+    pub fn end_kernel(&mut self) -> Result<()> {
+        let (Some(_), &[body]) = (&self.entry, &self.frames[..]) else {
+            return Err(self.misuse("no kernel has been started, or a region in it has not been ended"));
+        };
+        let ended = self.terminate(OpKind::Return, &[]).and_then(|()| self.check_exits(body, true));
+        if ended.is_err() {
+            self.abandon_kernel();
+            return ended;
+        }
+        self.close_region();
+        tokens::thread(&mut self.module, body, &std::mem::take(&mut self.unordered));
+        self.module.entries_mut().extend(self.entry.take());
+        Ok(())
+    }
+
+    fn abandon_kernel(&mut self) {
+        self.abandon_regions(0);
+        (self.entry, self.unordered) = (None, Vec::new());
+    }
+
+    /// Sets the optimization hints of the kernel being built.
+    #[track_caller]
+    pub fn set_kernel_hints(&mut self, hints: Hints) -> Result<()> {
+        let error = self.misuse("no kernel has been started");
+        self.entry.as_mut().ok_or(error)?.hints = hints;
+        Ok(())
+    }
+
+    /// From now on, orders the loads, stores, atomics and prints that get no token as they are written: reads
+    /// after earlier writes, and writes after all that is earlier. Tokens are carried through loops and branches.
+    ///
+    /// Any two accesses are taken to overlap, so tokens given by hand can leave more freedom. The ops are linked
+    /// when their kernel ends.
+    pub fn thread_tokens(&mut self, on: bool) -> &mut Self {
+        self.threads_tokens = on;
+        self
+    }
+
+    /// From now on, leaves types to the `infer-types` pass: scalars and tiles may be mixed, and loops and
+    /// branches get open types. That pass reports what the builder would have, with the same lines.
+    ///
+    /// Ops on a [`literal`](Self::literal) or another open value wait for that pass in any case.
+    pub fn defer_types(&mut self, on: bool) -> &mut Self {
+        self.defers_types = on;
+        self
+    }
+
+    /// Gives the ops from now on this position in the front end's own source, in place of the caller's line.
+    /// Errors name it too. `None` goes back to the caller's line.
+    pub fn set_position(&mut self, position: Option<SourcePosition>) -> &mut Self {
+        let location =
+            position.map(|position| self.module.intern_debug(DebugNode::Location { position, scope: None }));
+        self.set_location(location)
+    }
+
+    /// As [`set_position`](Self::set_position), for any debug location.
+    pub fn set_location(&mut self, location: Option<DebugId>) -> &mut Self {
+        self.location = location;
+        self
+    }
+
+    /// The tile type of this shape and element, if it is a valid one.
+    #[track_caller]
+    pub fn tile_type(&mut self, shape: &[usize], element: impl Into<Element>) -> Result<Type> {
+        self.intern(TypeData::tile(shape, element))
+    }
+
+    #[track_caller]
+    fn intern(&mut self, data: TypeData) -> Result<Type> {
+        match data.check() {
+            Ok(()) => Ok(self.module.intern(data)),
+            Err(problem) => Err(self.refuse(problem)),
+        }
+    }
+}
+
+/// Optional parts of the next op. It is an error if that op does not take them.
+impl Builder {
+    /// Gives the next op an attribute: `b.with(Rounding::Zero).with(Attr::FlushToZero).addf(x, y)`.
+    pub fn with(&mut self, attr: impl Into<Attr>) -> &mut Self {
+        self.next.attrs.push(attr.into());
+        self
+    }
+
+    /// Has the next pointer access touch only the elements where `mask` is true.
+    pub fn masked(&mut self, mask: Value) -> &mut Self {
+        self.next.operands.push((Role::Mask, mask));
+        self
+    }
+
+    /// Has the next `load_ptr` give `padding` where its mask is false.
+    pub fn padded(&mut self, padding: Value) -> &mut Self {
+        self.next.operands.push((Role::Padding, padding));
+        self
+    }
+
+    /// Has the next op wait for `token`.
+    pub fn after(&mut self, token: Value) -> &mut Self {
+        self.next.operands.push((Role::Token, token));
+        self
+    }
+}
+
+/// Any op, by its row of the op table: for program generators, and for front ends that cannot use closures.
+impl Builder {
+    /// Makes an op with these result types and regions. `groups` follows the op table; empty ones at the end may
+    /// be left out. Regions come from [`end_region`](Self::end_region).
+    #[track_caller]
+    pub fn build(
+        &mut self,
+        kind: OpKind,
+        groups: &[&[Value]],
+        attrs: &[Attr],
+        results: &[Type],
+        regions: &[Region],
+    ) -> Result<Op> {
+        for &ty in results {
+            let is_known = ty.index() < self.module.type_count();
+            let problem = if is_known {
+                self.module.type_data(ty).check()
+            } else {
+                Err("a type of another module".into())
+            };
+            if let Err(problem) = problem {
+                return Err(self.refuse(format_args!("`{kind}`: {problem}")));
+            }
+        }
+        self.emit(kind, groups, attrs, regions, |_| Ok(results.into()))
+    }
+
+    /// Starts a region with arguments of these types. Ops go into it until [`end_region`](Self::end_region).
+    #[track_caller]
+    pub fn begin_region(&mut self, args: &[Type]) -> Result<Region> {
+        if self.frames.len() >= MAX_NESTING {
+            return Err(self.refuse(format_args!("regions nest over the limit of {MAX_NESTING} deep")));
+        }
+        let region = self.module.new_region(args);
+        self.open_region(region);
+        Ok(region)
+    }
+
+    /// Ends the innermost region, which must have its terminator, and gives it for [`build`](Self::build).
+    #[track_caller]
+    pub fn end_region(&mut self) -> Result<Region> {
+        let [_, .., region] = self.frames[..] else { return Err(self.misuse("no region has been started")) };
+        if let Err(problem) = verify::check_terminated(&self.module, region) {
+            return Err(self.misuse(problem));
+        }
+        self.close_region();
+        Ok(region)
+    }
+
+    /// Whether the innermost region has its terminator, so that no op can follow.
+    pub fn is_terminated(&self) -> bool {
+        let last = self.frames.last().and_then(|&region| self.module.ops(region).next_back());
+        self.insertion_anchor().is_none() && last.is_some_and(|op| self.module.kind(op).is_terminator())
+    }
+
+    /// Whether `value` can be an operand here: it belongs to the innermost region or one around it.
+    pub fn is_in_scope(&self, value: Value) -> bool {
+        let m = &self.module;
+        let region = match (value.index() < m.value_count()).then(|| m.def(value)) {
+            Some(Def::Arg(region, _)) => region,
+            Some(Def::Result(op, _)) if m.is_attached(op) => m.parent(op),
+            _ => return false,
+        };
+        self.is_open.get(region.index()) == Some(&true)
+    }
+
+    fn insertion_anchor(&self) -> Option<Op> {
+        self.anchor.filter(|_| self.frames.len() == 1)
+    }
+
+    fn mark_open(&mut self, region: Region) {
+        self.is_open.resize(self.is_open.len().max(region.index() + 1), false);
+        self.is_open[region.index()] = true;
+    }
+
+    fn open_region(&mut self, region: Region) {
+        self.mark_open(region);
+        self.frames.push(region);
+    }
+
+    fn close_region(&mut self) -> Option<Region> {
+        self.frames.pop().inspect(|region| self.is_open[region.index()] = false)
+    }
+
+    /// Throws away all but the first `kept` open regions.
+    fn abandon_regions(&mut self, kept: usize) {
+        self.next = Extras::default();
+        while self.frames.len() > kept {
+            self.close_region().into_iter().for_each(|region| self.module.clear_region(region));
+        }
+    }
+
+    #[track_caller]
+    fn here(&mut self) -> DebugId {
+        let caller = Location::caller();
+        self.location.unwrap_or_else(|| {
+            let node = || DebugNode::Location { position: caller.into(), scope: None };
+            *self
+                .callers
+                .entry(std::ptr::from_ref(caller).addr())
+                .or_insert_with(|| self.module.intern_debug(node()))
+        })
+    }
+
+    #[track_caller]
+    fn misuse(&self, message: impl Display) -> Diagnostic {
+        let position = self.location.and_then(|location| self.module.position_of(location).cloned());
+        Diagnostic::new(message).at(position.unwrap_or(Location::caller().into()))
+    }
+
+    /// A misuse that stands in place of the next op.
+    #[track_caller]
+    fn refuse(&mut self, message: impl Display) -> Diagnostic {
+        self.next = Extras::default();
+        self.misuse(message)
+    }
+
+    fn check_scope(&self, role: Role, value: Value) -> std::result::Result<(), Diagnostic> {
+        if self.is_in_scope(value) {
+            return Ok(());
+        }
+        let error = Diagnostic::new(format_args!("{role} is used outside the region that defines it"));
+        let definition =
+            (value.index() < self.module.value_count()).then(|| self.module.def_op(value)).flatten();
+        Err(definition.into_iter().fold(error, |error, op| {
+            error.with_note(Diagnostic::new("it is defined here").at(self.module.place(op)))
+        }))
+    }
+
+    /// Makes and checks an op. `results` runs once the operands are known to be in scope.
+    #[track_caller]
+    fn emit(
+        &mut self,
+        kind: OpKind,
+        groups: &[&[Value]],
+        attrs: &[Attr],
+        regions: &[Region],
+        results: impl FnOnce(&mut results::Typing) -> std::result::Result<SmallVec<[Type; 4]>, String>,
+    ) -> Result<Op> {
+        let (extras, location) = (std::mem::take(&mut self.next), self.here());
+        match self.try_emit(kind, groups, attrs, regions, extras, results) {
+            Ok(op) => {
+                self.module.set_location(op, location);
+                Ok(op)
+            }
+            // An error at one of the op's terminators has its place already.
+            Err(error) if !error.place().is_unknown() => Err(error),
+            Err(error) => {
+                let placed = self.misuse(format_args!("`{kind}`: {}", error.message()));
+                Err(error.notes().iter().cloned().fold(placed, Diagnostic::with_note))
+            }
+        }
+    }
+
+    fn try_emit(
+        &mut self,
+        kind: OpKind,
+        groups: &[&[Value]],
+        attrs: &[Attr],
+        regions: &[Region],
+        mut extras: Extras,
+        results: impl FnOnce(&mut results::Typing) -> std::result::Result<SmallVec<[Type; 4]>, String>,
+    ) -> Result<Op> {
+        let mut all: [&[Value]; 5] = Default::default();
+        let all = self.gather(kind, groups, &extras.operands, &mut all)?;
+        let region = self.check_place(kind, regions).map_err(Diagnostic::new)?;
+        let attrs = if extras.attrs.is_empty() {
+            attrs
+        } else {
+            extras.attrs.splice(..0, attrs.iter().cloned());
+            &extras.attrs
+        };
+        let mut typing =
+            results::Typing { m: &mut self.module, groups: all, attrs, defers: self.defers_types };
+        let results = results(&mut typing).map_err(Diagnostic::new)?;
+        self.module.check_room(results.len()).map_err(Diagnostic::new)?;
+
+        let op = self.module.new_op(kind, all, attrs, &results, regions);
+        match self.insertion_anchor() {
+            Some(anchor) => self.module.insert_before(anchor, op),
+            None => self.module.append(region, op),
+        }
+        self.check(op).inspect_err(|_| self.module.erase(op))?;
+        if self.threads_tokens && kind.has_role(Role::Token) && self.module.token(op).is_none() {
+            self.unordered.push(op);
+        }
+        Ok(op)
+    }
+
+    /// Puts the given and the optional operands into one group each, and checks their number and scope.
+    fn gather<'v, 's>(
+        &self,
+        kind: OpKind,
+        groups: &[&'v [Value]],
+        optional: &'v [(Role, Value)],
+        all: &'s mut [&'v [Value]; 5],
+    ) -> Result<&'s [&'v [Value]]> {
+        let specs = kind.info().operands;
+        if groups.len() > specs.len() {
+            return Err(Diagnostic::new(format_args!(
+                "expected {} operand groups, found {}",
+                specs.len(),
+                groups.len()
+            )));
+        }
+        all[..groups.len()].copy_from_slice(groups);
+        for (role, value) in optional {
+            match specs.iter().position(|spec| spec.role == *role) {
+                Some(position) if all[position].is_empty() => all[position] = std::slice::from_ref(value),
+                _ => return Err(Diagnostic::new(format_args!("it takes no {role}, or has one already"))),
+            }
+        }
+        for (spec, group) in specs.iter().zip(&*all) {
+            if !spec.arity.allows(group.len()) {
+                return Err(Diagnostic::new(format_args!(
+                    "it cannot have {} {} operands",
+                    group.len(),
+                    spec.role
+                )));
+            }
+            group.iter().try_for_each(|&value| self.check_scope(spec.role, value))?;
+        }
+        Ok(&all[..specs.len()])
+    }
+
+    /// The region that takes the next op, if it can take one with these regions.
+    fn check_place(&self, kind: OpKind, regions: &[Region]) -> std::result::Result<Region, String> {
+        let m = &self.module;
+        ensure!(
+            regions.len() == kind.info().regions,
+            "expected {} regions, found {}",
+            kind.info().regions,
+            regions.len()
+        );
+        let is_free = |region: &Region| {
+            region.index() < m.region_count()
+                && m.owner(*region).is_none()
+                && !self.frames.contains(region)
+                && m.entries().iter().all(|entry| entry.body != *region)
+        };
+        let are_distinct = regions.len() < 2 || regions[0] != regions[1];
+        ensure!(
+            are_distinct && regions.iter().all(is_free),
+            "a region must have been ended, and can serve once"
+        );
+        ensure!(!self.is_terminated(), "no op can follow the terminator of its region");
+        self.frames.last().copied().ok_or_else(|| "ops must be built inside a kernel".into())
+    }
+
+    fn checks_types(&self, op: Op) -> bool {
+        let m = &self.module;
+        let is_closed = |values: &[Value]| !values.iter().any(|&value| m.is_open(value));
+        let is_closed_region = |&region: &Region| {
+            is_closed(m.args(region))
+                && m.ops(region).next_back().is_none_or(|last| is_closed(m.operands(last)))
+        };
+        !self.defers_types
+            && is_closed(m.operands(op))
+            && is_closed(m.results(op))
+            && m.regions(op).iter().all(is_closed_region)
+    }
+
+    fn check(&self, op: Op) -> Result<()> {
+        let m = &self.module;
+        verify::check_op(m, op, self.checks_types(op)).map_err(Diagnostic::new)?;
+        match m.kind(op) {
+            OpKind::GetGlobal => {
+                verify::check_get_global(m, op, m.global(m.symbol(op))).map_err(Diagnostic::new)
+            }
+            OpKind::Reduce | OpKind::Scan => {
+                let body = m.regions(op)[0];
+                m.walk(body).try_for_each(|inner| {
+                    verify::check_combining(m.kind(inner)).map_err(|problem| m.error(inner, problem))
+                })?;
+                self.check_exits(body, false)
+            }
+            _ => m.regions(op).iter().try_for_each(|&region| self.check_exits(region, false)),
+        }
+    }
+
+    /// Checks the terminators in `region` whose targets are built by now: all of them, if it is a kernel's body.
+    fn check_exits(&self, region: Region, is_body: bool) -> Result<()> {
+        let m = &self.module;
+        let owner = m.owner(region).map(|owner| m.kind(owner));
+        let is_settled = |exit: Op| match (m.kind(exit), owner) {
+            _ if is_body => true,
+            (kind, Some(OpKind::If)) => kind == OpKind::Yield,
+            (OpKind::Return, Some(OpKind::Loop)) => false,
+            _ => true,
+        };
+        let own = [m.terminator(region)];
+        let exits = if owner == Some(OpKind::If) { own.to_vec() } else { m.exits(region) };
+        exits.into_iter().filter(|&exit| is_settled(exit)).try_for_each(|exit| {
+            let checks_types =
+                self.checks_types(exit) && m.exit_target(exit).is_none_or(|target| self.checks_types(target));
+            verify::check_exit(m, exit, None, checks_types).map_err(|problem| m.error(exit, problem))
+        })
+    }
+}
+
+impl Module {
+    /// Runs `build` with a builder whose ops go just before `anchor` and take its debug location: the way for a
+    /// pass to make checked ops.
+    pub fn build_before<T>(&mut self, anchor: Op, build: impl FnOnce(&mut Builder) -> T) -> T {
+        let mut builder =
+            Builder { anchor: Some(anchor), location: Some(self.location(anchor)), ..Builder::default() };
+        self.ancestors(anchor).for_each(|around| builder.mark_open(self.parent(around)));
+        builder.open_region(self.parent(anchor));
+        std::mem::swap(self, &mut builder.module);
+        let built = build(&mut builder);
+        std::mem::swap(self, &mut builder.module);
+        built
+    }
+}

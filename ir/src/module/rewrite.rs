@@ -1,0 +1,125 @@
+//! Larger edits, for passes: inserting, replacing, inlining and cloning.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Module, Op, Region, Value};
+use crate::{Attr, OpKind, Type};
+
+/// Which value stands for which in a copy. A value that it does not list stands for itself.
+#[derive(Clone, Debug, Default)]
+pub struct ValueMap(FxHashMap<Value, Value>);
+
+impl ValueMap {
+    /// Has each of `new` stand for the value of `old` at its position.
+    pub fn insert(&mut self, old: &[Value], new: &[Value]) {
+        self.0.extend(old.iter().copied().zip(new.iter().copied()));
+    }
+
+    /// What stands for `value`.
+    pub fn get(&self, value: Value) -> Value {
+        self.0.get(&value).copied().unwrap_or(value)
+    }
+}
+
+impl Module {
+    /// Makes an op with no regions just before `anchor`, with its place. Unlike
+    /// [`build_before`](Self::build_before), it neither infers nor checks.
+    pub fn insert_new(
+        &mut self,
+        anchor: Op,
+        kind: OpKind,
+        groups: &[&[Value]],
+        attrs: &[Attr],
+        results: &[Type],
+    ) -> Op {
+        let op = self.new_op(kind, groups, attrs, results, &[]);
+        self.copy_place(anchor, op);
+        self.insert_before(anchor, op);
+        op
+    }
+
+    /// Gives `to` the debug location and origin of `from`.
+    pub fn copy_place(&mut self, from: Op, to: Op) {
+        self.set_location(to, self.location(from));
+        self.set_origin(to, self.origin(from));
+    }
+
+    /// Has `values` stand for the results of `op`, and erases it.
+    ///
+    /// # Panics
+    /// If there is not one value for each result.
+    pub fn replace(&mut self, op: Op, values: &[Value]) {
+        assert_eq!(values.len(), self.results(op).len(), "values for the results of `{}`", self.kind(op));
+        for (position, &value) in values.iter().enumerate() {
+            self.replace_all_uses(self.results(op)[position], value);
+        }
+        self.erase(op);
+    }
+
+    /// Erases every op of `region`.
+    pub fn clear_region(&mut self, region: Region) {
+        while let Some(op) = self.ops(region).next_back() {
+            self.erase(op);
+        }
+    }
+
+    /// Moves every op of `region`, its terminator too, to just before `anchor`, with `args` for its arguments.
+    pub fn inline_before(&mut self, anchor: Op, region: Region, args: &[Value]) {
+        for (position, &value) in args.iter().enumerate() {
+            self.replace_all_uses(self.args(region)[position], value);
+        }
+        while let Some(op) = self.ops(region).next() {
+            self.insert_before(anchor, op);
+        }
+    }
+
+    /// A copy of `op` and its regions that is in no region yet. Operands go through `map`, which gets the results.
+    pub fn clone_op(&mut self, op: Op, map: &mut ValueMap) -> Op {
+        let old_regions: SmallVec<[Region; 2]> = self.regions(op).into();
+        let regions: SmallVec<[Region; 2]> =
+            old_regions.iter().map(|&region| self.clone_region(region, map)).collect();
+        let operands: SmallVec<[Value; 8]> = self.operands(op).iter().map(|&value| map.get(value)).collect();
+        let groups: SmallVec<[&[Value]; 5]> =
+            self.group_ranges(op).map(|(_, range)| &operands[range]).collect();
+        let results: SmallVec<[Type; 4]> = self.results(op).iter().map(|&value| self.ty(value)).collect();
+        let copy = self.new_op(self.kind(op), &groups, &[], &results, &regions);
+        self.ops[copy.index()].attrs = self.attrs_id(op);
+        self.copy_place(op, copy);
+        map.insert(self.results(op), self.results(copy));
+        copy
+    }
+
+    /// A copy of `region` that no op holds yet. Operands go through `map`, which gets all that the region defines.
+    pub fn clone_region(&mut self, region: Region, map: &mut ValueMap) -> Region {
+        let types: Vec<_> = self.args(region).iter().map(|&arg| self.ty(arg)).collect();
+        let copy = self.new_region(&types);
+        self.regions[copy.index()].implicit = self.regions[region.index()].implicit;
+        map.insert(self.args(region), self.args(copy));
+        let mut next = self.ops(region).next();
+        while let Some(op) = next {
+            let op_copy = self.clone_op(op, map);
+            self.append(copy, op_copy);
+            next = self.next_op(op);
+        }
+        copy
+    }
+
+    /// The terminators that leave `region`: its own, and those in its `if` ops at any depth that are not `yield`.
+    /// A `return` in a nested `loop` is not among them.
+    pub fn exits(&self, region: Region) -> Vec<Op> {
+        let (mut exits, mut open) = (Vec::new(), vec![self.ops(region)]);
+        while let Some(ops) = open.last_mut() {
+            let Some(op) = ops.next() else {
+                open.pop();
+                continue;
+            };
+            match self.kind(op) {
+                OpKind::If => open.extend(self.regions(op).iter().rev().map(|&inner| self.ops(inner))),
+                OpKind::Yield if self.parent(op) != region => {}
+                kind => exits.extend(kind.is_terminator().then_some(op)),
+            }
+        }
+        exits
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the IR through its public interface.
+
+mod builder;
