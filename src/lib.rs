@@ -6,7 +6,12 @@ pub use tegula_runtime as runtime;
 
 /// Reads a module from the contents of a file, be they text or bytecode. `name` is for diagnostics.
 pub fn load(name: &str, contents: &[u8]) -> Result<ir::Module, ir::Diagnostic> {
-    let mut module = bytecode::read(contents).map_err(|error| error.in_file(name))?;
+    let module = if bytecode::is_bytecode(contents) {
+        bytecode::read(contents)
+    } else {
+        ir::decode_text(contents).and_then(|text| ir::parse(&text))
+    };
+    let mut module = module.map_err(|error| error.in_file(name))?;
     module.source_name = Some(name.into());
     Ok(module)
 }

@@ -2,5 +2,7 @@
 
 mod format;
 mod read;
+mod write;
 
 pub use read::{is_bytecode, read, version_of};
+pub use write::{lowest_version, write, write_as};

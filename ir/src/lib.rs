@@ -29,7 +29,7 @@ pub use debug::{DebugId, DebugNode};
 pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
 pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, ValueMap, Walk};
 pub use ops::*;
-pub use text::{Printed, ValueNames};
+pub use text::{Printed, ValueNames, decode_text, parse};
 pub use types::*;
 pub use verify::Verified;
 pub use version::Version;

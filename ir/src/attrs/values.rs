@@ -133,7 +133,7 @@ impl Dense {
             _ if ty == ScalarType::I1 && bytes.len() == whole => {
                 Ok(Self::new(ty, (0..count).map(|index| u64::from(bytes[index / 8] >> (index % 8)))))
             }
-            _ if bytes.len() == width || bytes.len() == whole => {
+            _ if bytes.len() == width || bytes.len() == count.saturating_mul(width) => {
                 let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
                 Ok(Self::new(ty, bytes.chunks(width).map(|chunk| ty.decode(word(chunk)))))
             }
@@ -178,7 +178,6 @@ impl Assumption {
 
 /// The value of one hint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum HintValue {
     /// A number; booleans are `i1`.
     Number(Number),

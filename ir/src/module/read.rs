@@ -56,6 +56,11 @@ impl Module {
         self.types.len()
     }
 
+    /// The operands that the module has ever had.
+    pub(crate) fn operand_count(&self) -> usize {
+        self.operand_pool.len()
+    }
+
     /// Says which limit one more op or region, with `new_values` results or arguments, would break.
     #[doc(hidden)]
     #[inline]

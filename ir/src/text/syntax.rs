@@ -107,12 +107,12 @@ fn template(kind: OpKind) -> &'static str {
              { optimization_hints = #optimization_hints}{ inbounds = #inbounds} : ^value, ^view{, ~indices} -> $"
         }
         MultimemLoadReduceView => {
-            " #memory_ordering_semantics{ #memory_scope} %view[%indices]{ reduction<#reduction>}{ token = %token}\
-             { inbounds = #inbounds} : ^view{, ~indices}{, ^token} -> $"
+            " #memory_ordering_semantics{ #memory_scope} %view[%indices]{ token = %token}\
+             { inbounds = #inbounds}{ #reduction} : ^view{, ~indices}{, ^token} -> $"
         }
         MultimemReduceView => {
-            " #memory_ordering_semantics #memory_scope %view, %value[%indices]{ reduction<#reduction>}\
-             { token = %token}{ inbounds = #inbounds} : ^view, ^value{, ~indices}{, ^token} -> $"
+            " #memory_ordering_semantics #memory_scope %view, %value[%indices]\
+             { token = %token}{ inbounds = #inbounds}{ #reduction} : ^view, ^value{, ~indices}{, ^token} -> $"
         }
         MultimemStoreView => {
             " #memory_ordering_semantics{ #memory_scope} %view, %value[%indices]{ token = %token}\

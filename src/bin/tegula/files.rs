@@ -40,7 +40,13 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 pub fn load_unverified(path: &Path) -> Result<Module> {
     let contents = read(path, limits::MAX_FILE_BYTES)?;
     let name = if is_standard(path) { "<stdin>".into() } else { path.to_string_lossy() };
-    Ok(tegula::load(&name, &contents)?)
+    let module = tegula::load(&name, &contents);
+    if !tegula::bytecode::is_bytecode(&contents)
+        && let Ok(text) = tegula::ir::decode_text(&contents)
+    {
+        LOADED_TEXT.get_or_init(|| text.into_owned());
+    }
+    Ok(module?)
 }
 
 /// Reads and verifies text or bytecode.

@@ -1,5 +1,6 @@
 //! The `tegula` command. Each subcommand is one file with an `Args` and a `run`.
 
+mod as_bytecode;
 mod assemble;
 mod compile;
 mod dis;
@@ -25,6 +26,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 enum Command {
     Verify(verify::Args),
     Dis(dis::Args),
+    As(as_bytecode::Args),
     Compile(compile::Args),
     Run(run::Args),
 }
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Verify(args) => verify::run(args),
         Command::Dis(args) => dis::run(args),
+        Command::As(args) => as_bytecode::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Run(args) => run::run(args),
     };

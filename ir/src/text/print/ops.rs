@@ -137,6 +137,13 @@ impl Printer<'_> {
         if key == AttrKey::Reverse {
             return write!(out, "{}", m.reverse(op));
         }
+        if key == AttrKey::Reduction {
+            return write!(
+                out,
+                "attributes {{reduction = #cuda_tile.multimem_reduction_kind<{}>}}",
+                m.reduction(op)
+            );
+        }
         if let Some(keyword) = m.attr_code(op, key).and_then(|code| key.keywords().get(usize::from(code))) {
             return out.write_str(keyword);
         }

@@ -59,7 +59,13 @@ pub(super) fn dense(dense: &Dense, shape: &[usize]) -> impl Display {
         write!(f, "<{ty}: ")?;
         if count > MAX_LISTED_ELEMENTS {
             f.write_str("\"0x")?;
-            dense.encoded().iter().try_for_each(|byte| write!(f, "{byte:02X}"))?;
+            // Text has a byte for each `i1`, where bytecode has a bit.
+            let bytes = if ty == ScalarType::I1 {
+                dense.stored().map(|bit| bit as u8).collect()
+            } else {
+                dense.encoded()
+            };
+            bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}"))?;
             return f.write_str("\">");
         }
         let is_whole = shape.iter().try_fold(1usize, |all, &extent| all.checked_mul(extent)) == Some(count);

@@ -1,0 +1,335 @@
+//! The parser: aliases, modules, globals and entries.
+
+mod attrs;
+mod constants;
+mod custom;
+mod generic;
+mod locations;
+mod ops;
+mod scanner;
+mod types;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use self::attrs::Parsed;
+use self::scanner::{Result, Scanner};
+use crate::limits::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_NESTING, MAX_TABLE_ENTRIES};
+use crate::{Diagnostic, Entry, Global, Module, OpKind, Origin, Value, Visibility};
+
+/// Parses the text form: a module, or bare entries and globals. The module is not yet verified.
+///
+/// ```
+/// let module = tegula_ir::parse("entry @k(%n: tile<i32>) { %twice = addi %n, %n : tile<i32> }")?;
+/// assert_eq!(module.verify()?.entries().len(), 1);
+///
+/// let error = tegula_ir::parse("entry @k() {\n  %x = negi %y : tile<i32>\n}").unwrap_err();
+/// assert_eq!(error.to_string(), "2:13: `%y` is not defined here");
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
+pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(Diagnostic::new(format_args!("the text is over the limit of {MAX_FILE_BYTES} bytes")));
+    }
+    let mut parser = Parser {
+        s: Scanner::new(text.strip_prefix('\u{feff}').unwrap_or(text)),
+        m: Module::default(),
+        has_module: false,
+        aliases: HashMap::new(),
+        values: HashMap::new(),
+        defined: Vec::new(),
+        depth: 0,
+        attr_depth: 0,
+        expanded_bytes: 0,
+    };
+    parser.find_aliases()?;
+    while !parser.s.rest().is_empty() {
+        parser.item()?;
+    }
+    Ok(parser.m)
+}
+
+/// The text in a file: UTF-8 or UTF-16, with or without a byte-order mark.
+///
+/// Bytes that are not valid in the encoding are an error, but in comments.
+pub fn decode_text(bytes: &[u8]) -> std::result::Result<Cow<'_, str>, Diagnostic> {
+    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (units, odd) = units.as_chunks();
+        let text =
+            char::decode_utf16(units.iter().copied().map(unit)).collect::<std::result::Result<String, _>>();
+        text.ok()
+            .filter(|_| odd.is_empty())
+            .map(Cow::Owned)
+            .ok_or_else(|| Diagnostic::new("the text is not valid UTF-16"))
+    };
+    let bytes = match bytes {
+        [0xff, 0xfe, units @ ..] | units @ [1..=0x7f, 0, 1..=0x7f, 0, ..] => {
+            return wide(units, u16::from_le_bytes);
+        }
+        [0xfe, 0xff, units @ ..] | units @ [0, 1..=0x7f, 0, 1..=0x7f, ..] => {
+            return wide(units, u16::from_be_bytes);
+        }
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest,
+    };
+    if let Ok(text) = str::from_utf8(bytes) {
+        return Ok(Cow::Borrowed(text));
+    }
+    for (line, number) in bytes.split(|&byte| byte == b'\n').zip(1..) {
+        let Some(valid) =
+            line.utf8_chunks().next().filter(|chunk| !chunk.invalid().is_empty()).map(|chunk| chunk.valid())
+        else {
+            continue;
+        };
+        let (mut scanner, mut end) = (Scanner::new(valid), 0);
+        while !scanner.rest().is_empty() {
+            scanner.skip_token();
+            end = scanner.offset;
+        }
+        if !valid[end..].contains("//") {
+            let origin = Origin::Text { line: number, column: valid.chars().count() as u32 + 1 };
+            return Err(Diagnostic::new("this is neither Tile IR bytecode nor UTF-8 text").at(origin));
+        }
+    }
+    Ok(String::from_utf8_lossy(bytes))
+}
+
+/// `#name = attribute` or `!name = type`. It may follow its uses, so it is parsed at the first of them.
+struct Alias {
+    /// The offset of what it stands for.
+    start: usize,
+    /// What it stands for, and the offset after that.
+    parsed: Option<(Rc<Parsed>, usize)>,
+}
+
+struct Parser<'t> {
+    s: Scanner<'t>,
+    m: Module,
+    has_module: bool,
+    /// By sigil and name.
+    aliases: HashMap<(&'static str, &'t str), Alias>,
+    /// The values in scope. `%name:2` has two.
+    values: HashMap<&'t str, SmallVec<[Value; 2]>>,
+    /// The keys of `values`, oldest first.
+    defined: Vec<&'t str>,
+    /// The regions and modules that are open.
+    depth: usize,
+    /// The brackets and aliases that are open in the attribute or type being read.
+    attr_depth: usize,
+    expanded_bytes: usize,
+}
+
+impl<'t> Parser<'t> {
+    fn find_aliases(&mut self) -> Result<()> {
+        let mut braces = 0usize;
+        while let Some(first) = self.s.rest().bytes().next() {
+            let start = self.s.offset;
+            let sigil = if first == b'#' { "#" } else { "!" };
+            if braces == 0
+                && self.s.peek(sigil)
+                && let Some(name) = Some(self.s.sigil_name(sigil, "a name")?).filter(|_| self.s.eat("="))
+            {
+                if self.aliases.insert((sigil, name), Alias { start: self.s.offset, parsed: None }).is_some()
+                {
+                    return self.s.error_at(start, format_args!("`{sigil}{name}` is defined twice"));
+                }
+                self.check_count(self.aliases.len(), "aliases")?;
+                continue;
+            }
+            braces = (braces + usize::from(first == b'{')).saturating_sub(usize::from(first == b'}'));
+            self.s.offset = start;
+            self.s.skip_token();
+        }
+        self.s.offset = 0;
+        Ok(())
+    }
+
+    /// Reads the name of an alias; gives what it stands for, and where its definition ends.
+    fn alias(&mut self, sigil: &'static str) -> Result<(Rc<Parsed>, usize)> {
+        let start = self.s.mark();
+        let key = (sigil, self.s.sigil_name(sigil, "an alias")?);
+        let definition = match self.aliases.get(&key) {
+            Some(Alias { parsed: Some(parsed), .. }) => return Ok(parsed.clone()),
+            Some(alias) => alias.start,
+            None => return self.s.error_at(start, format_args!("`{sigil}{}` is not defined", key.1)),
+        };
+        let resume = std::mem::replace(&mut self.s.offset, definition);
+        let parsed = (self.attribute()?, std::mem::replace(&mut self.s.offset, resume));
+        self.aliases.insert(key, Alias { start: definition, parsed: Some(parsed.clone()) });
+        Ok(parsed)
+    }
+
+    fn check_count(&mut self, count: usize, what: &str) -> Result<()> {
+        if count > MAX_TABLE_ENTRIES {
+            return self.s.error_at(
+                self.s.offset,
+                format_args!("there are more {what} than the limit of {MAX_TABLE_ENTRIES}"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Counts what an alias can make the module hold many times over.
+    fn expand(&mut self, at: usize, bytes: usize) -> Result<()> {
+        self.expanded_bytes += bytes;
+        if self.expanded_bytes > MAX_EXPANDED_BYTES {
+            return self.s.error_at(
+                at,
+                format_args!(
+                    "the strings and constants in use are over the limit of {MAX_EXPANDED_BYTES} bytes"
+                ),
+            );
+        }
+        Ok(())
+    }
+
+    /// Items between `open` and `close`, with commas between them.
+    fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.s.expect(open)?;
+        let items = if self.s.peek(close) { Vec::new() } else { self.commas(item)? };
+        self.s.expect(close).map(|()| items)
+    }
+
+    /// One or more items with commas between them.
+    fn commas<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.s.eat(",") {
+            items.push(item(self)?);
+            self.check_count(items.len(), "items in a list")?;
+        }
+        Ok(items)
+    }
+
+    /// Whatever may stand outside an entry.
+    fn item(&mut self) -> Result<()> {
+        let start = self.s.mark();
+        if let Some(sigil) = ["#", "!"].into_iter().find(|sigil| self.depth == 0 && self.s.peek(sigil)) {
+            let (_, end) = self.alias(sigil)?;
+            self.s.expect("=")?;
+            self.s.offset = end;
+            return Ok(());
+        }
+        let origin = self.s.origin(start);
+        self.check_count(self.m.entries().len() + self.m.globals().len(), "entries and globals")?;
+        if self.s.peek("\"") {
+            return self.generic_item(start, origin);
+        }
+        match self.s.word().map(|word| word.strip_prefix("cuda_tile.").unwrap_or(word)) {
+            Some("module" | "builtin.module") => self.module(start),
+            Some("global") => self.global(origin),
+            Some("entry") => self.entry(origin, false),
+            Some("testing$func") => self.entry(origin, true),
+            _ => {
+                self.s.offset = start;
+                self.s.expected("`module`, `entry` or `global`")
+            }
+        }
+    }
+
+    /// A module with a name, or MLIR's own nameless one around it.
+    fn module(&mut self, start: usize) -> Result<()> {
+        let is_named = self.s.rest().starts_with('@') || !(self.s.peek("{") || self.s.peek("attributes"));
+        let name = is_named.then(|| self.s.symbol()).transpose()?;
+        let attrs = if self.s.eat("attributes") { self.dictionary()? } else { Vec::new() };
+        self.name_module(start, name, &attrs)?;
+        self.items()?;
+        self.trailing_location().map(drop)
+    }
+
+    /// Several modules in one file read as one, with the name of the first.
+    fn name_module(&mut self, start: usize, name: Option<String>, attrs: &[attrs::Named]) -> Result<()> {
+        if let Some(name) = name.filter(|_| !std::mem::replace(&mut self.has_module, true)) {
+            self.m.name = name.into();
+        }
+        match attrs::find(attrs, "producer") {
+            Some(Parsed::String(producer)) => self.m.producer = Some(producer.clone()),
+            Some(_) => return self.s.error_at(start, "the producer must be a string"),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn items(&mut self) -> Result<()> {
+        self.s.expect("{")?;
+        // MLIR's module and ours make two.
+        if self.depth >= 2 {
+            return self.s.error_at(self.s.offset - 1, "modules cannot nest");
+        }
+        self.depth += 1;
+        if self.s.peek("^") {
+            self.s.sigil_name("^", "a label").and_then(|_| self.s.expect(":"))?;
+        }
+        while !self.s.eat("}") {
+            self.item()?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn global(&mut self, origin: Origin) -> Result<()> {
+        let visibility =
+            self.s.eat_one_of(Visibility::KEYWORDS).map_or(Visibility::Public, |code| Visibility::ALL[code]);
+        let (constant, name) = (self.s.eat("constant"), self.s.symbol()?);
+        let mut alignment = 0;
+        if self.s.eat("alignment") {
+            alignment = self.s.expect("=").and_then(|()| self.s.integer("an alignment"))?;
+        }
+        let (value, ty) = self.constant()?;
+        self.trailing_location()?;
+        self.m.globals_mut().push(Global {
+            name: name.into(),
+            ty,
+            value,
+            alignment,
+            constant,
+            visibility,
+            origin,
+        });
+        Ok(())
+    }
+
+    fn entry(&mut self, origin: Origin, is_function: bool) -> Result<()> {
+        let (name, parameters) = (self.s.symbol()?, self.list("(", ")", Self::argument)?);
+        let arrow = self.s.mark();
+        let results = if self.s.eat("->") { self.result_types()? } else { Vec::new() };
+        if !is_function && !results.is_empty() {
+            return self.s.error_at(arrow, "an entry cannot have results");
+        }
+        let has_hints = self.s.eat("optimization_hints");
+        let hints = has_hints.then(|| self.s.expect("=").and_then(|()| self.hints())).transpose()?;
+        if self.s.eat("attributes") {
+            let attrs = self.dictionary()?;
+            self.refuse_unknown(&attrs, "an entry", |_| false)?;
+        }
+        let body = self.body(|parser| parser.region(&parameters, Some(OpKind::Return)))?;
+        let (hints, results, location) =
+            (hints.unwrap_or_default(), is_function.then_some(results), self.trailing_location()?);
+        self.m.entries_mut().push(Entry { name: name.into(), body, hints, results, location, origin });
+        Ok(())
+    }
+
+    /// Regions count from an entry's body, whatever modules are around it.
+    fn body<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let modules = std::mem::take(&mut self.depth);
+        parse(self).inspect(|_| self.depth = modules)
+    }
+
+    /// Runs `parse` one bracket or alias deeper.
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.attr_depth >= 2 * MAX_NESTING {
+            let start = self.s.mark();
+            return self
+                .s
+                .error_at(start, "an alias refers to itself, or brackets and aliases nest over the limit");
+        }
+        self.attr_depth += 1;
+        parse(self).inspect(|_| self.attr_depth -= 1)
+    }
+}
