@@ -42,3 +42,9 @@ pub const EMULATOR_STEPS: u64 = 1 << 28;
 
 /// How much of one state space the emulator remembers a block's accesses to, before it starts afresh.
 pub const EMULATOR_TRACKED_BYTES: u64 = 8 << 20;
+/// Elements of one tile that one GPU thread holds. Code is unrolled over them.
+pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
+/// Instructions in one GPU kernel.
+pub const MAX_KERNEL_INSTRUCTIONS: usize = 1 << 20;
+/// Bytes that the `alloca`s of one entry ask for.
+pub const MAX_ALLOCA_BYTES: u64 = 1 << 24;

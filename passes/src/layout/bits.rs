@@ -35,7 +35,7 @@ pub struct IndexBits(Bits);
 
 impl IndexBits {
     /// The index of a tile with these power-of-two extents.
-    pub fn of(shape: &[i64]) -> IndexBits {
+    pub fn of(shape: &[usize]) -> IndexBits {
         let mut masks: Bits = SmallVec::from_elem(0, shape.len());
         let mut below = 0;
         for (mask, &extent) in masks.iter_mut().zip(shape).rev() {

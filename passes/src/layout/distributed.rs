@@ -127,12 +127,17 @@ impl Layout {
     /// With the warps outermost, each warp has one contiguous piece, so that scans and row reductions cross
     /// warps as little as they can.
     pub fn blocked(order: &[u32], vector: usize, warps: u32) -> Layout {
+        Layout::blocked_in(order.iter().sum(), order, vector, warps)
+    }
+
+    /// The same for a tile whose bits are `all`, of which those that `order` lacks stay in registers.
+    pub fn blocked_in(all: u32, order: &[u32], vector: usize, warps: u32) -> Layout {
         let warp_bits = warps.ilog2() as usize;
         let vector = vector.min(order.len().saturating_sub(LANE_BITS + warp_bits));
         let (lanes, rest) = order[vector..].split_at(LANE_BITS.min(order.len() - vector));
         let lanes = lanes.iter().copied().chain(std::iter::repeat(0)).take(LANE_BITS);
         let outer = rest[rest.len().saturating_sub(warp_bits)..].iter().copied();
-        Layout::from_columns(order.iter().sum(), warps, lanes.chain(outer))
+        Layout::from_columns(all, warps, lanes.chain(outer))
     }
 
     /// Splits the tile along `block` between the two blocks of a cluster.

@@ -1,0 +1,209 @@
+//! The address and the mask of each element of a memory access.
+
+use tegula_ir::{Op, OpKind, Role, TiledView};
+use tegula_passes::analysis::flow::{dim_map, index_bits};
+use tegula_passes::layout::Layout;
+use tegula_passes::layout::bits::{BitMap, compress};
+use tegula_passes::plan::access::Access;
+use tegula_passes::plan::view::{Size, Tensor};
+
+use super::{Lowerer, Result, Tile};
+use crate::scalar;
+use crate::thread::Ty::{S32, U32, U64};
+use crate::thread::{Builder, Class, Cmp, Operand, Ty};
+
+/// One dimension of a view access, as one thread sees it.
+struct Dimension {
+    bits: u32,
+    /// In bytes, or in elements where those are packed.
+    stride: Operand,
+    reach: Reach,
+}
+
+enum Reach {
+    /// How many positions, from the thread's first, are inside the tensor; `None` if all are.
+    Dense(Option<Operand>),
+    /// The 64-bit position of each element along the dimension, and the extent.
+    Sparse { positions: Tile, map: BitMap, layout: Layout, extent: Option<Operand> },
+}
+
+enum Source {
+    Pointers { pointers: Tile, mask: Option<Tile> },
+    View { base: Operand, first: Operand, dimensions: Vec<Dimension>, is_packed: bool },
+}
+
+pub(super) struct Addresses<'a> {
+    pub access: &'a Access,
+    layout: Layout,
+    source: Source,
+}
+
+impl Addresses<'_> {
+    pub fn address(&self, b: &mut Builder, slot: u32) -> Operand {
+        let (base, first, dimensions, is_packed) = match &self.source {
+            Source::Pointers { pointers, .. } => return pointers[self.layout.register_of(slot)],
+            Source::View { base, first, dimensions, is_packed } => (*base, *first, dimensions, *is_packed),
+        };
+        let start = if is_packed { first } else { b.add(U64, base, first) };
+        let reached = dimensions.iter().fold(start, |address, dimension| {
+            let position = match &dimension.reach {
+                Reach::Dense(_) => compress(slot, dimension.bits).into(),
+                Reach::Sparse { positions, map, layout, .. } => positions[layout.register_of(map.apply(slot))],
+            };
+            b.mad(U64, dimension.stride, position, address)
+        });
+        if !is_packed {
+            return reached;
+        }
+        let bytes = b.shr(U64, reached, 1);
+        b.add(U64, base, bytes)
+    }
+
+    pub fn mask(&self, b: &mut Builder, slot: u32) -> Operand {
+        let slot = slot & !self.access.mask_uniform;
+        match &self.source {
+            Source::Pointers { mask, .. } => mask.as_ref().map_or(Operand::TRUE, |mask| mask[self.layout.register_of(slot)]),
+            Source::View { dimensions, .. } => dimensions.iter().fold(Operand::TRUE, |all, dimension| {
+                let is_inside = match &dimension.reach {
+                    Reach::Dense(Some(left)) => b.setp(Cmp::Gt, S32, *left, compress(slot, dimension.bits)),
+                    Reach::Sparse { positions, map, layout, extent: Some(extent) } => {
+                        b.setp(Cmp::Lt, U64, positions[layout.register_of(map.apply(slot))], *extent)
+                    }
+                    _ => Operand::TRUE,
+                };
+                b.and(Class::Pred, all, is_inside)
+            }),
+        }
+    }
+
+    /// Whether all the elements of a vector are unmasked, and whether only some may be.
+    pub fn vector_mask(&self, b: &mut Builder, members: &[u32]) -> (Operand, Operand) {
+        // A view's edge cuts a vector once, so its ends tell.
+        let ends = [members[0], members[members.len() - 1]];
+        let deciding = if matches!(self.source, Source::View { .. }) { &ends[..] } else { members };
+        let masks: Vec<Operand> = deciding.iter().map(|&slot| self.mask(b, slot)).collect();
+        if masks.iter().all(|&mask| mask == masks[0]) {
+            return (masks[0], Operand::FALSE);
+        }
+        let all = masks.iter().fold(Operand::TRUE, |all, &mask| b.and(Class::Pred, all, mask));
+        let not_all = b.not(Class::Pred, all);
+        (all, if deciding.len() == 2 && members.len() > 2 { b.and(Class::Pred, masks[0], not_all) } else { not_all })
+    }
+
+    /// For a vector that starts at `slot` in a view: how many of its `length` elements are inside the tensor.
+    pub fn inside(&self, b: &mut Builder, slot: u32, length: u32) -> Operand {
+        let mut count = Operand::from(length);
+        if let Source::View { dimensions, .. } = &self.source
+            && (self.access.order.iter().take(length.ilog2() as usize)).any(|bit| bit & !self.access.mask_uniform != 0)
+            && let Some(Dimension { bits, reach: Reach::Dense(Some(left)), .. }) = dimensions.last()
+        {
+            let rest = b.sub(S32, *left, compress(slot, *bits));
+            count = b.min(S32, rest, length);
+        }
+        let is_inside = self.mask(b, slot);
+        b.selp(U32, is_inside, count, 0)
+    }
+}
+
+impl<'a> Lowerer<'a> {
+    /// An extent or stride as a `ty`.
+    pub(super) fn size(&mut self, size: Size, ty: Ty) -> Operand {
+        match size {
+            Size::Static(size) => Operand::from(size).fit(ty.class()),
+            Size::Dynamic(value) => {
+                let number = self.scalar(value);
+                scalar::extend(self.b, self.m.scalar_type(value), number, ty)
+            }
+        }
+    }
+
+    /// The narrower of `U32` and `U64` that holds all of `sizes`.
+    fn type_for(&self, sizes: &[Size]) -> Ty {
+        let is_narrow = |size: &Size| match *size {
+            Size::Static(size) => size < 1 << 32,
+            Size::Dynamic(value) => self.m.scalar_type(value).bits() <= 32,
+        };
+        if sizes.iter().all(is_narrow) { U32 } else { U64 }
+    }
+
+    pub(super) fn tiled_view(&self, op: Op) -> Result<&'a TiledView> {
+        self.m.tiled_view(self.m.operand(op, Role::View)).ok_or_else(|| self.m.error(op, "expected a tiled view"))
+    }
+
+    /// Where the tile of a view access starts along `dim`.
+    pub(super) fn tile_start(&mut self, op: Op, dim: usize, ty: Ty) -> Result<Operand> {
+        let index = self.size(Size::Dynamic(self.m.indices(op)[dim]), ty);
+        let step = self.tiled_view(op)?.step(dim);
+        Ok(self.b.mul(ty, index, step))
+    }
+
+    pub(super) fn addresses(&mut self, op: Op, layout: &Layout) -> Result<Addresses<'a>> {
+        let (m, access) = (self.m, &self.plan.facts.accesses[&op]);
+        let Some((tensor, dims)) = &access.view else {
+            let pointers = self.get(m.operand(op, Role::Pointer), layout)?;
+            let mask = m.mask(op).map(|mask| self.get(mask, layout)).transpose()?;
+            return Ok(Addresses { access, layout: *layout, source: Source::Pointers { pointers, mask } });
+        };
+        let (bits, unit) = (index_bits(m, access.tile), (access.width / 8).max(1));
+        let (mut first, mut dimensions) = (Operand::ZERO, Vec::new());
+        for &dim in dims.iter().rev() {
+            let (index, extent) = (m.indices(op)[dim], tensor.extents[dim]);
+            let stride = self.size(tensor.strides[dim], U64);
+            let reach = if self.tiled_view(op)?.sparse_dim() == Some(dim) {
+                let map = dim_map(&bits, dim);
+                let layout = layout.map(&map);
+                let positions = self.get(index, &layout)?;
+                let positions = positions.iter().map(|&at| scalar::extend(self.b, m.scalar_type(index), at, U64)).collect();
+                Reach::Sparse { positions, map, layout, extent: (!m.in_bounds(op, dim)).then(|| self.size(extent, U64)) }
+            } else {
+                let ty = self.type_for(&[Size::Dynamic(index), extent]);
+                let (start, own) = (self.tile_start(op, dim, ty)?, self.thread_part(layout, |bit| compress(bit, bits.dim(dim))));
+                let wide_own = self.b.cvt(ty, U32, own);
+                let position = self.b.add(ty, start, wide_own);
+                let offset = match (ty, self.type_for(&[tensor.strides[dim]])) {
+                    (U32, U32) => {
+                        let stride = self.size(tensor.strides[dim], U32);
+                        self.b.mul_wide(U32, position, stride)
+                    }
+                    _ => {
+                        let position = self.b.cvt(U64, ty, position);
+                        self.b.mul(U64, position, stride)
+                    }
+                };
+                first = self.b.add(U64, first, offset);
+                let side = 1 << bits.dim(dim).count_ones();
+                let room = (!m.in_bounds(op, dim)).then(|| self.room(extent, start, side, ty));
+                Reach::Dense(room.filter(|&room| room != side.into()).map(|room| self.b.sub(S32, room, own)))
+            };
+            dimensions.push(Dimension { bits: bits.dim(dim), stride: self.b.mul(U64, stride, unit), reach });
+        }
+        let (base, first) = (self.scalar(tensor.base), self.b.mul(U64, first, unit));
+        Ok(Addresses { access, layout: *layout, source: Source::View { base, first, dimensions, is_packed: access.width < 8 } })
+    }
+
+    /// How many of the `side` positions from `start` are below `extent`.
+    fn room(&mut self, extent: Size, start: Operand, side: u32, ty: Ty) -> Operand {
+        let extent = self.size(extent, ty);
+        let end = self.b.max(ty, extent, start);
+        let rest = self.b.sub(ty, end, start);
+        let room = self.b.min(ty, rest, side);
+        self.b.cvt(U32, ty, room)
+    }
+
+    /// `get_tensor_shape` and `get_index_space_shape`.
+    pub(super) fn view_shape(&mut self, op: Op) -> Result {
+        let m = self.m;
+        let tensor = Tensor::of(m, &self.plan.facts.axes, op)?;
+        for (dim, (&result, &extent)) in m.results(op).iter().zip(&tensor.extents).enumerate() {
+            let step = if m.kind(op) == OpKind::GetTensorShape { 1 } else { self.tiled_view(op)?.step(dim) };
+            let ty = self.type_for(&[extent, Size::Static(step as u64)]);
+            let extent = self.size(extent, ty);
+            let (whole, rest) = (self.b.div(ty, extent, step), self.b.rem(ty, extent, step));
+            let partial = self.b.min(ty, rest, 1);
+            let count = self.b.add(ty, whole, partial);
+            let count = self.narrowed(m.scalar_type(result), count);
+            self.define_scalar(result, count);
+        }
+        Ok(())
+    }
+}

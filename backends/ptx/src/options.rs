@@ -1,0 +1,72 @@
+//! What a caller can ask of the compiler.
+
+use tegula_ir::{Diagnostic, Entry, Module, Value};
+use tegula_passes::layout::Layout;
+use tegula_passes::plan::Request;
+use tegula_passes::plan::tuning::Tuning;
+use tegula_passes::target::Arch;
+
+/// How to compile a module.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// The architecture to compile for.
+    pub arch: Arch,
+    /// 0 is a plain lowering; 1 adds simplification and wide accesses; 2 adds pipelines and `wgmma`; 3, the
+    /// default, adds persistent blocks and overlap between iterations.
+    pub opt_level: u8,
+    /// Whether the PTX carries source lines.
+    pub lineinfo: bool,
+    /// Tiles whose layouts are fixed. All the pins of one entry must have the same number of threads.
+    pub pins: Vec<(Value, Layout)>,
+    #[doc(hidden)]
+    pub tuning: Tuning,
+}
+
+impl Options {
+    /// Full optimisation for `arch`.
+    pub fn new(arch: Arch) -> Options {
+        Options { arch, opt_level: 3, lineinfo: false, pins: Vec::new(), tuning: Tuning::default() }
+    }
+
+    /// Sets [`opt_level`](Self::opt_level); anything above 3 is 3.
+    #[must_use]
+    pub fn with_opt_level(self, opt_level: u8) -> Options {
+        Options { opt_level: opt_level.min(3), ..self }
+    }
+
+    /// Sets [`lineinfo`](Self::lineinfo).
+    #[must_use]
+    pub fn with_lineinfo(self, lineinfo: bool) -> Options {
+        Options { lineinfo, ..self }
+    }
+
+    /// Fixes which threads hold which elements of `tile`, and so how many threads compute.
+    #[must_use]
+    pub fn with_pin(mut self, tile: Value, layout: Layout) -> Options {
+        self.pins.push((tile, layout));
+        self
+    }
+
+    pub(crate) fn request<'a>(&'a self, pins: &'a [(Value, Layout)]) -> Request<'a> {
+        Request { arch: self.arch, opt_level: self.opt_level, tuning: &self.tuning, pins }
+    }
+
+    pub(crate) fn pins_in(&self, m: &Module, entry: &Entry) -> Result<Vec<(Value, Layout)>, Diagnostic> {
+        let mut pins = Vec::new();
+        for &(tile, layout) in &self.pins {
+            if tile.index() >= m.value_count() || !m.is_tile(tile) {
+                return Err(m.entry_error(entry, "a layout is pinned on something that is not a tile of this module"));
+            }
+            let Some(op) = tegula_passes::analysis::flow::giver(m, tile).filter(|&op| m.is_attached(op)) else { continue };
+            if m.element_count(tile) != layout.elements() as usize {
+                let counts = (layout.elements(), m.element_count(tile));
+                return Err(m.error(op, format_args!("the pinned layout has {} elements, and the tile {}", counts.0, counts.1)));
+            }
+            if m.parent(m.ancestors(op).last().unwrap_or(op)) == entry.body {
+                pins.push((tile, layout));
+            }
+        }
+        Ok(pins)
+    }
+}

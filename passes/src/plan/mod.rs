@@ -1,0 +1,232 @@
+//! Decides how an entry runs on a GPU, before any code is emitted: warps, layouts, copies, pipeline stages
+//! and shared memory. The back end follows the plan and decides nothing that `explain` could not show.
+
+pub mod access;
+mod assign;
+pub mod copies;
+pub mod mma;
+pub mod overlap;
+pub mod pipeline;
+mod resources;
+pub mod role;
+pub mod schedule;
+mod slice;
+pub mod tuning;
+pub mod view;
+
+use rustc_hash::FxHashMap;
+use tegula_ir::{Diagnostic, Entry, Module, Op, OpKind, Value};
+
+use crate::analysis::axis::Axes;
+use crate::analysis::flow::Edges;
+use crate::analysis::tokens::Tokens;
+use crate::layout::Layout;
+use crate::target::Arch;
+use access::Access;
+use copies::{BulkStores, TensorMap};
+use mma::Mma;
+use overlap::Overlap;
+use pipeline::Pipeline;
+pub use resources::{Registers, SharedMemory, TENSOR_MAP_BYTES};
+use role::Role;
+use schedule::Schedule;
+use tuning::Tuning;
+
+/// What the caller asks of the planner.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub arch: Arch,
+    /// At 0, only the plain lowering that is always legal.
+    pub opt_level: u8,
+    pub tuning: &'a Tuning,
+    /// Layouts that the user has fixed.
+    pub pins: &'a [(Value, Layout)],
+}
+
+/// Why a fast path was refused, or a hint ignored.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    /// The op that it is about, unless it is about the whole entry.
+    pub op: Option<Op>,
+    pub message: String,
+}
+
+/// What the analyses know of an entry.
+pub struct Facts<'a> {
+    pub m: &'a Module,
+    pub entry: &'a Entry,
+    pub request: Request<'a>,
+    pub edges: Edges,
+    pub axes: Axes,
+    pub tokens: Tokens,
+    /// How each load, store and atomic touches memory.
+    pub accesses: FxHashMap<Op, Access>,
+}
+
+impl Facts<'_> {
+    fn ops(&self) -> impl Iterator<Item = Op> {
+        self.m.walk(self.entry.body)
+    }
+
+    fn has(&self, kind: OpKind) -> bool {
+        self.ops().any(|op| self.m.kind(op) == kind)
+    }
+
+    fn hint(&self, name: &str) -> Option<i64> {
+        self.entry.hints.get(&self.request.arch.to_string(), name)
+    }
+}
+
+/// How one entry runs.
+pub struct Plan<'a> {
+    pub facts: &'a Facts<'a>,
+    /// Thread blocks that share one tile block: 1 or 2.
+    pub cluster: u32,
+    pub schedule: Schedule,
+    /// The warps that compute and store.
+    pub compute: Role,
+    /// The warps that fill the pipeline's buffers ahead of them.
+    pub producer: Option<Role>,
+    pub mmas: FxHashMap<Op, Mma>,
+    pub pipeline: Pipeline,
+    /// For each loop, the matrix products that run on while the next iteration starts.
+    pub overlaps: FxHashMap<Op, Overlap>,
+    pub tensor_maps: Vec<TensorMap>,
+    pub bulk_stores: BulkStores,
+    pub registers: Registers,
+    pub shared: SharedMemory,
+    pub remarks: Vec<Remark>,
+}
+
+impl Plan<'_> {
+    /// Threads in one block.
+    pub fn threads(&self) -> u32 {
+        32 * (self.compute.warps + self.registers.producer_warps)
+    }
+
+    pub fn uses_wgmma(&self) -> bool {
+        self.mmas.values().any(|mma| mma.engine == mma::Engine::Warpgroup)
+    }
+
+    /// Whether any thread writes global memory itself, not through the copy engine.
+    pub fn has_plain_writes(&self) -> bool {
+        self.facts.accesses.keys().any(|&op| self.facts.m.kind(op).effects().writes() && !self.bulk_stores.stores.contains_key(&op))
+    }
+
+    /// Whether factor `which` of a product reaches the instructions without passing through scratch.
+    pub fn is_ready(&self, op: Op, which: usize) -> bool {
+        self.pipeline.feeds_in_place(self.facts.m, &self.mmas, op, which) || self.compute.gives_fragments(&self.mmas[&op], which)
+    }
+}
+
+/// The optional features that one attempt at a plan may use.
+#[derive(Clone, Copy)]
+struct Attempt {
+    pipeline: bool,
+    cluster: bool,
+}
+
+/// Why an attempt failed.
+enum Setback {
+    Pipeline(String),
+    Cluster(String),
+    Fatal(Diagnostic),
+}
+
+/// Analyses an entry of a verified module.
+pub fn analyse<'a>(m: &'a Module, entry: &'a Entry, request: Request<'a>) -> Result<Facts<'a>, Diagnostic> {
+    let edges = Edges::of(m, entry.body);
+    let (axes, tokens) = (Axes::of(m, entry.body), Tokens::of(m, entry.body, &edges));
+    let mut accesses = FxHashMap::default();
+    for op in m.walk(entry.body) {
+        if let Some(access) = Access::of(m, &axes, op, request.opt_level)? {
+            accesses.insert(op, access);
+        }
+    }
+    Ok(Facts { m, entry, request, edges, axes, tokens, accesses })
+}
+
+/// Plans an entry, giving up optional features until it fits the target.
+pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
+    let Request { arch, opt_level, tuning, .. } = facts.request;
+    let m = facts.m;
+    // Printing a tile takes the shared memory that a pipeline would.
+    let prints_tiles = facts.ops().any(|op| m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1));
+    let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
+    let mut attempt = Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90 };
+    let mut setbacks = Vec::new();
+    loop {
+        let message = match try_plan(facts, attempt) {
+            Ok(mut plan) => {
+                plan.remarks.append(&mut setbacks);
+                resources::remark_on_hints(&mut plan);
+                return Ok(plan);
+            }
+            Err(Setback::Fatal(diagnostic)) => return Err(diagnostic),
+            Err(Setback::Cluster(reason)) => {
+                attempt.cluster = false;
+                format!("no cluster: {reason}")
+            }
+            Err(Setback::Pipeline(reason)) => {
+                attempt = Attempt { pipeline: false, cluster: false };
+                format!("no pipeline: {reason}")
+            }
+        };
+        setbacks.push(Remark { op: None, message });
+    }
+}
+
+fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setback> {
+    let (mut remarks, mut tensor_maps) = (Vec::new(), Vec::new());
+    let mut mmas = mma::choose_engines(facts, &mut remarks);
+    let mut pipeline = match attempt.pipeline {
+        true => Pipeline::stage(facts, &mmas, &mut remarks),
+        false => Pipeline::default(),
+    };
+    let mut compute = Role::new(facts, slice::for_compute(facts, &pipeline), &pipeline, &mmas);
+    let pressure = resources::pressure(facts, &compute);
+    let cluster = match attempt.cluster && pipeline.is_all_tensor_copies() {
+        true => resources::cluster_size(facts, &mmas)?,
+        false => 1,
+    };
+    compute.warps = resources::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?;
+    mma::distribute(facts, &mut mmas, compute.warps, cluster);
+    assign::layouts(facts, &mut compute, &mmas, &pipeline, &[])?;
+    if cluster > 1 {
+        assign::check_cluster(facts, &compute, &mmas)?;
+    }
+    pipeline.form_rings(facts, &compute, &mmas, cluster, &mut tensor_maps);
+    let producer = match pipeline.is_empty() {
+        true => None,
+        false => Some(pipeline.producer(facts)?),
+    };
+    let mut bulk_stores = BulkStores::choose(facts, &compute, &mut tensor_maps, &mut remarks);
+    let mut overlaps = overlap::choose(facts, &compute, &mmas, &pipeline, pressure / cluster, &mut remarks);
+    let (registers, shared) = resources::allot(resources::Demand {
+        facts,
+        compute: &compute,
+        producer: producer.as_ref(),
+        mmas: &mmas,
+        pressure: pressure / cluster,
+        tensor_maps: tensor_maps.len() as u32,
+        pipeline: &mut pipeline,
+        bulk_stores: &mut bulk_stores,
+        overlaps: &mut overlaps,
+    })?;
+    let schedule = Schedule::choose(facts, &pipeline, registers.resident, &mut remarks);
+    Ok(Plan {
+        facts,
+        cluster,
+        schedule,
+        compute,
+        producer,
+        mmas,
+        pipeline,
+        overlaps,
+        tensor_maps,
+        bulk_stores,
+        registers,
+        shared,
+        remarks,
+    })
+}

@@ -1,0 +1,370 @@
+//! The cost model: warps, blocks on a multiprocessor, registers, and the division of shared memory.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Value};
+
+use super::copies::{BulkStores, Copy};
+use super::mma::{Engine, Mma};
+use super::overlap::Overlap;
+use super::pipeline::{BUFFER_ALIGNMENT, Pipeline};
+use super::role::Role;
+use super::{Facts, Plan, Remark, Setback};
+use crate::analysis::flow::{is_loop, nested};
+use crate::target::Arch;
+
+const REGISTER_FILE: u32 = 65536;
+/// Registers that a thread needs beside its tiles.
+const SPARE_REGISTERS: u32 = 40;
+/// The most accumulator elements that one block holds without spilling.
+const MAX_ACCUMULATOR: u32 = 128 * 256;
+/// Scratch beyond this would cost more in resident blocks or stages than it saves in rounds.
+const SCRATCH_LIMIT: u32 = 32 << 10;
+const MAX_STAGES: u32 = 8;
+pub const TENSOR_MAP_BYTES: u32 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers {
+    /// Blocks on each multiprocessor that the plan counts on; 0 leaves that to the assembler.
+    pub resident: u32,
+    /// Warps launched beside those that compute. Registers change hands by whole warpgroups, so some may idle.
+    pub producer_warps: u32,
+    /// Registers of each thread at launch.
+    pub at_launch: Option<u32>,
+    /// Registers of a computing and of a producing thread, once the producer has given its share away.
+    pub rebalanced: Option<(u32, u32)>,
+}
+
+/// Byte ranges of the one shared arena. Rings and store buffers know their own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SharedMemory {
+    /// Where tensor maps are built, before anything else uses those bytes.
+    pub map_workshop: u32,
+    /// A word that tells all warps the block's slot of global scratch.
+    pub slot_word: u32,
+    /// The barrier at which the compute warps of a cluster meet.
+    pub cluster_barrier: u32,
+    pub producer_scratch: Range<u32>,
+    /// Last, so that only what is used of it is declared.
+    pub compute_scratch: Range<u32>,
+}
+
+/// The most 32-bit words that the held tiles take at one time, over a whole block.
+pub(super) fn pressure(facts: &Facts, role: &Role) -> u32 {
+    let m = facts.m;
+    let ops: Vec<Op> = facts.ops().collect();
+    let start: FxHashMap<Op, usize> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
+    let ends: FxHashMap<Op, usize> = ops.iter().map(|&op| (op, start[&op] + nested(m, op).count())).collect();
+    let mut changes = vec![0i64; ops.len() + 1];
+    for value in role.held(facts) {
+        let region = m.def_region(value);
+        let born = m.def_op(value).map_or_else(|| m.owner(region).map_or(0, |owner| start[&owner]), |op| ends[&op]);
+        let last_use = |op: Op| {
+            let loops = m.ancestors(op).take_while(|&outer| Some(outer) != m.owner(region)).filter(|&outer| is_loop(m, outer));
+            loops.last().map_or(start[&op], |outer| ends[&outer])
+        };
+        let dies = m.uses(value).map(|usage| last_use(usage.op)).max().unwrap_or(born);
+        changes[born] += words(facts, value);
+        changes[dies.max(born)] -= words(facts, value);
+    }
+    let live = changes.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    live.max().map_or(0, |peak| peak.min(1 << 30) as u32)
+}
+
+fn words(facts: &Facts, tile: Value) -> i64 {
+    // Elements that follow from a neighbour by a known step are not kept.
+    let derived = facts.axes[tile].known().count_ones().min(3);
+    ((facts.m.element_count(tile) * facts.m.scalar_type(tile).bytes()).div_ceil(4) >> derived) as i64
+}
+
+/// Two blocks share a tile block whose accumulator is too large for one, or if the hint asks and halves are
+/// still large enough to be fast.
+pub(super) fn cluster_size(facts: &Facts, mmas: &FxHashMap<Op, Mma>) -> Result<u32, Setback> {
+    let m = facts.m;
+    let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
+    let hinted = facts.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1) && 2 * largest > MAX_ACCUMULATOR;
+    if !facts.request.tuning.cluster.map_or(hinted || largest > MAX_ACCUMULATOR, |blocks| blocks > 1) {
+        return Ok(1);
+    }
+    let runs_once = |&op: &Op| {
+        matches!(m.kind(op).effects(), Effects::ReadWrite | Effects::External | Effects::Allocate)
+            || m.memory_order(op) != MemoryOrder::Weak
+    };
+    if let Some(op) = facts.ops().find(runs_once) {
+        return Err(Setback::Cluster(format!("both blocks would run the `{}`", m.kind(op))));
+    }
+    match mmas.values().all(|mma| mma.engine == Engine::Warpgroup && mma.rows.len() >= 7) {
+        true => Ok(2),
+        false => Err(Setback::Cluster("a product has fewer than 128 rows, or cannot use `wgmma`".into())),
+    }
+}
+
+/// A kernel that strides over the grid was launched with as many blocks as its author expects to be resident.
+fn expected_residents(facts: &Facts) -> Option<u32> {
+    facts.has(OpKind::GetNumTileBlocks).then(|| facts.hint("occupancy").unwrap_or(1).clamp(1, 32) as u32)
+}
+
+pub(super) fn compute_warps(
+    facts: &Facts,
+    role: &Role,
+    mmas: &FxHashMap<Op, Mma>,
+    pressure: u32,
+    pipeline: &Pipeline,
+) -> Result<u32, Setback> {
+    let m = facts.m;
+    if let [(value, first), rest @ ..] = facts.request.pins {
+        let most = if pipeline.is_empty() { 32 } else { 16 };
+        return match rest.iter().find(|pin| pin.1.warp_count() != first.warp_count()) {
+            None if first.warp_count() <= most => Ok(first.warp_count()),
+            None => Err(Setback::Pipeline("a pinned layout leaves no threads for it".into())),
+            Some((_, other)) => {
+                let message = format!("pinned layouts have {} and {} warps", first.warp_count(), other.warp_count());
+                Err(Setback::Fatal(match m.def_op(*value) {
+                    Some(op) => m.error(op, message),
+                    None => m.entry_error(facts.entry, message),
+                }))
+            }
+        };
+    }
+    let uses = |engine| mmas.iter().any(|(op, mma)| mma.engine == engine && role.slice.runs(*op));
+    let fewest = if uses(Engine::Warpgroup) { 4 } else { 1 };
+    if let Some(warps) = facts.request.tuning.warps {
+        return Ok(warps.next_power_of_two().clamp(fewest, if pipeline.is_empty() { 32 } else { 16 }));
+    }
+    let fits = |warps: u32, registers: u32| pressure <= 32 * warps * registers;
+    if uses(Engine::Warpgroup) {
+        let is_alone = expected_residents(facts) == Some(1) && mmas.values().all(|mma| mma.rows.len() >= 7);
+        return Ok(if fits(4, 144) && !is_alone { 4 } else { 8 });
+    }
+    if !mmas.is_empty() {
+        let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
+        return Ok(if fits(4, 144) { (largest / 256).clamp(1, 4) } else { 8 });
+    }
+    let tiles = role.held(facts).chain(facts.accesses.values().map(|access| access.tile));
+    let folded = facts.ops().filter(|&op| matches!(m.kind(op), OpKind::Reduce | OpKind::Scan)).map(|op| m.operands(op)[0]);
+    let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
+    let least = (largest / 256).clamp(1, 4);
+    let roomy = [(least, 48), (8, 64), (16, 80)].into_iter().find(|&(warps, most)| fits(warps, most) && largest <= 32 * warps * 2 * most);
+    Ok(roomy.map_or(32, |found| found.0))
+}
+
+pub(super) struct Demand<'a> {
+    pub facts: &'a Facts<'a>,
+    pub compute: &'a Role,
+    pub producer: Option<&'a Role>,
+    pub mmas: &'a FxHashMap<Op, Mma>,
+    pub pressure: u32,
+    pub tensor_maps: u32,
+    pub pipeline: &'a mut Pipeline,
+    pub bulk_stores: &'a mut BulkStores,
+    pub overlaps: &'a mut FxHashMap<Op, Overlap>,
+}
+
+/// The scratch with which `role` needs no extra rounds.
+fn scratch_wish(facts: &Facts, role: &Role, stores: &BulkStores) -> u32 {
+    let m = facts.m;
+    let bytes = |tile: Value| (m.element_count(tile) * m.scalar_type(tile).bytes()).min(1 << 20) as u32;
+    let moved = role.conversions.iter().filter(|moved| !stores.stores.contains_key(&moved.op));
+    let folds = role.working.iter().filter(|(op, layout)| {
+        let crosses = |map: crate::layout::bits::BitMap| map.dropped() & !layout.register_mask() & !layout.lane_mask() != 0;
+        matches!(m.kind(**op), OpKind::Scan | OpKind::Extract) || crate::analysis::flow::result_map(m, **op).is_some_and(crosses)
+    });
+    let folds = folds.map(|(&op, _)| (bytes(m.result(op)) * role.warps * 2).min(8 << 10));
+    moved.map(|moved| bytes(moved.value)).chain(folds).max().unwrap_or(0)
+}
+
+impl Demand<'_> {
+    /// Scratch for factors that come from registers: the least that works, and what avoids slicing K.
+    fn factor_scratch(&self) -> (u32, u32) {
+        let (mut least, mut whole) = (0, 0);
+        for (&op, mma) in self.mmas.iter().filter(|(op, _)| self.compute.slice.runs(**op)) {
+            let is_ready = |which: usize| {
+                self.pipeline.feeds_in_place(self.facts.m, self.mmas, op, which)
+                    || self.compute.gives_fragments(mma, which)
+            };
+            let depth = mma.factors[0].depth.len();
+            let bytes = |depth| (0..2).filter(|&which| !is_ready(which)).map(|which| mma.slice_bytes(which, depth)).sum::<u32>();
+            (least, whole) = (least.max(bytes(mma.least_depth())), whole.max(bytes(depth)));
+        }
+        (least, whole)
+    }
+
+    /// The depth at which no overlap stalls a ring for ever.
+    fn overlap_depth(&self, ring: usize) -> u32 {
+        let (m, per_iteration) = (self.facts.m, self.pipeline.rings[ring].per_iteration);
+        let mut depth = per_iteration;
+        for (&op, overlap) in self.overlaps.iter() {
+            let groups = self.pipeline.groups.iter().filter(|group| group.ring == ring && m.parent_op(group.loads[0]) == Some(op));
+            let groups: Vec<_> = groups.collect();
+            let lagging = groups.iter().position(|group| match overlap {
+                Overlap::Accumulate => true,
+                Overlap::Defer { last, .. } => group.last_user == *last,
+            });
+            depth = depth.max(lagging.map_or(0, |at| 2 * groups.len() - at) as u32);
+        }
+        depth
+    }
+
+    fn registers(&self, resident: u32) -> Option<Registers> {
+        let (compute, needed) = (self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
+        let rebalances = self.facts.request.arch == Arch::Sm90
+            && compute % 4 == 0
+            && self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup)
+            && !self.facts.has(OpKind::Assert)
+            && !self.facts.has(OpKind::Print);
+        let producer_warps = if rebalances { 4 } else { self.producer.map_or(0, |role| role.warps) };
+        // Each quarter of a multiprocessor has its own registers, and a warp lives in one quarter.
+        let at_launch = (REGISTER_FILE / 32 / (resident * (compute + producer_warps)).next_multiple_of(4) / 8 * 8).min(248);
+        let kept = self.pipeline.rings.iter().map(|ring| match ring.copy {
+            Copy::Tensor => 40,
+            Copy::Async => 72,
+            Copy::Registers => 104,
+        });
+        let kept = kept.max().unwrap_or(0);
+        let gained = at_launch.saturating_sub(kept) * producer_warps / compute / 8 * 8;
+        let rebalanced = (rebalances && gained > 0 && at_launch < 232).then(|| ((at_launch + gained).min(240), kept));
+        let enough = at_launch >= kept && rebalanced.map_or(at_launch, |split| split.0) >= needed;
+        (enough || resident == 1).then_some(Registers { resident, producer_warps, at_launch: Some(at_launch), rebalanced })
+    }
+
+    /// Divides the shared memory of one of `resident` blocks. If `is_frugal`, takes any division that works;
+    /// otherwise only one that is fast.
+    fn divide(&mut self, resident: u32, is_frugal: bool) -> Option<SharedMemory> {
+        let (facts, arch) = (self.facts, self.facts.request.arch);
+        let budget = arch.shared_budget().min(arch.shared_per_multiprocessor() / resident - 1024);
+        let rings = 0..self.pipeline.rings.len();
+        let control = (16 + 16 * MAX_STAGES * self.pipeline.rings.iter().map(|ring| ring.per_iteration).sum::<u32>()).next_multiple_of(128);
+        let no_stores = BulkStores::default();
+        let producer_scratch = self.producer.map_or(0, |role| scratch_wish(facts, role, &no_stores)).clamp(128, 2048).next_multiple_of(128);
+        let (least_factors, factors) = self.factor_scratch();
+        let wish = scratch_wish(facts, self.compute, self.bulk_stores);
+        let mut scratch = least_factors.max(wish.min(4096)).max(256);
+        let store_buffer = self.bulk_stores.buffer_bytes() * self.compute.warps;
+        let mut depths: Vec<u32> = rings.clone().map(|ring| self.overlap_depth(ring)).collect();
+        let slots: Vec<u32> = self.pipeline.rings.iter().map(|ring| ring.slot_bytes).collect();
+        let padding = if least_factors > 0 { BUFFER_ALIGNMENT } else { 0 };
+        let fixed = control + producer_scratch + scratch + padding + store_buffer;
+        let mut left = budget.checked_sub(depths.iter().zip(&slots).try_fold(fixed, |sum, (depth, slot)| sum.checked_add(depth.checked_mul(*slot)?))?)?;
+        let mut take = |bytes: u32| left.checked_sub(bytes).map(|rest| left = rest).is_some();
+
+        let most_stages = facts.request.tuning.pipeline.unwrap_or(MAX_STAGES).min(MAX_STAGES);
+        let inner: Vec<usize> = rings.clone().filter(|&ring| !self.pipeline.rings[ring].is_outer).collect();
+        let per_iteration: Vec<u32> = self.pipeline.rings.iter().map(|ring| ring.per_iteration).collect();
+        let mut deepen = |stages: u32, take: &mut dyn FnMut(u32) -> bool| {
+            let mut has_all = true;
+            for &ring in &inner {
+                let wanted = stages.min(most_stages) * per_iteration[ring];
+                while depths[ring] < wanted && take(slots[ring]) {
+                    depths[ring] += 1;
+                }
+                has_all &= depths[ring] >= wanted;
+            }
+            has_all
+        };
+        // In order of worth. One product an iteration leaves less time for a load to arrive than two do.
+        let loads_per_iteration: u32 = inner.iter().map(|&ring| per_iteration[ring]).sum();
+        let is_fast = deepen(2, &mut take) & (loads_per_iteration > 1 || deepen(3, &mut take));
+        if !is_fast && !is_frugal {
+            return None;
+        }
+        while scratch < factors && take(scratch) {
+            scratch *= 2;
+        }
+        let mut buffers = 1;
+        let mut add_buffers = |most: u32, take: &mut dyn FnMut(u32) -> bool| {
+            while buffers < most && take(store_buffer) {
+                buffers += 1;
+            }
+        };
+        add_buffers(facts.request.tuning.store_buffers.unwrap_or(1).min(8), &mut take);
+        deepen(4, &mut take);
+        add_buffers(facts.request.tuning.store_buffers.unwrap_or(2).min(8), &mut take);
+        while scratch < wish.min(SCRATCH_LIMIT) && take(scratch) {
+            scratch *= 2;
+        }
+        for stages in 5..=MAX_STAGES {
+            deepen(stages, &mut take);
+        }
+        add_buffers(facts.request.tuning.store_buffers.unwrap_or(4).min(8), &mut take);
+
+        let mut end = 0;
+        let mut place = |bytes: u32| {
+            end += bytes;
+            end - bytes..end
+        };
+        for (ring, depth) in self.pipeline.rings.iter_mut().zip(depths) {
+            (ring.depth, ring.offset) = (depth, place(depth * ring.slot_bytes).start);
+        }
+        (self.bulk_stores.buffers, self.bulk_stores.offset) = (buffers, place(buffers * store_buffer).start);
+        let control = place(control);
+        let mut barriers = control.start + 16;
+        for ring in &mut self.pipeline.rings {
+            ring.barriers = barriers;
+            barriers += 16 * ring.depth;
+        }
+        let producer_scratch = place(producer_scratch);
+        let start = producer_scratch.end.next_multiple_of(padding.max(128));
+        (self.tensor_maps * TENSOR_MAP_BYTES <= control.start).then_some(SharedMemory {
+            map_workshop: 0,
+            slot_word: control.start,
+            cluster_barrier: control.start + 8,
+            producer_scratch,
+            compute_scratch: start..start + scratch,
+        })
+    }
+}
+
+pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Setback> {
+    let facts = demand.facts;
+    if demand.pipeline.is_empty() {
+        let (least, whole) = demand.factor_scratch();
+        let start = if facts.has(OpKind::Alloca) { BUFFER_ALIGNMENT } else { 0 };
+        let budget = facts.request.arch.shared_budget() - start;
+        if least > budget {
+            let message = format!("a product needs {least} bytes of shared memory, and {} has {budget}; use smaller tiles", facts.request.arch);
+            return Err(Setback::Fatal(facts.m.entry_error(facts.entry, message)));
+        }
+        let resident = facts.request.tuning.resident.unwrap_or(0).min(32);
+        let wanted = if facts.has(OpKind::Print) { budget } else { whole.min(96 << 10).max(least).max(SCRATCH_LIMIT) };
+        let scratch = start..start + wanted.min(budget);
+        let registers = Registers { resident, producer_warps: 0, at_launch: None, rebalanced: None };
+        return Ok((registers, SharedMemory { compute_scratch: scratch, ..SharedMemory::default() }));
+    }
+    // Eight warps keep the tensor cores busy in a plain product. With arithmetic between products, more help.
+    let only_accumulates = demand.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate) && !demand.overlaps.is_empty();
+    let most = (if only_accumulates { 8 } else { 16 } / demand.compute.warps).clamp(1, 4);
+    let most = facts.request.tuning.resident.or(expected_residents(facts)).map_or(most, |blocks| blocks.clamp(1, 4));
+    for resident in (1..=most).rev() {
+        let Some(registers) = demand.registers(resident) else { continue };
+        let is_frugal = resident == 1 || facts.request.tuning.resident.is_some();
+        let mut shared = demand.divide(resident, is_frugal);
+        if shared.is_none() && resident == 1 {
+            demand.overlaps.clear();
+            shared = demand.divide(1, true);
+        }
+        if let Some(shared) = shared {
+            return Ok((registers, shared));
+        }
+    }
+    let (arch, budget) = (facts.request.arch, facts.request.arch.shared_budget());
+    Err(Setback::Pipeline(format!("one stage does not fit the {budget} bytes of shared memory that {arch} has")))
+}
+
+/// Says which hints the cost model overruled.
+pub(super) fn remark_on_hints(plan: &mut Plan) {
+    let chosen = [
+        ("num_worker_warps_per_cta", plan.compute.warps),
+        ("num_cta_in_cga", plan.cluster),
+        ("occupancy", plan.registers.resident),
+    ];
+    for (name, chosen) in chosen {
+        if let Some(hint) = plan.facts.hint(name).filter(|&hint| hint != i64::from(chosen)) {
+            let outcome = if chosen == 0 { "registers decide".into() } else { format!("the cost model chose {chosen}") };
+            plan.remarks.push(Remark { op: None, message: format!("hint `{name} = {hint}` not followed: {outcome}") });
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Overrides of the planner's choices, for measuring its cost model.
+
+use std::str::FromStr;
+
+macro_rules! tuning {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Each field that is set replaces a choice of the planner, where that is legal.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+        pub struct Tuning {
+            $($(#[$doc])* pub $name: Option<u32>,)*
+        }
+
+        impl Tuning {
+            fn field(&mut self, name: &str) -> Result<&mut Option<u32>, String> {
+                match name {
+                    $(stringify!($name) => Ok(&mut self.$name),)*
+                    _ => Err(format!("unknown choice `{name}`: expected one of {}", [$(stringify!($name)),*].join(", "))),
+                }
+            }
+        }
+    };
+}
+
+tuning! {
+    /// Warps that compute.
+    warps,
+    /// Blocks that share a multiprocessor.
+    resident,
+    /// The most loop iterations that loads run ahead; 0 for no producer warps.
+    pipeline,
+    /// Whether a block works through several tile blocks.
+    persistent,
+    /// Thread blocks for each tile block.
+    cluster,
+    /// 0: wait for each product; 1: accumulate across iterations; 2: also defer the last of a chain; 3: also
+    /// let warpgroups take turns.
+    overlap,
+    /// Buffers that each warp has for stores through the copy engine.
+    store_buffers,
+}
+
+impl FromStr for Tuning {
+    type Err = String;
+
+    /// Reads `warps=8,persistent=0`.
+    fn from_str(text: &str) -> Result<Tuning, String> {
+        let mut tuning = Tuning::default();
+        for choice in text.split(',').map(str::trim).filter(|choice| !choice.is_empty()) {
+            let (name, value) = choice.split_once('=').ok_or_else(|| format!("`{choice}` is not NAME=NUMBER"))?;
+            let value = value.parse().map_err(|_| format!("`{value}` is not a number, in `{choice}`"))?;
+            *tuning.field(name)? = Some(value);
+        }
+        Ok(tuning)
+    }
+}
