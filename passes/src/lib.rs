@@ -1,7 +1,7 @@
 //! Analyses, simplification and layout planning for CUDA Tile IR.
 
-pub mod cute;
 pub mod analysis;
+pub mod cute;
 pub mod layout;
 #[doc(hidden)]
 pub mod plan;

@@ -143,7 +143,10 @@ impl<'a> Registers<'a> {
     /// The lanes in which a predicate is true.
     #[inline]
     pub fn mask(&self, predicate: impl Into<Operand>) -> Mask {
-        self.get(predicate).iter().enumerate().fold(0, |mask, (lane, &value)| mask | (value as u32) << lane)
+        self.get(predicate)
+            .iter()
+            .enumerate()
+            .fold(0, |mask, (lane, &value)| mask | (value as u32 & 1) << lane)
     }
 
     /// Those of `mask` that execute `inst`.

@@ -56,12 +56,21 @@ impl Options {
         let mut pins = Vec::new();
         for &(tile, layout) in &self.pins {
             if tile.index() >= m.value_count() || !m.is_tile(tile) {
-                return Err(m.entry_error(entry, "a layout is pinned on something that is not a tile of this module"));
+                return Err(m.entry_error(
+                    entry,
+                    "a layout is pinned on something that is not a tile of this module",
+                ));
             }
-            let Some(op) = tegula_passes::analysis::flow::giver(m, tile).filter(|&op| m.is_attached(op)) else { continue };
+            let Some(op) = tegula_passes::analysis::flow::giver(m, tile).filter(|&op| m.is_attached(op))
+            else {
+                continue;
+            };
             if m.element_count(tile) != layout.elements() as usize {
                 let counts = (layout.elements(), m.element_count(tile));
-                return Err(m.error(op, format_args!("the pinned layout has {} elements, and the tile {}", counts.0, counts.1)));
+                return Err(m.error(
+                    op,
+                    format_args!("the pinned layout has {} elements, and the tile {}", counts.0, counts.1),
+                ));
             }
             if m.parent(m.ancestors(op).last().unwrap_or(op)) == entry.body {
                 pins.push((tile, layout));

@@ -6,7 +6,9 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tegula_ir::{Assumption, Comparison, Element, Module, Op, OpKind, Region, Role, Rounding, Signedness, Value};
+use tegula_ir::{
+    Assumption, Comparison, Element, Module, Op, OpKind, Region, Role, Rounding, Signedness, Value,
+};
 
 use super::flow::{all_bits, carried_args, index_bits, is_loop, source_map, transfers};
 use crate::layout::bits::{BitMap, ones};
@@ -255,11 +257,16 @@ impl Solver<'_> {
             }
             OpKind::Assume => Some(self.assumed(op, result, operand(0).clone())),
             OpKind::Select => Some(operand(1).either(operand(2), operand(0).uniform())),
-            OpKind::GetGlobal => Some(Axis::uniform_along(0, 0, m.global(m.symbol(op))?.alignment.max(1).ilog2())),
+            OpKind::GetGlobal => {
+                Some(Axis::uniform_along(0, 0, m.global(m.symbol(op))?.alignment.max(1).ilog2()))
+            }
             OpKind::Alloca => Some(Axis::uniform_along(0, 0, m.alignment(op).max(1).ilog2())),
             kind if kind.is_elementwise() => {
-                let uniform = m.operands(op).iter().fold(all, |bits, &value| bits & self.axes[value].uniform());
-                Some(self.integer(op, result, uniform).unwrap_or_else(|| Axis::uniform_along(all, uniform, 0)))
+                let uniform =
+                    m.operands(op).iter().fold(all, |bits, &value| bits & self.axes[value].uniform());
+                Some(
+                    self.integer(op, result, uniform).unwrap_or_else(|| Axis::uniform_along(all, uniform, 0)),
+                )
             }
             _ => None,
         }
@@ -296,7 +303,10 @@ impl Solver<'_> {
             },
             OpKind::ShlI => a.scaled(1 << shift?),
             OpKind::ShrI => flat(a.local(shift?), 0),
-            OpKind::DivI if m.rounding(op) == Rounding::NegativeInf || (!signed && m.rounding(op) == Rounding::Zero) => {
+            OpKind::DivI
+                if m.rounding(op) == Rounding::NegativeInf
+                    || (!signed && m.rounding(op) == Rounding::Zero) =>
+            {
                 b.constant.filter(|&divisor| divisor > 0)?;
                 flat(a.local(b.zeros()), 0)
             }
@@ -313,7 +323,9 @@ impl Solver<'_> {
                 None => flat(uniform, a.zeros().max(b.zeros())),
             },
             OpKind::ExtI => a.widened(width, signed),
-            OpKind::TruncI | OpKind::Bitcast | OpKind::IntToPtr | OpKind::PtrToInt | OpKind::PtrToPtr => a.clone(),
+            OpKind::TruncI | OpKind::Bitcast | OpKind::IntToPtr | OpKind::PtrToInt | OpKind::PtrToPtr => {
+                a.clone()
+            }
             _ => return None,
         })
     }

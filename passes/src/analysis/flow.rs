@@ -106,7 +106,9 @@ pub fn source_map(m: &Module, op: Op, operand: Value) -> Option<BitMap> {
     match m.kind(op) {
         kind if kind.is_elementwise() => Some(BitMap::dropping(all, 0)),
         OpKind::Assume | OpKind::Reshape => Some(BitMap::dropping(all, 0)),
-        OpKind::Permute => Some(BitMap::unpermuting(&index_bits(m, operand), m.permutation(op).iter().copied())),
+        OpKind::Permute => {
+            Some(BitMap::unpermuting(&index_bits(m, operand), m.permutation(op).iter().copied()))
+        }
         OpKind::Insert if m.shape(operand).is_empty() => Some(BitMap::dropping(all, all)),
         OpKind::Broadcast | OpKind::Cat | OpKind::Insert => {
             Some(BitMap::dropping(all, index_bits(m, result).beyond(&index_bits(m, operand))))

@@ -48,7 +48,10 @@ impl Tokens {
             None => edges.senders(token).into(),
         };
         let after = |chosen: &dyn Fn(Op) -> bool| {
-            closure(m.walk(body).filter(|&op| chosen(op)).flat_map(|op| tokens_among(m, m.results(op))), later)
+            closure(
+                m.walk(body).filter(|&op| chosen(op)).flat_map(|op| tokens_among(m, m.results(op))),
+                later,
+            )
         };
         Tokens {
             after_read: after(&|op| m.kind(op).effects().reads()),

@@ -63,12 +63,15 @@ impl Access {
             Some(pointers) => access.through_pointers(m, axes, op, pointers),
             None => access.through_view(m, axes, op)?,
         }
-        let is_plain = matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView | OpKind::StorePtr | OpKind::StoreView);
+        let is_plain =
+            matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView | OpKind::StorePtr | OpKind::StoreView);
         let may_vectorise = opt_level > 0 && is_plain && m.memory_order(op) == MemoryOrder::Weak;
         let widest = if may_vectorise { VECTOR_BITS } else { width.max(8) };
         access.vector = access.vector.min((widest / width).ilog2() as usize);
         if width < 8 && access.vector == 0 {
-            return Err(m.error(op, "4-bit elements must be accessed in whole bytes, through a view of unit stride"));
+            return Err(
+                m.error(op, "4-bit elements must be accessed in whole bytes, through a view of unit stride")
+            );
         }
         Ok(Some(access))
     }
@@ -90,7 +93,8 @@ impl Access {
         self.vector = (1..=contiguous).take_while(is_aligned).count();
         // Where a step is unknown, elements that are neighbours in the tile most often are in memory too.
         let next_to = |pair: &&[u32]| pair[1] == 2 * pair[0];
-        self.run = contiguous.max(self.order.windows(2).take_while(next_to).count() + 1).min(self.order.len());
+        self.run =
+            contiguous.max(self.order.windows(2).take_while(next_to).count() + 1).min(self.order.len());
         if let Some(mask) = m.mask(op) {
             self.mask_uniform = axes[mask].uniform();
         }
@@ -98,7 +102,8 @@ impl Access {
 
     fn through_view(&mut self, m: &Module, axes: &Axes, op: Op) -> Result<(), Diagnostic> {
         let tensor = Tensor::of(m, axes, op)?;
-        let view = m.tiled_view(m.operand(op, Role::View)).ok_or_else(|| m.error(op, "expected a tiled view"))?;
+        let view =
+            m.tiled_view(m.operand(op, Role::View)).ok_or_else(|| m.error(op, "expected a tiled view"))?;
         let bits = index_bits(m, self.tile);
         let mut dims: SmallVec<[usize; 4]> = (0..view.tile_shape.len()).collect();
         dims.sort_by_key(|&dim| {
@@ -111,7 +116,8 @@ impl Access {
             (nearness, tensor.extents[dim] == Size::Static(1), Reverse(view.dim_map[dim]))
         });
         self.order = dims.iter().flat_map(|&dim| ones(bits.dim(dim))).collect();
-        self.run = dims.iter().map(|&dim| bits.dim(dim).count_ones() as usize).find(|&run| run > 0).unwrap_or(0);
+        self.run =
+            dims.iter().map(|&dim| bits.dim(dim).count_ones() as usize).find(|&run| run > 0).unwrap_or(0);
         let start_zeros = |dim: usize| view.step(dim).trailing_zeros() + axes[m.indices(op)[dim]].zeros();
         for &dim in dims.iter().filter(|&&dim| !m.in_bounds(op, dim)) {
             let is_sparse = view.sparse_dim() == Some(dim);
@@ -123,7 +129,8 @@ impl Access {
             && view.sparse_dim() != Some(inner)
         {
             let outer = dims[1..].iter().filter(|&&dim| tensor.extents[dim] != Size::Static(1));
-            let aligned = outer.map(|&dim| tensor.strides[dim].zeros(axes)).fold(start_zeros(inner), u32::min);
+            let aligned =
+                outer.map(|&dim| tensor.strides[dim].zeros(axes)).fold(start_zeros(inner), u32::min);
             let base = (tensor.base_zeros + 3).saturating_sub(self.width.ilog2());
             // The format requires packed elements to pair up.
             let pair = u32::from(self.width < 8);
@@ -157,7 +164,9 @@ impl Access {
         if self.width < 8 && vector == 0 {
             return false;
         }
-        let together = |spread: u32| self.order[vector..self.run.max(vector)].iter().take_while(|&bit| bit & spread != 0).count();
+        let together = |spread: u32| {
+            self.order[vector..self.run.max(vector)].iter().take_while(|&bit| bit & spread != 0).count()
+        };
         let mut covered = vector + together(layout.lane_mask());
         let mut needed = SECTOR_BITS;
         // The cache serves the rest of a sector to the thread's next load.

@@ -71,16 +71,21 @@ pub(super) fn layouts(
     let mut held: Vec<Value> = role.held(facts).collect();
     let (proposals, floated) = Default::default();
     let mut assigner = Assigner { facts, role, mmas, pipeline, asynchronous, proposals, floated };
-    assigner.spread(facts.request.pins.iter().copied().filter(|pin| pin.1.warp_count() == assigner.role.warps).collect());
+    assigner.spread(
+        facts.request.pins.iter().copied().filter(|pin| pin.1.warp_count() == assigner.role.warps).collect(),
+    );
 
     let mut products: Vec<Op> = ops.iter().copied().filter(|op| mmas.contains_key(op)).collect();
     products.sort_by_key(|&op| Reverse((loop_depth(m, op), m.element_count(m.result(op)))));
     for &op in &products {
-        assigner.spread([(m.result(op), mmas[&op].acc), (m.operand(op, Operand::Acc), mmas[&op].acc)][..].into());
+        assigner
+            .spread([(m.result(op), mmas[&op].acc), (m.operand(op, Operand::Acc), mmas[&op].acc)][..].into());
     }
     for mma in products.iter().map(|op| &mmas[op]).filter(|mma| mma.engine != Engine::Scalar) {
         let left = &mma.factors[0];
-        if left.fragments.copy_bits() == 0 && m.def_op(left.value).is_none_or(|op| !facts.accesses.contains_key(&op)) {
+        if left.fragments.copy_bits() == 0
+            && m.def_op(left.value).is_none_or(|op| !facts.accesses.contains_key(&op))
+        {
             assigner.spread([(left.value, left.fragments)][..].into());
         }
     }
@@ -103,7 +108,9 @@ impl Assigner<'_> {
     fn spread_from_accesses(&mut self, ops: &[Op]) {
         let (m, accesses) = (self.facts.m, &self.facts.accesses);
         let mut ops: Vec<Op> = ops.iter().copied().filter(|op| accesses.contains_key(op)).collect();
-        ops.sort_by_key(|op| Reverse((m.element_count(accesses[op].tile), loop_depth(m, *op), accesses[op].vector)));
+        ops.sort_by_key(|op| {
+            Reverse((m.element_count(accesses[op].tile), loop_depth(m, *op), accesses[op].vector))
+        });
         // A vector that is too long for the widest store would leave it writing parts of sectors.
         let mut widest_stores = FxHashMap::<usize, u32>::default();
         for op in ops.iter().filter(|&&op| m.kind(op).effects().writes()) {
@@ -134,7 +141,8 @@ impl Assigner<'_> {
         let layout = match access.suits(&tile) || self.asynchronous.contains(&op) {
             true => tile,
             false if tile.block() == 0 => access.coalesced(self.role.warps, usize::MAX),
-            false => Layout::blocked_in(tile.all(), &order, access.vector, self.role.warps).with_block(tile.block()),
+            false => Layout::blocked_in(tile.all(), &order, access.vector, self.role.warps)
+                .with_block(tile.block()),
         };
         self.role.working.insert(op, layout);
         self.proposals.extend(access_layouts(self.facts, op, &layout));
@@ -156,7 +164,10 @@ impl Assigner<'_> {
                 continue;
             }
             // Lanes and warps that hold copies of a large tile would each repeat its arithmetic.
-            if self.role.is_held(value) && layout.per_thread() > MAX_ELEMENTS_PER_THREAD && layout.copy_bits() != 0 {
+            if self.role.is_held(value)
+                && layout.per_thread() > MAX_ELEMENTS_PER_THREAD
+                && layout.copy_bits() != 0
+            {
                 continue;
             }
             if let Some(op) = def {
@@ -222,8 +233,17 @@ impl Assigner<'_> {
         let home = |value: &Value| self.role.layouts.get(value).copied();
         if let Some(mma) = self.mmas.get(&op) {
             let mut wants = Wants::from_slice(&[(m.operand(op, Operand::Acc), mma.acc)]);
-            for (which, factor) in mma.factors.iter().enumerate().filter(|found| self.role.is_floating(found.1.value)) {
-                wants.push((factor.value, if self.role.gives_fragments(mma, which) { factor.fragments } else { mma.spread_layout(which) }));
+            for (which, factor) in
+                mma.factors.iter().enumerate().filter(|found| self.role.is_floating(found.1.value))
+            {
+                wants.push((
+                    factor.value,
+                    if self.role.gives_fragments(mma, which) {
+                        factor.fragments
+                    } else {
+                        mma.spread_layout(which)
+                    },
+                ));
             }
             return (wants, Some(mma.acc));
         }
@@ -238,9 +258,12 @@ impl Assigner<'_> {
             let operands = m.operands(op).iter().filter(|&&operand| m.shape(operand) == m.shape(source));
             return (operands.map(|&operand| (operand, layout)).collect(), Some(layout.map(&map)));
         }
-        let sent = transfers(m, op).into_iter().filter_map(|(sender, receiver)| Some((sender, home(&receiver)?)));
+        let sent =
+            transfers(m, op).into_iter().filter_map(|(sender, receiver)| Some((sender, home(&receiver)?)));
         let mut wants: Wants = sent.collect();
-        if let Some(layout) = m.results(op).first().filter(|&&result| !self.pipeline.tiles.contains_key(&result)).and_then(home) {
+        if let Some(layout) =
+            m.results(op).first().filter(|&&result| !self.pipeline.tiles.contains_key(&result)).and_then(home)
+        {
             wants.extend(operand_layouts(facts, op, &layout));
         }
         if m.kind(op) == OpKind::Assert {
@@ -271,7 +294,8 @@ impl Assigner<'_> {
                 wants.extend(operand_layouts(self.facts, def, &to));
             } else if let Some(&from) = self.role.layouts.get(&value).filter(|from| !from.covers(&to)) {
                 self.role.conversions.push(Conversion { op, value, from, to });
-                let outside = giver(m, value).map_or(0, |giver| loop_depth(m, giver) + usize::from(m.def_op(value).is_none()));
+                let outside = giver(m, value)
+                    .map_or(0, |giver| loop_depth(m, giver) + usize::from(m.def_op(value).is_none()));
                 if loop_depth(m, op) > outside && ancestor_in(m, op, m.def_region(value)).is_some() {
                     self.role.early.entry(value).or_default().push(to);
                 }
@@ -311,7 +335,9 @@ pub(super) fn check_cluster(facts: &Facts, role: &Role, mmas: &FxHashMap<Op, Mma
     });
     let multiplied = mmas.iter().filter(|(_, mma)| {
         let home = |value| role.layouts.get(value);
-        mma.factors.iter().any(|factor| home(&factor.value).is_some_and(|home| crosses(home, &factor.fragments)))
+        mma.factors
+            .iter()
+            .any(|factor| home(&factor.value).is_some_and(|home| crosses(home, &factor.fragments)))
     });
     match moved.chain(folded.map(|found| *found.0)).chain(multiplied.map(|found| *found.0)).min() {
         Some(op) => Err(Setback::Cluster(format!("a `{}` needs elements from both blocks", m.kind(op)))),

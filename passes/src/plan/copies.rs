@@ -54,7 +54,8 @@ fn is_known_at_launch(m: &Module, values: impl Iterator<Item = Value>) -> bool {
             continue;
         };
         let kind = m.kind(op);
-        let is_simple = kind.is_elementwise() || matches!(kind, OpKind::Assume | OpKind::Constant | OpKind::Reshape);
+        let is_simple =
+            kind.is_elementwise() || matches!(kind, OpKind::Assume | OpKind::Constant | OpKind::Reshape);
         if !is_simple || seen.len() > MAX_RECIPE_OPS {
             return false;
         }
@@ -68,7 +69,9 @@ fn is_known_at_launch(m: &Module, values: impl Iterator<Item = Value>) -> bool {
 /// The tensor of a view access and its dimensions, if the copy engine can serve it.
 fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize]), String> {
     let (m, access) = (facts.m, &facts.accesses[&op]);
-    let (Some((tensor, dims)), Some(view)) = (&access.view, m.optional(op, Operand::View).and_then(|view| m.tiled_view(view))) else {
+    let (Some((tensor, dims)), Some(view)) =
+        (&access.view, m.optional(op, Operand::View).and_then(|view| m.tiled_view(view)))
+    else {
         return Err("it goes through pointers, not a view".into());
     };
     let is_narrow = |size: &Size| match *size {
@@ -80,9 +83,18 @@ fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize])
         (m.hints(op).and_then(|hints| hints.get("sm_90", "allow_tma")) == Some(0), "`allow_tma` is false"),
         (view.sparse_dim().is_some(), "it gathers"),
         (dims.len() > MAX_RANK, "the tensor has more than 5 dimensions"),
-        (access.width << access.vector < 128 || access.width << inner < 256, "rows are not contiguous, 16-byte aligned and 32 bytes long"),
-        (view.padding.is_some_and(|padding| padding != Padding::Zero), "it pads with something other than zero"),
-        (!tensor.extents.iter().chain(&tensor.strides).all(is_narrow), "an extent or stride may need more than 32 bits"),
+        (
+            access.width << access.vector < 128 || access.width << inner < 256,
+            "rows are not contiguous, 16-byte aligned and 32 bytes long",
+        ),
+        (
+            view.padding.is_some_and(|padding| padding != Padding::Zero),
+            "it pads with something other than zero",
+        ),
+        (
+            !tensor.extents.iter().chain(&tensor.strides).all(is_narrow),
+            "an extent or stride may need more than 32 bits",
+        ),
         (!is_known_at_launch(m, tensor.values()), "the tensor does not follow from the parameters alone"),
     ];
     match refusals.iter().find(|refusal| refusal.0) {
@@ -92,7 +104,9 @@ fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize])
 }
 
 fn is_zero(m: &Module, mut value: Value) -> bool {
-    while let Some(op) = m.def_op(value).filter(|&op| matches!(m.kind(op), OpKind::Broadcast | OpKind::Reshape)) {
+    while let Some(op) =
+        m.def_op(value).filter(|&op| matches!(m.kind(op), OpKind::Broadcast | OpKind::Reshape))
+    {
         value = m.operands(op)[0];
     }
     m.constant(value).is_some_and(|dense| dense.splat_bits() == Some(0))
@@ -125,7 +139,8 @@ pub(super) fn choose(facts: &Facts, load: Op, remarks: &mut Vec<Remark>) -> Copy
 /// How many index bits one `cp.async` may cover. It can stop short at a view's edge, but not follow a mask.
 pub fn async_vector(facts: &Facts, load: Op) -> usize {
     let access = &facts.accesses[&load];
-    let inner = index_bits(facts.m, access.tile).dims().iter().copied().find(|dim| dim & access.order[0] != 0);
+    let inner =
+        index_bits(facts.m, access.tile).dims().iter().copied().find(|dim| dim & access.order[0] != 0);
     let allowed = inner.unwrap_or(0) & if access.view.is_some() { u32::MAX } else { access.mask_uniform };
     access.order[..access.vector].iter().take_while(|&bit| bit & allowed != 0).count()
 }
@@ -149,7 +164,13 @@ impl TensorMap {
     }
 
     /// The map whose box is the largest piece that starts the buffer.
-    pub(super) fn for_load(facts: &Facts, load: Op, layout: &SharedLayout, rounds: bool, multicast: bool) -> TensorMap {
+    pub(super) fn for_load(
+        facts: &Facts,
+        load: Op,
+        layout: &SharedLayout,
+        rounds: bool,
+        multicast: bool,
+    ) -> TensorMap {
         let bits = index_bits(facts.m, facts.accesses[&load].tile);
         let mut order: Bits = ones(layout.stored()).collect();
         order.sort_by_key(|&bit| layout.plain_offset(bit));
@@ -162,7 +183,8 @@ impl TensorMap {
             }
             (in_box, open) = (in_box | bit, dim);
         }
-        let map = TensorMap::new(facts, load, in_box, layout).expect("only views are copied by the copy engine");
+        let map =
+            TensorMap::new(facts, load, in_box, layout).expect("only views are copied by the copy engine");
         TensorMap { rounds_to_tf32: rounds, is_multicast: multicast, ..map }
     }
 
@@ -209,7 +231,12 @@ impl BulkStores {
     }
 
     /// Takes the stores of a kernel that has tensor maps anyway, and whose tiles lie as products leave them.
-    pub(super) fn choose(facts: &Facts, compute: &Role, maps: &mut Vec<TensorMap>, remarks: &mut Vec<Remark>) -> Self {
+    pub(super) fn choose(
+        facts: &Facts,
+        compute: &Role,
+        maps: &mut Vec<TensorMap>,
+        remarks: &mut Vec<Remark>,
+    ) -> Self {
         let m = facts.m;
         let mut stores = FxHashMap::default();
         let is_wanted = !maps.is_empty() && facts.request.tuning.store_buffers != Some(0);
@@ -232,11 +259,16 @@ fn box_of_warp(facts: &Facts, store: Op, layout: &Layout) -> Result<SharedLayout
     let (tensor, dims) = tensor_copy(facts, store)?;
     let bits = index_bits(m, access.tile);
     let own = layout.lane_mask() | layout.register_mask();
-    let held = |dim: usize, most: u32| ones(bits.dim(dim)).take_while(|bit| bit & own != 0).take(most as usize).collect();
+    let held = |dim: usize, most: u32| {
+        ones(bits.dim(dim)).take_while(|bit| bit & own != 0).take(most as usize).collect()
+    };
     let inner: Bits = held(dims[0], (1024 / access.width).ilog2());
-    let outer: Bits = dims[1..].iter().find(|&&dim| bits.dim(dim) != 0).map(|&dim| held(dim, 4)).unwrap_or_default();
+    let outer: Bits =
+        dims[1..].iter().find(|&&dim| bits.dim(dim) != 0).map(|&dim| held(dim, 4)).unwrap_or_default();
     let buffer = SharedLayout::swizzled(bits.all(), &inner, &outer, access.width.max(8) / 8);
-    if m.memory_order(store) != MemoryOrder::Weak || access.width != m.scalar_type(access.tile).bits().next_power_of_two() {
+    if m.memory_order(store) != MemoryOrder::Weak
+        || access.width != m.scalar_type(access.tile).bits().next_power_of_two()
+    {
         Err("it is not a weak store of whole bytes".into())
     } else if layout.copy_bits() != 0 || layout.lane_mask() & !buffer.stored() != 0 || buffer.span() == 0 {
         Err("no warp holds a box of its own".into())

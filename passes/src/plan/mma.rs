@@ -156,7 +156,12 @@ impl Mma {
             Err(format!("{arch} has no tensor cores for {}", self.element))
         } else if depth < 1 << self.instruction_depth() {
             Err(format!("K is {depth}, and one instruction takes {}", 1 << self.instruction_depth()))
-        } else if arch == Arch::Sm90 && opt_level >= 2 && self.element != F64 && self.rows.len() >= 6 && self.columns.len() >= 3 {
+        } else if arch == Arch::Sm90
+            && opt_level >= 2
+            && self.element != F64
+            && self.rows.len() >= 6
+            && self.columns.len() >= 3
+        {
             Ok(Engine::Warpgroup)
         } else {
             Ok(Engine::Warp)
@@ -192,12 +197,15 @@ impl Mma {
             }
         };
         let taken: u32 = threads.iter().sum();
-        let free = |bits: &[u32], floor| -> Bits { bits.iter().skip(floor).copied().filter(|bit| bit & taken == 0).collect() };
+        let free = |bits: &[u32], floor| -> Bits {
+            bits.iter().skip(floor).copied().filter(|bit| bit & taken == 0).collect()
+        };
         let (mut batch, mut rows, mut columns): (Bits, _, _) =
             (ones(batch & !taken).collect(), free(rows, row_floor), free(columns, column_floor));
         while threads.len() < 5 + warps.ilog2() as usize {
             let along_rows = rows_first || rows.len() + row_floor >= columns.len() + column_floor;
-            let (first, second) = if along_rows { (&mut rows, &mut columns) } else { (&mut columns, &mut rows) };
+            let (first, second) =
+                if along_rows { (&mut rows, &mut columns) } else { (&mut columns, &mut rows) };
             threads.push(batch.pop().or_else(|| first.pop()).or_else(|| second.pop()).unwrap_or(0));
         }
         Layout::from_columns(all, warps, threads).with_block(block)
@@ -245,7 +253,11 @@ impl Mma {
             let (row, further) = side.split_at(side.len().min((span / element).ilog2() as usize));
             let whole_rows = element << row.len() == span;
             (element == 2 && whole_rows && pitch(row) == Some(element) && pitch(&depth[..3]) == Some(span))
-                .then_some(Descriptor { transposed: true, leading: pitch(further)?, stride: pitch(&depth[3..])? })
+                .then_some(Descriptor {
+                    transposed: true,
+                    leading: pitch(further)?,
+                    stride: pitch(&depth[3..])?,
+                })
         }
     }
 
@@ -254,7 +266,12 @@ impl Mma {
         let factor = &self.factors[which];
         let all = factor.from_acc.target();
         let outer = all & !factor.depth.iter().sum::<u32>() & !factor.fragments.block();
-        SharedLayout::swizzled(all, &factor.depth[..depth], &ones(outer).collect::<Bits>(), self.element_bytes())
+        SharedLayout::swizzled(
+            all,
+            &factor.depth[..depth],
+            &ones(outer).collect::<Bits>(),
+            self.element_bytes(),
+        )
     }
 }
 
@@ -266,7 +283,9 @@ pub(super) fn choose_engines(facts: &Facts, remarks: &mut Vec<Remark>) -> FxHash
         match mma.best_engine(facts.request.arch, facts.request.opt_level) {
             Ok(Engine::Warpgroup) if few_warps => mma.engine = Engine::Warp,
             Ok(engine) => mma.engine = engine,
-            Err(reason) => remarks.push(Remark { op: Some(op), message: format!("no tensor cores: {reason}") }),
+            Err(reason) => {
+                remarks.push(Remark { op: Some(op), message: format!("no tensor cores: {reason}") })
+            }
         }
         let is_fp8 = mma.element.is_float() && mma.element.bits() == 8;
         mma.promotes = mma.engine == Engine::Warpgroup

@@ -110,12 +110,16 @@ impl Plan<'_> {
 
     /// Whether any thread writes global memory itself, not through the copy engine.
     pub fn has_plain_writes(&self) -> bool {
-        self.facts.accesses.keys().any(|&op| self.facts.m.kind(op).effects().writes() && !self.bulk_stores.stores.contains_key(&op))
+        self.facts
+            .accesses
+            .keys()
+            .any(|&op| self.facts.m.kind(op).effects().writes() && !self.bulk_stores.stores.contains_key(&op))
     }
 
     /// Whether factor `which` of a product reaches the instructions without passing through scratch.
     pub fn is_ready(&self, op: Op, which: usize) -> bool {
-        self.pipeline.feeds_in_place(self.facts.m, &self.mmas, op, which) || self.compute.gives_fragments(&self.mmas[&op], which)
+        self.pipeline.feeds_in_place(self.facts.m, &self.mmas, op, which)
+            || self.compute.gives_fragments(&self.mmas[&op], which)
     }
 }
 
@@ -151,7 +155,9 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
     let Request { arch, opt_level, tuning, .. } = facts.request;
     let m = facts.m;
     // Printing a tile takes the shared memory that a pipeline would.
-    let prints_tiles = facts.ops().any(|op| m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1));
+    let prints_tiles = facts.ops().any(|op| {
+        m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1)
+    });
     let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
     let mut attempt = Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90 };
     let mut setbacks = Vec::new();

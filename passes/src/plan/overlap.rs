@@ -56,7 +56,9 @@ impl Body<'_> {
         let m = self.facts.m;
         let usage = sole_user(m, m.result(op)).filter(|usage| usage.op == m.terminator(m.parent(op)))?;
         let ends = [m.result(op), carried_args(m, self.op)[usage.index], m.results(self.op)[usage.index]];
-        ends.iter().all(|&end| !self.compute.slice.needs(end) || self.is_acc_layout(op, end)).then_some(usage.index)
+        ends.iter()
+            .all(|&end| !self.compute.slice.needs(end) || self.is_acc_layout(op, end))
+            .then_some(usage.index)
     }
 
     fn only_accumulates(&self) -> bool {
@@ -64,7 +66,8 @@ impl Body<'_> {
         let mut chained = 0;
         for (position, &arg) in carried_args(m, self.op).iter().enumerate() {
             let (mut acc, mut length) = (arg, 0);
-            while let Some(usage) = sole_user(m, acc).filter(|usage| usage.index == 2 && self.products.contains(&usage.op))
+            while let Some(usage) =
+                sole_user(m, acc).filter(|usage| usage.index == 2 && self.products.contains(&usage.op))
                 && self.is_acc_layout(usage.op, acc)
             {
                 (acc, length) = (m.result(usage.op), length + 1);
@@ -73,23 +76,30 @@ impl Body<'_> {
                 chained += length;
             }
         }
-        chained == self.products.len() && self.products.iter().all(|&op| self.in_place(op, 0) && self.in_place(op, 1))
+        chained == self.products.len()
+            && self.products.iter().all(|&op| self.in_place(op, 0) && self.in_place(op, 1))
     }
 
     fn deferral(&self, per_thread: u32, level: u32) -> Result<Overlap, &'static str> {
         let m = self.facts.m;
-        let [first, .., last] = self.products[..] else { return Err("its product needs registers that change") };
+        let [first, .., last] = self.products[..] else {
+            return Err("its product needs registers that change");
+        };
         let carried = self.carried_by(last).ok_or("the last product is not only carried")?;
         let earlier: Vec<Op> = std::iter::successors(Some(first), |&op| m.previous_op(op)).collect();
         let is_early = |op: Op| ancestor_in(m, op, m.parent(first)).is_some_and(|op| earlier.contains(&op));
         let left = &self.mmas[&last].factors[0];
-        let left_is_ready = self.compute.layouts.get(&left.value).is_some_and(|home| home.covers(&left.fragments));
+        let left_is_ready =
+            self.compute.layouts.get(&left.value).is_some_and(|home| home.covers(&left.fragments));
         let is_own = |which| {
             let tile = &self.pipeline.tiles[&m.operands(last)[which]];
             let group = &self.pipeline.groups[self.pipeline.loads[&tile.load].group];
-            let shares = |&op: &Op| op != last && m.operands(op)[..2].iter().any(|tile| {
-                self.pipeline.tiles.get(tile).is_some_and(|tile| group.loads.contains(&tile.load))
-            });
+            let shares = |&op: &Op| {
+                op != last
+                    && m.operands(op)[..2].iter().any(|tile| {
+                        self.pipeline.tiles.get(tile).is_some_and(|tile| group.loads.contains(&tile.load))
+                    })
+            };
             m.parent(tile.load) == m.parent(last)
                 && group.last_user == last
                 && !group.is_read_by_threads
@@ -99,7 +109,9 @@ impl Body<'_> {
         if m.uses(carried_args(m, self.op)[carried]).any(|usage| is_early(usage.op)) {
             Err("the last product's result is needed before the first of the next iteration")
         } else if self.in_place(last, 0) || !left_is_ready || !self.in_place(last, 1) || !is_own(1) {
-            Err("the last product does not take its left factor from registers and its right one from a buffer of its own")
+            Err(
+                "the last product does not take its left factor from registers and its right one from a buffer of its own",
+            )
         } else if !self.in_place(first, 1) || m.operand(last, Operand::Acc) == m.result(first) {
             Err("the first product has to be waited for at once")
         } else if per_thread > DEFERRED_REGISTERS {
@@ -123,12 +135,15 @@ pub(super) fn choose(
     let mut overlaps = FxHashMap::default();
     for op in facts.ops().filter(|&op| level > 0 && m.kind(op) == OpKind::For && compute.slice.runs(op)) {
         let region = m.regions(op)[0];
-        let products: Vec<Op> = m.ops(region).filter(|op| mmas.contains_key(op) && compute.slice.runs(*op)).collect();
+        let products: Vec<Op> =
+            m.ops(region).filter(|op| mmas.contains_key(op) && compute.slice.runs(*op)).collect();
         let is_async = |op: &Op| mmas[op].engine == Engine::Warpgroup && !mmas[op].promotes;
-        let is_irregular = |inner: Op| {
-            is_exit(m, inner) || mmas.contains_key(&inner) || pipeline.loads.contains_key(&inner)
-        };
-        if products.is_empty() || !products.iter().all(is_async) || m.ops(region).flat_map(|op| nested(m, op)).any(is_irregular) {
+        let is_irregular =
+            |inner: Op| is_exit(m, inner) || mmas.contains_key(&inner) || pipeline.loads.contains_key(&inner);
+        if products.is_empty()
+            || !products.iter().all(is_async)
+            || m.ops(region).flat_map(|op| nested(m, op)).any(is_irregular)
+        {
             continue;
         }
         let body = Body { facts, compute, mmas, pipeline, op, products };
@@ -137,7 +152,10 @@ pub(super) fn choose(
         } else if level >= 2 {
             match body.deferral(pressure / (32 * compute.warps), level) {
                 Ok(overlap) => drop(overlaps.insert(op, overlap)),
-                Err(reason) => remarks.push(Remark { op: Some(op), message: format!("no overlap between iterations: {reason}") }),
+                Err(reason) => remarks.push(Remark {
+                    op: Some(op),
+                    message: format!("no overlap between iterations: {reason}"),
+                }),
             }
         }
     }

@@ -83,7 +83,8 @@ fn is_relabelling(m: &Module, op: Op) -> bool {
 fn is_tf32_rounding(m: &Module, op: Op) -> bool {
     m.kind(op) == OpKind::FToF
         && m.rounding(op) == Rounding::NearestEven
-        && (m.scalar_type(m.operands(op)[0]), m.scalar_type(m.result(op))) == (ScalarType::F32, ScalarType::TF32)
+        && (m.scalar_type(m.operands(op)[0]), m.scalar_type(m.result(op)))
+            == (ScalarType::F32, ScalarType::TF32)
 }
 
 /// The tile of `load` and every tile that the ops for which `follows` holds make of it, sources first.
@@ -123,14 +124,24 @@ impl Pipeline {
         let innermost = |&op: &Op| !nested(m, op).any(|inner| loops.contains(&inner));
         let innermost: FxHashSet<Op> = loops.iter().copied().filter(innermost).collect();
         let mut candidates = Vec::new();
-        for op in facts.ops().filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op)) {
+        for op in facts
+            .ops()
+            .filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op))
+        {
             let tile = m.result(op);
             let is_large = m.element_count(tile) * m.scalar_type(tile).bytes() >= MIN_STAGED_BYTES;
-            let feeds = || aliases(m, op, |op| is_relabelling(m, op) || is_tf32_rounding(m, op)).iter().any(is_factor);
-            let in_loop = m.ancestors(op).find(|&outer| is_loop(m, outer)).is_some_and(|outer| innermost.contains(&outer));
+            let feeds = || {
+                aliases(m, op, |op| is_relabelling(m, op) || is_tf32_rounding(m, op)).iter().any(is_factor)
+            };
+            let in_loop = m
+                .ancestors(op)
+                .find(|&outer| is_loop(m, outer))
+                .is_some_and(|outer| innermost.contains(&outer));
             if !loops.is_empty() && is_large && (in_loop || feeds()) {
                 match refusal(facts, op, &live) {
-                    Some(reason) => remarks.push(Remark { op: Some(op), message: format!("not pipelined: {reason}") }),
+                    Some(reason) => {
+                        remarks.push(Remark { op: Some(op), message: format!("not pipelined: {reason}") })
+                    }
                     None => candidates.push(op),
                 }
             }
@@ -155,7 +166,9 @@ impl Pipeline {
         self.loads.insert(load, StagedLoad { copy, rounds, group: 0, offset: 0 });
         self.lay_out(facts, load, 0);
         let unreadable = self.tiles_of(m, load).into_iter().flat_map(|tile| m.uses(tile)).find(|usage| {
-            usage.index < 2 && mmas.contains_key(&usage.op) && !self.feeds_in_place(m, mmas, usage.op, usage.index)
+            usage.index < 2
+                && mmas.contains_key(&usage.op)
+                && !self.feeds_in_place(m, mmas, usage.op, usage.index)
         });
         if let Some(usage) = unreadable {
             let message = "a factor passes through registers: `wgmma` transposes only 16-bit elements, and needs \
@@ -177,12 +190,17 @@ impl Pipeline {
         let kept = access.order.iter().copied().filter(|&bit| bit != split);
         let inner: Bits = kept.clone().take_while(|bit| bit & inner_dim != 0).collect();
         let outer: Bits = kept.skip(inner.len()).collect();
-        let layout = SharedLayout::swizzled(bits.all(), &inner, &outer, access.width / 8);
+        // The swizzle repeats every eight rows, and a box has to hold all of them.
+        let layout = match outer.len() {
+            ..3 => SharedLayout::dense(bits.all(), &[&inner[..], &outer].concat(), access.width / 8),
+            _ => SharedLayout::swizzled(bits.all(), &inner, &outer, access.width / 8),
+        };
         self.tiles.insert(access.tile, StagedTile { load, layout });
         for tile in self.tiles_of(m, load).into_iter().skip(1) {
             let Some((op, source)) = m.def_op(tile).map(|op| (op, m.operands(op)[0])) else { continue };
             if let Some(map) = source_map(m, op, source) {
-                self.tiles.insert(tile, StagedTile { load, layout: self.tiles[&source].layout.through(&map) });
+                self.tiles
+                    .insert(tile, StagedTile { load, layout: self.tiles[&source].layout.through(&map) });
             }
         }
     }
@@ -198,7 +216,8 @@ impl Pipeline {
     pub(super) fn is_only_staged(&self, m: &Module, mmas: &FxHashMap<Op, Mma>, value: Value) -> bool {
         self.tiles.contains_key(&value)
             && m.uses(value).all(|usage| {
-                let is_alias = m.results(usage.op).first().is_some_and(|result| self.tiles.contains_key(result));
+                let is_alias =
+                    m.results(usage.op).first().is_some_and(|result| self.tiles.contains_key(result));
                 is_alias || self.feeds_in_place(m, mmas, usage.op, usage.index)
             })
     }
@@ -209,7 +228,11 @@ impl Pipeline {
         for tile in self.tiles_of(m, load) {
             let factors = m.uses(tile).filter(|usage| self.feeds_in_place(m, mmas, usage.op, usage.index));
             let factors = factors.map(|usage| &mmas[&usage.op].factors[usage.index].fragments);
-            offsets.extend(factors.chain(compute.layouts.get(&tile)).map(|read| self.tiles[&tile].layout.offset(read.block())));
+            offsets.extend(
+                factors
+                    .chain(compute.layouts.get(&tile))
+                    .map(|read| self.tiles[&tile].layout.offset(read.block())),
+            );
         }
         let whole = &self.tiles[&m.result(load)].layout;
         ones(whole.all()).find(|&bit| offsets.iter().all(|&offset| offset == whole.offset(bit))).unwrap_or(0)
@@ -240,8 +263,15 @@ impl Pipeline {
                 self.maps.insert(load, map.intern(tensor_maps));
             }
             let (last_user, is_read_by_threads) = self.readers(facts, compute, mmas, load, &position);
-            if !self.groups.last().is_some_and(|group| self.may_join(facts, compute, group, load, last_user)) {
-                self.groups.push(Group { loads: Vec::new(), ring: 0, last_user, is_read_by_threads, bytes: 0 });
+            if !self.groups.last().is_some_and(|group| self.may_join(facts, compute, group, load, last_user))
+            {
+                self.groups.push(Group {
+                    loads: Vec::new(),
+                    ring: 0,
+                    last_user,
+                    is_read_by_threads,
+                    bytes: 0,
+                });
                 multicast.push(false);
             }
             let at = self.groups.len() - 1;
@@ -253,17 +283,30 @@ impl Pipeline {
             multicast[at] |= is_multicast;
         }
         let regions: FxHashSet<Region> = loads.iter().map(|&load| m.parent(load)).collect();
-        let outer: FxHashSet<Region> = loads.iter().flat_map(|&load| m.ancestors(load)).map(|op| m.parent(op)).collect();
+        let outer: FxHashSet<Region> =
+            loads.iter().flat_map(|&load| m.ancestors(load)).map(|op| m.parent(op)).collect();
         let mut taken = FxHashMap::<(usize, Region), u32>::default();
         for (group, is_multicast) in self.groups.iter_mut().zip(multicast) {
             let region = m.parent(group.loads[0]);
             let is_outer = regions.len() > 1 && outer.contains(&region);
             let (copy, slot_bytes) = (self.loads[&group.loads[0]].copy, group.bytes);
             // An outer group holds its slot while inner ones come and go, which would stop a shared ring.
-            let fits = |ring: &Ring| (ring.copy, ring.slot_bytes, ring.is_multicast, ring.is_outer) == (copy, slot_bytes, is_multicast, false);
+            let fits = |ring: &Ring| {
+                (ring.copy, ring.slot_bytes, ring.is_multicast, ring.is_outer)
+                    == (copy, slot_bytes, is_multicast, false)
+            };
             group.ring = self.rings.iter().position(|ring| !is_outer && fits(ring)).unwrap_or_else(|| {
                 let (per_iteration, depth, offset, barriers) = (0, 0, 0, 0);
-                self.rings.push(Ring { copy, slot_bytes, is_multicast, per_iteration, is_outer, depth, offset, barriers });
+                self.rings.push(Ring {
+                    copy,
+                    slot_bytes,
+                    is_multicast,
+                    per_iteration,
+                    is_outer,
+                    depth,
+                    offset,
+                    barriers,
+                });
                 self.rings.len() - 1
             });
             let count = taken.entry((group.ring, region)).or_default();
@@ -286,7 +329,8 @@ impl Pipeline {
         for tile in self.tiles_of(m, load) {
             let products = m.uses(tile).filter(|usage| self.feeds_in_place(m, mmas, usage.op, usage.index));
             let unloaded = m.def_op(tile).filter(|_| compute.is_held(tile));
-            for reader in products.map(|usage| usage.op).chain(unloaded).filter(|&op| compute.slice.runs(op)) {
+            for reader in products.map(|usage| usage.op).chain(unloaded).filter(|&op| compute.slice.runs(op))
+            {
                 by_threads |= mmas.get(&reader).is_none_or(|mma| mma.engine != Engine::Warpgroup);
                 let outer = ancestor_in(m, reader, m.parent(load)).unwrap_or(load);
                 last = std::cmp::max_by_key(last, outer, |op| position[op]);
@@ -298,7 +342,8 @@ impl Pipeline {
     /// A group is waited for once, at its last load, so nothing may need the others before that.
     fn may_join(&self, facts: &Facts, compute: &Role, group: &Group, load: Op, last_user: Op) -> bool {
         let (m, first) = (facts.m, group.loads[0]);
-        let mut between = std::iter::successors(Some(first), |&op| m.next_op(op)).take_while(|&op| op != load);
+        let mut between =
+            std::iter::successors(Some(first), |&op| m.next_op(op)).take_while(|&op| op != load);
         group.last_user == last_user
             && self.loads[&first].copy == self.loads[&load].copy
             && between.all(|op| {
@@ -315,8 +360,15 @@ impl Pipeline {
         let (nothing, no_products) = (Pipeline::default(), FxHashMap::default());
         let slice = Slice::of(facts, self.loads.keys().copied(), |_| false);
         let mut role = Role::new(facts, slice, &nothing, &no_products);
-        role.warps = if self.is_all_tensor_copies() && role.held(facts).all(|tile| facts.m.element_count(tile) <= 32) { 1 } else { 4 };
-        let asynchronous: Vec<Op> = self.loads.iter().filter(|load| load.1.copy == Copy::Async).map(|load| *load.0).collect();
+        role.warps = if self.is_all_tensor_copies()
+            && role.held(facts).all(|tile| facts.m.element_count(tile) <= 32)
+        {
+            1
+        } else {
+            4
+        };
+        let asynchronous: Vec<Op> =
+            self.loads.iter().filter(|load| load.1.copy == Copy::Async).map(|load| *load.0).collect();
         assign::layouts(facts, &mut role, &no_products, &nothing, &asynchronous)
             .map_err(|_| Setback::Pipeline("a tile is too large for the producer warps".into()))?;
         Ok(role)
@@ -333,10 +385,17 @@ fn refusal(facts: &Facts, load: Op, live: &Slice) -> Option<String> {
         return Some("its elements are narrower than a byte".into());
     }
     let tiles = aliases(m, load, |op| is_relabelling(m, op) || is_tf32_rounding(m, op));
-    let readers = tiles.iter().flat_map(|&tile| m.uses(tile)).filter(|usage| live.runs(usage.op) && !is_exit(m, usage.op));
-    let mut readers: FxHashSet<Op> = readers.filter_map(|usage| ancestor_in(m, usage.op, m.parent(load))).collect();
+    let readers = tiles
+        .iter()
+        .flat_map(|&tile| m.uses(tile))
+        .filter(|usage| live.runs(usage.op) && !is_exit(m, usage.op));
+    let mut readers: FxHashSet<Op> =
+        readers.filter_map(|usage| ancestor_in(m, usage.op, m.parent(load))).collect();
     for op in std::iter::successors(Some(load), |&op| m.next_op(op)) {
-        let leaves = |inner: Op| is_exit(m, inner) && m.exit_target(inner).is_none_or(|target| ancestor_in(m, target, m.parent(op)).is_none());
+        let leaves = |inner: Op| {
+            is_exit(m, inner)
+                && m.exit_target(inner).is_none_or(|target| ancestor_in(m, target, m.parent(op)).is_none())
+        };
         if readers.is_empty() {
             break;
         } else if nested(m, op).any(leaves) {

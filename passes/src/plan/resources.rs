@@ -59,9 +59,13 @@ pub(super) fn pressure(facts: &Facts, role: &Role) -> u32 {
     let mut changes = vec![0i64; ops.len() + 1];
     for value in role.held(facts) {
         let region = m.def_region(value);
-        let born = m.def_op(value).map_or_else(|| m.owner(region).map_or(0, |owner| start[&owner]), |op| ends[&op]);
+        let born =
+            m.def_op(value).map_or_else(|| m.owner(region).map_or(0, |owner| start[&owner]), |op| ends[&op]);
         let last_use = |op: Op| {
-            let loops = m.ancestors(op).take_while(|&outer| Some(outer) != m.owner(region)).filter(|&outer| is_loop(m, outer));
+            let loops = m
+                .ancestors(op)
+                .take_while(|&outer| Some(outer) != m.owner(region))
+                .filter(|&outer| is_loop(m, outer));
             loops.last().map_or(start[&op], |outer| ends[&outer])
         };
         let dies = m.uses(value).map(|usage| last_use(usage.op)).max().unwrap_or(born);
@@ -86,7 +90,8 @@ fn words(facts: &Facts, tile: Value) -> i64 {
 pub(super) fn cluster_size(facts: &Facts, mmas: &FxHashMap<Op, Mma>) -> Result<u32, Setback> {
     let m = facts.m;
     let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
-    let hinted = facts.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1) && 2 * largest > MAX_ACCUMULATOR;
+    let hinted =
+        facts.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1) && 2 * largest > MAX_ACCUMULATOR;
     if !facts.request.tuning.cluster.map_or(hinted || largest > MAX_ACCUMULATOR, |blocks| blocks > 1) {
         return Ok(1);
     }
@@ -122,7 +127,8 @@ pub(super) fn compute_warps(
             None if first.warp_count() <= most => Ok(first.warp_count()),
             None => Err(Setback::Pipeline("a pinned layout leaves no threads for it".into())),
             Some((_, other)) => {
-                let message = format!("pinned layouts have {} and {} warps", first.warp_count(), other.warp_count());
+                let message =
+                    format!("pinned layouts have {} and {} warps", first.warp_count(), other.warp_count());
                 Err(Setback::Fatal(match m.def_op(*value) {
                     Some(op) => m.error(op, message),
                     None => m.entry_error(facts.entry, message),
@@ -145,10 +151,15 @@ pub(super) fn compute_warps(
         return Ok(if fits(4, 144) { (largest / 256).clamp(1, 4) } else { 8 });
     }
     let tiles = role.held(facts).chain(facts.accesses.values().map(|access| access.tile));
-    let folded = facts.ops().filter(|&op| matches!(m.kind(op), OpKind::Reduce | OpKind::Scan)).map(|op| m.operands(op)[0]);
+    let folded = facts
+        .ops()
+        .filter(|&op| matches!(m.kind(op), OpKind::Reduce | OpKind::Scan))
+        .map(|op| m.operands(op)[0]);
     let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
     let least = (largest / 256).clamp(1, 4);
-    let roomy = [(least, 48), (8, 64), (16, 80)].into_iter().find(|&(warps, most)| fits(warps, most) && largest <= 32 * warps * 2 * most);
+    let roomy = [(least, 48), (8, 64), (16, 80)]
+        .into_iter()
+        .find(|&(warps, most)| fits(warps, most) && largest <= 32 * warps * 2 * most);
     Ok(roomy.map_or(32, |found| found.0))
 }
 
@@ -170,8 +181,11 @@ fn scratch_wish(facts: &Facts, role: &Role, stores: &BulkStores) -> u32 {
     let bytes = |tile: Value| (m.element_count(tile) * m.scalar_type(tile).bytes()).min(1 << 20) as u32;
     let moved = role.conversions.iter().filter(|moved| !stores.stores.contains_key(&moved.op));
     let folds = role.working.iter().filter(|(op, layout)| {
-        let crosses = |map: crate::layout::bits::BitMap| map.dropped() & !layout.register_mask() & !layout.lane_mask() != 0;
-        matches!(m.kind(**op), OpKind::Scan | OpKind::Extract) || crate::analysis::flow::result_map(m, **op).is_some_and(crosses)
+        let crosses = |map: crate::layout::bits::BitMap| {
+            map.dropped() & !layout.register_mask() & !layout.lane_mask() != 0
+        };
+        matches!(m.kind(**op), OpKind::Scan | OpKind::Extract)
+            || crate::analysis::flow::result_map(m, **op).is_some_and(crosses)
     });
     let folds = folds.map(|(&op, _)| (bytes(m.result(op)) * role.warps * 2).min(8 << 10));
     moved.map(|moved| bytes(moved.value)).chain(folds).max().unwrap_or(0)
@@ -187,7 +201,12 @@ impl Demand<'_> {
                     || self.compute.gives_fragments(mma, which)
             };
             let depth = mma.factors[0].depth.len();
-            let bytes = |depth| (0..2).filter(|&which| !is_ready(which)).map(|which| mma.slice_bytes(which, depth)).sum::<u32>();
+            let bytes = |depth| {
+                (0..2)
+                    .filter(|&which| !is_ready(which))
+                    .map(|which| mma.slice_bytes(which, depth))
+                    .sum::<u32>()
+            };
             (least, whole) = (least.max(bytes(mma.least_depth())), whole.max(bytes(depth)));
         }
         (least, whole)
@@ -198,7 +217,11 @@ impl Demand<'_> {
         let (m, per_iteration) = (self.facts.m, self.pipeline.rings[ring].per_iteration);
         let mut depth = per_iteration;
         for (&op, overlap) in self.overlaps.iter() {
-            let groups = self.pipeline.groups.iter().filter(|group| group.ring == ring && m.parent_op(group.loads[0]) == Some(op));
+            let groups = self
+                .pipeline
+                .groups
+                .iter()
+                .filter(|group| group.ring == ring && m.parent_op(group.loads[0]) == Some(op));
             let groups: Vec<_> = groups.collect();
             let lagging = groups.iter().position(|group| match overlap {
                 Overlap::Accumulate => true,
@@ -210,7 +233,8 @@ impl Demand<'_> {
     }
 
     fn registers(&self, resident: u32) -> Option<Registers> {
-        let (compute, needed) = (self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
+        let (compute, needed) =
+            (self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
         let rebalances = self.facts.request.arch == Arch::Sm90
             && compute % 4 == 0
             && self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup)
@@ -218,7 +242,9 @@ impl Demand<'_> {
             && !self.facts.has(OpKind::Print);
         let producer_warps = if rebalances { 4 } else { self.producer.map_or(0, |role| role.warps) };
         // Each quarter of a multiprocessor has its own registers, and a warp lives in one quarter.
-        let at_launch = (REGISTER_FILE / 32 / (resident * (compute + producer_warps)).next_multiple_of(4) / 8 * 8).min(248);
+        let at_launch =
+            (REGISTER_FILE / 32 / (resident * (compute + producer_warps)).next_multiple_of(4) / 8 * 8)
+                .min(248);
         let kept = self.pipeline.rings.iter().map(|ring| match ring.copy {
             Copy::Tensor => 40,
             Copy::Async => 72,
@@ -226,9 +252,15 @@ impl Demand<'_> {
         });
         let kept = kept.max().unwrap_or(0);
         let gained = at_launch.saturating_sub(kept) * producer_warps / compute / 8 * 8;
-        let rebalanced = (rebalances && gained > 0 && at_launch < 232).then(|| ((at_launch + gained).min(240), kept));
+        let rebalanced =
+            (rebalances && gained > 0 && at_launch < 232).then(|| ((at_launch + gained).min(240), kept));
         let enough = at_launch >= kept && rebalanced.map_or(at_launch, |split| split.0) >= needed;
-        (enough || resident == 1).then_some(Registers { resident, producer_warps, at_launch: Some(at_launch), rebalanced })
+        (enough || resident == 1).then_some(Registers {
+            resident,
+            producer_warps,
+            at_launch: Some(at_launch),
+            rebalanced,
+        })
     }
 
     /// Divides the shared memory of one of `resident` blocks. If `is_frugal`, takes any division that works;
@@ -237,9 +269,15 @@ impl Demand<'_> {
         let (facts, arch) = (self.facts, self.facts.request.arch);
         let budget = arch.shared_budget().min(arch.shared_per_multiprocessor() / resident - 1024);
         let rings = 0..self.pipeline.rings.len();
-        let control = (16 + 16 * MAX_STAGES * self.pipeline.rings.iter().map(|ring| ring.per_iteration).sum::<u32>()).next_multiple_of(128);
+        let control = (16
+            + 16 * MAX_STAGES * self.pipeline.rings.iter().map(|ring| ring.per_iteration).sum::<u32>())
+        .next_multiple_of(128);
         let no_stores = BulkStores::default();
-        let producer_scratch = self.producer.map_or(0, |role| scratch_wish(facts, role, &no_stores)).clamp(128, 2048).next_multiple_of(128);
+        let producer_scratch = self
+            .producer
+            .map_or(0, |role| scratch_wish(facts, role, &no_stores))
+            .clamp(128, 2048)
+            .next_multiple_of(128);
         let (least_factors, factors) = self.factor_scratch();
         let wish = scratch_wish(facts, self.compute, self.bulk_stores);
         let mut scratch = least_factors.max(wish.min(4096)).max(256);
@@ -248,7 +286,12 @@ impl Demand<'_> {
         let slots: Vec<u32> = self.pipeline.rings.iter().map(|ring| ring.slot_bytes).collect();
         let padding = if least_factors > 0 { BUFFER_ALIGNMENT } else { 0 };
         let fixed = control + producer_scratch + scratch + padding + store_buffer;
-        let mut left = budget.checked_sub(depths.iter().zip(&slots).try_fold(fixed, |sum, (depth, slot)| sum.checked_add(depth.checked_mul(*slot)?))?)?;
+        let mut left = budget.checked_sub(
+            depths
+                .iter()
+                .zip(&slots)
+                .try_fold(fixed, |sum, (depth, slot)| sum.checked_add(depth.checked_mul(*slot)?))?,
+        )?;
         let mut take = |bytes: u32| left.checked_sub(bytes).map(|rest| left = rest).is_some();
 
         let most_stages = facts.request.tuning.pipeline.unwrap_or(MAX_STAGES).min(MAX_STAGES);
@@ -325,19 +368,25 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         let start = if facts.has(OpKind::Alloca) { BUFFER_ALIGNMENT } else { 0 };
         let budget = facts.request.arch.shared_budget() - start;
         if least > budget {
-            let message = format!("a product needs {least} bytes of shared memory, and {} has {budget}; use smaller tiles", facts.request.arch);
+            let message = format!(
+                "a product needs {least} bytes of shared memory, and {} has {budget}; use smaller tiles",
+                facts.request.arch
+            );
             return Err(Setback::Fatal(facts.m.entry_error(facts.entry, message)));
         }
         let resident = facts.request.tuning.resident.unwrap_or(0).min(32);
-        let wanted = if facts.has(OpKind::Print) { budget } else { whole.min(96 << 10).max(least).max(SCRATCH_LIMIT) };
+        let wanted =
+            if facts.has(OpKind::Print) { budget } else { whole.min(96 << 10).max(least).max(SCRATCH_LIMIT) };
         let scratch = start..start + wanted.min(budget);
         let registers = Registers { resident, producer_warps: 0, at_launch: None, rebalanced: None };
         return Ok((registers, SharedMemory { compute_scratch: scratch, ..SharedMemory::default() }));
     }
     // Eight warps keep the tensor cores busy in a plain product. With arithmetic between products, more help.
-    let only_accumulates = demand.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate) && !demand.overlaps.is_empty();
+    let only_accumulates = demand.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
+        && !demand.overlaps.is_empty();
     let most = (if only_accumulates { 8 } else { 16 } / demand.compute.warps).clamp(1, 4);
-    let most = facts.request.tuning.resident.or(expected_residents(facts)).map_or(most, |blocks| blocks.clamp(1, 4));
+    let most =
+        facts.request.tuning.resident.or(expected_residents(facts)).map_or(most, |blocks| blocks.clamp(1, 4));
     for resident in (1..=most).rev() {
         let Some(registers) = demand.registers(resident) else { continue };
         let is_frugal = resident == 1 || facts.request.tuning.resident.is_some();
@@ -351,7 +400,9 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         }
     }
     let (arch, budget) = (facts.request.arch, facts.request.arch.shared_budget());
-    Err(Setback::Pipeline(format!("one stage does not fit the {budget} bytes of shared memory that {arch} has")))
+    Err(Setback::Pipeline(format!(
+        "one stage does not fit the {budget} bytes of shared memory that {arch} has"
+    )))
 }
 
 /// Says which hints the cost model overruled.
@@ -363,8 +414,15 @@ pub(super) fn remark_on_hints(plan: &mut Plan) {
     ];
     for (name, chosen) in chosen {
         if let Some(hint) = plan.facts.hint(name).filter(|&hint| hint != i64::from(chosen)) {
-            let outcome = if chosen == 0 { "registers decide".into() } else { format!("the cost model chose {chosen}") };
-            plan.remarks.push(Remark { op: None, message: format!("hint `{name} = {hint}` not followed: {outcome}") });
+            let outcome = if chosen == 0 {
+                "registers decide".into()
+            } else {
+                format!("the cost model chose {chosen}")
+            };
+            plan.remarks.push(Remark {
+                op: None,
+                message: format!("hint `{name} = {hint}` not followed: {outcome}"),
+            });
         }
     }
 }

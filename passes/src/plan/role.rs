@@ -65,15 +65,22 @@ impl Role {
         homes.extend(m.args(facts.entry.body).iter().map(|&parameter| (parameter, Home::Held)));
         for op in facts.ops().filter(|&op| slice.runs(op)) {
             let arguments = m.regions(op).iter().flat_map(|&region| m.args(region));
-            for &value in arguments.chain(m.results(op)).filter(|&&value| m.is_tile(value) && slice.needs(value)) {
+            for &value in
+                arguments.chain(m.results(op)).filter(|&&value| m.is_tile(value) && slice.needs(value))
+            {
                 let below = |operand: &Value| depths.get(operand).copied();
                 let depth = match m.kind(op) {
-                    _ if m.element_count(value) == 1 || facts.request.pins.iter().any(|pin| pin.0 == value) => None,
+                    _ if m.element_count(value) == 1
+                        || facts.request.pins.iter().any(|pin| pin.0 == value) =>
+                    {
+                        None
+                    }
                     OpKind::Constant | OpKind::Iota => Some(0),
                     OpKind::Broadcast => Some(below(&m.operands(op)[0]).map_or(0, |depth| depth + 1)),
-                    _ if is_cheap(m, op) => {
-                        m.operands(op).iter().try_fold(0, |depth, operand| Some(depth.max(below(operand)? + 1)))
-                    }
+                    _ if is_cheap(m, op) => m
+                        .operands(op)
+                        .iter()
+                        .try_fold(0, |depth, operand| Some(depth.max(below(operand)? + 1))),
                     _ => None,
                 };
                 let home = if let Some(depth) = depth.filter(|&depth| depth < MAX_FLOATING_DEPTH) {
@@ -105,7 +112,9 @@ impl Role {
         mma.takes_registers(which)
             && match self.layouts.get(&factor.value) {
                 Some(home) => home.covers(&factor.fragments),
-                None => factor.fragments.per_thread() <= MAX_FLOATING_FRAGMENTS && factor.fragments.block() == 0,
+                None => {
+                    factor.fragments.per_thread() <= MAX_FLOATING_FRAGMENTS && factor.fragments.block() == 0
+                }
             }
     }
 

@@ -47,25 +47,36 @@ fn work_variation(facts: &Facts, pipeline: &Pipeline) -> Variation {
     let m = facts.m;
     let mut variations = FxHashMap::<Value, Variation>::default();
     let of = |variations: &FxHashMap<Value, Variation>, values: &[Value]| {
-        values.iter().filter_map(|value| variations.get(value)).fold(Variation::None, |all, &next| all.and(next))
+        values
+            .iter()
+            .filter_map(|value| variations.get(value))
+            .fold(Variation::None, |all, &next| all.and(next))
     };
     for op in facts.ops() {
         let operands = of(&variations, m.operands(op));
         let variation = match m.kind(op) {
-            AddI | SubI | MulI | DivI | MinI | MaxI | ExtI | TruncI | ShlI | ShrI | Assume | Reshape => operands,
+            AddI | SubI | MulI | DivI | MinI | MaxI | ExtI | TruncI | ShlI | ShrI | Assume | Reshape => {
+                operands
+            }
             _ if operands == Variation::None && m.regions(op).is_empty() => operands,
             _ => Variation::Unknown,
         };
         let arguments = m.regions(op).iter().flat_map(|&region| m.args(region));
-        for (axis, &value) in m.results(op).iter().chain(arguments).enumerate().filter(|found| !m.is_token(*found.1)) {
-            variations.insert(value, if m.kind(op) == GetTileBlockId { Variation::Along(axis) } else { variation });
+        for (axis, &value) in
+            m.results(op).iter().chain(arguments).enumerate().filter(|found| !m.is_token(*found.1))
+        {
+            variations
+                .insert(value, if m.kind(op) == GetTileBlockId { Variation::Along(axis) } else { variation });
         }
     }
     let deciding = facts.ops().filter(|&op| pipeline.loads.contains_key(&op) || is_exit(m, op));
     let controls = deciding.filter(|&op| m.kind(op) != Continue).flat_map(|op| m.ancestors(op));
     controls.fold(Variation::None, |all, op: Op| {
         all.and(match m.kind(op) {
-            For => of(&variations, &[m.operand(op, Role::Lower), m.operand(op, Role::Upper), m.operand(op, Role::Step)]),
+            For => of(
+                &variations,
+                &[m.operand(op, Role::Lower), m.operand(op, Role::Upper), m.operand(op, Role::Step)],
+            ),
             If => of(&variations, m.operands(op)),
             _ => Variation::Unknown,
         })
@@ -73,9 +84,16 @@ fn work_variation(facts: &Facts, pipeline: &Pipeline) -> Variation {
 }
 
 impl Schedule {
-    pub(super) fn choose(facts: &Facts, pipeline: &Pipeline, resident: u32, remarks: &mut Vec<Remark>) -> Schedule {
+    pub(super) fn choose(
+        facts: &Facts,
+        pipeline: &Pipeline,
+        resident: u32,
+        remarks: &mut Vec<Remark>,
+    ) -> Schedule {
         let m = facts.m;
-        if pipeline.is_empty() || facts.request.tuning.persistent.map_or(facts.request.opt_level < 3, |on| on == 0) {
+        if pipeline.is_empty()
+            || facts.request.tuning.persistent.map_or(facts.request.opt_level < 3, |on| on == 0)
+        {
             return Schedule::Direct;
         }
         // Blocks that wait for each other must keep running side by side.

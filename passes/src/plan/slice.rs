@@ -16,10 +16,15 @@ pub struct Slice {
 
 impl Slice {
     /// What `roots` need. An op for which `is_supplied` holds gets its result from other warps.
-    pub(super) fn of(facts: &Facts, roots: impl Iterator<Item = Op>, is_supplied: impl Fn(Op) -> bool) -> Slice {
+    pub(super) fn of(
+        facts: &Facts,
+        roots: impl Iterator<Item = Op>,
+        is_supplied: impl Fn(Op) -> bool,
+    ) -> Slice {
         let m = facts.m;
         let returns = facts.ops().filter(|&op| m.kind(op) == OpKind::Return);
-        let (mut slice, mut ops, mut values) = (Slice::default(), Vec::from_iter(roots.chain(returns)), Vec::new());
+        let (mut slice, mut ops, mut values) =
+            (Slice::default(), Vec::from_iter(roots.chain(returns)), Vec::new());
         loop {
             if let Some(value) = values.pop() {
                 if !m.is_token(value) && slice.values.insert(value) {
@@ -34,7 +39,9 @@ impl Slice {
             }
             ops.extend(m.parent_op(op));
             if is_loop(m, op) {
-                ops.extend(nested(m, op).filter(|&inner| is_exit(m, inner) && m.exit_target(inner) == Some(op)));
+                ops.extend(
+                    nested(m, op).filter(|&inner| is_exit(m, inner) && m.exit_target(inner) == Some(op)),
+                );
             }
             match m.kind(op) {
                 OpKind::Reduce | OpKind::Scan => {
@@ -42,7 +49,9 @@ impl Slice {
                     values.extend([m.operands(op), m.args(body), m.operands(m.terminator(body))].concat());
                 }
                 kind if kind.family() == tegula_ir::Family::Control => {
-                    values.extend(m.groups(op).filter(|group| group.0 != Role::Values).flat_map(|group| group.1));
+                    values.extend(
+                        m.groups(op).filter(|group| group.0 != Role::Values).flat_map(|group| group.1),
+                    );
                 }
                 _ if is_supplied(op) => {}
                 _ => values.extend(m.operands(op)),
@@ -66,8 +75,7 @@ impl Slice {
 /// Everything with an effect, and what that needs, given that the pipeline's loads arrive by themselves.
 pub(super) fn for_compute(facts: &Facts, pipeline: &Pipeline) -> Slice {
     let m = facts.m;
-    let is_root = |&op: &Op| {
-        m.kind(op).effects() == Effects::External || crate::analysis::tokens::acts_as_write(m, op)
-    };
+    let is_root =
+        |&op: &Op| m.kind(op).effects() == Effects::External || crate::analysis::tokens::acts_as_write(m, op);
     Slice::of(facts, facts.ops().filter(is_root), |op| pipeline.loads.contains_key(&op))
 }

@@ -46,7 +46,8 @@ impl FromStr for Tuning {
     fn from_str(text: &str) -> Result<Tuning, String> {
         let mut tuning = Tuning::default();
         for choice in text.split(',').map(str::trim).filter(|choice| !choice.is_empty()) {
-            let (name, value) = choice.split_once('=').ok_or_else(|| format!("`{choice}` is not NAME=NUMBER"))?;
+            let (name, value) =
+                choice.split_once('=').ok_or_else(|| format!("`{choice}` is not NAME=NUMBER"))?;
             let value = value.parse().map_err(|_| format!("`{value}` is not a number, in `{choice}`"))?;
             *tuning.field(name)? = Some(value);
         }

@@ -60,7 +60,8 @@ impl Tensor {
                 Some(constant) => Size::Static(constant as u64 & m.scalar_type(value).mask()),
                 None => Size::Dynamic(value),
             });
-            let size = |size: &Option<i64>| size.map(|size| Size::Static(size as u64)).or_else(|| given.next());
+            let size =
+                |size: &Option<i64>| size.map(|size| Size::Static(size as u64)).or_else(|| given.next());
             let sizes: SmallVec<[Size; 4]> = declared.iter().filter_map(size).collect();
             match m.tiled_view(view) {
                 Some(tiled) => tiled.dim_map.iter().map(|&dim| sizes[dim]).collect(),

@@ -44,12 +44,16 @@ pub struct Codegen {
     /// Map the code to source lines, for profilers and debuggers
     #[arg(long)]
     pub lineinfo: bool,
+    /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
+    #[arg(long, hide = true)]
+    tune: Option<tegula_passes::plan::tuning::Tuning>,
 }
 
 impl Codegen {
     pub fn options(&self, arch: Arch) -> Options {
         let mut options = Options::new(arch);
         (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
+        options.tuning = self.tune.clone().unwrap_or_default();
         options
     }
 }

@@ -48,7 +48,9 @@ impl Addresses<'_> {
         let reached = dimensions.iter().fold(start, |address, dimension| {
             let position = match &dimension.reach {
                 Reach::Dense(_) => compress(slot, dimension.bits).into(),
-                Reach::Sparse { positions, map, layout, .. } => positions[layout.register_of(map.apply(slot))],
+                Reach::Sparse { positions, map, layout, .. } => {
+                    positions[layout.register_of(map.apply(slot))]
+                }
             };
             b.mad(U64, dimension.stride, position, address)
         });
@@ -62,7 +64,9 @@ impl Addresses<'_> {
     pub fn mask(&self, b: &mut Builder, slot: u32) -> Operand {
         let slot = slot & !self.access.mask_uniform;
         match &self.source {
-            Source::Pointers { mask, .. } => mask.as_ref().map_or(Operand::TRUE, |mask| mask[self.layout.register_of(slot)]),
+            Source::Pointers { mask, .. } => {
+                mask.as_ref().map_or(Operand::TRUE, |mask| mask[self.layout.register_of(slot)])
+            }
             Source::View { dimensions, .. } => dimensions.iter().fold(Operand::TRUE, |all, dimension| {
                 let is_inside = match &dimension.reach {
                     Reach::Dense(Some(left)) => b.setp(Cmp::Gt, S32, *left, compress(slot, dimension.bits)),
@@ -87,14 +91,22 @@ impl Addresses<'_> {
         }
         let all = masks.iter().fold(Operand::TRUE, |all, &mask| b.and(Class::Pred, all, mask));
         let not_all = b.not(Class::Pred, all);
-        (all, if deciding.len() == 2 && members.len() > 2 { b.and(Class::Pred, masks[0], not_all) } else { not_all })
+        (
+            all,
+            if deciding.len() == 2 && members.len() > 2 {
+                b.and(Class::Pred, masks[0], not_all)
+            } else {
+                not_all
+            },
+        )
     }
 
     /// For a vector that starts at `slot` in a view: how many of its `length` elements are inside the tensor.
     pub fn inside(&self, b: &mut Builder, slot: u32, length: u32) -> Operand {
         let mut count = Operand::from(length);
         if let Source::View { dimensions, .. } = &self.source
-            && (self.access.order.iter().take(length.ilog2() as usize)).any(|bit| bit & !self.access.mask_uniform != 0)
+            && (self.access.order.iter().take(length.ilog2() as usize))
+                .any(|bit| bit & !self.access.mask_uniform != 0)
             && let Some(Dimension { bits, reach: Reach::Dense(Some(left)), .. }) = dimensions.last()
         {
             let rest = b.sub(S32, *left, compress(slot, *bits));
@@ -127,7 +139,9 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn tiled_view(&self, op: Op) -> Result<&'a TiledView> {
-        self.m.tiled_view(self.m.operand(op, Role::View)).ok_or_else(|| self.m.error(op, "expected a tiled view"))
+        self.m
+            .tiled_view(self.m.operand(op, Role::View))
+            .ok_or_else(|| self.m.error(op, "expected a tiled view"))
     }
 
     /// Where the tile of a view access starts along `dim`.
@@ -153,11 +167,22 @@ impl<'a> Lowerer<'a> {
                 let map = dim_map(&bits, dim);
                 let layout = layout.map(&map);
                 let positions = self.get(index, &layout)?;
-                let positions = positions.iter().map(|&at| scalar::extend(self.b, m.scalar_type(index), at, U64)).collect();
-                Reach::Sparse { positions, map, layout, extent: (!m.in_bounds(op, dim)).then(|| self.size(extent, U64)) }
+                let positions = positions
+                    .iter()
+                    .map(|&at| scalar::extend(self.b, m.scalar_type(index), at, U64))
+                    .collect();
+                Reach::Sparse {
+                    positions,
+                    map,
+                    layout,
+                    extent: (!m.in_bounds(op, dim)).then(|| self.size(extent, U64)),
+                }
             } else {
                 let ty = self.type_for(&[Size::Dynamic(index), extent]);
-                let (start, own) = (self.tile_start(op, dim, ty)?, self.thread_part(layout, |bit| compress(bit, bits.dim(dim))));
+                let (start, own) = (
+                    self.tile_start(op, dim, ty)?,
+                    self.thread_part(layout, |bit| compress(bit, bits.dim(dim))),
+                );
                 let wide_own = self.b.cvt(ty, U32, own);
                 let position = self.b.add(ty, start, wide_own);
                 let offset = match (ty, self.type_for(&[tensor.strides[dim]])) {
@@ -178,7 +203,11 @@ impl<'a> Lowerer<'a> {
             dimensions.push(Dimension { bits: bits.dim(dim), stride: self.b.mul(U64, stride, unit), reach });
         }
         let (base, first) = (self.scalar(tensor.base), self.b.mul(U64, first, unit));
-        Ok(Addresses { access, layout: *layout, source: Source::View { base, first, dimensions, is_packed: access.width < 8 } })
+        Ok(Addresses {
+            access,
+            layout: *layout,
+            source: Source::View { base, first, dimensions, is_packed: access.width < 8 },
+        })
     }
 
     /// How many of the `side` positions from `start` are below `extent`.

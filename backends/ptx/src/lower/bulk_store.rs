@@ -14,11 +14,13 @@ impl Lowerer<'_> {
         let elements = self.get(value, &store.layout)?;
         self.order(op);
         let tokens = &self.plan.facts.tokens;
-        let follows_threads = tokens.follows_read(m, op) || (tokens.follows_write(m, op) && self.plan.has_plain_writes());
+        let follows_threads =
+            tokens.follows_read(m, op) || (tokens.follows_write(m, op) && self.plan.has_plain_writes());
         let (elected, acts) = (self.b.elect(), self.is_acting_block(&store.layout));
         let issuer = self.b.and(Class::Pred, elected, acts);
         let own = self.b.mad(U32, self.team.warp, all.buffers * all.buffer_bytes(), all.offset);
-        let (map, boxes) = (self.map_address(store.map), store.layout.register_mask() & !store.buffer.stored());
+        let (map, boxes) =
+            (self.map_address(store.map), store.layout.register_mask() & !store.buffer.stored());
         for (round, corner) in (0..).zip(subsets(boxes)) {
             if round == 0 || round >= all.buffers {
                 self.b.bulk_wait(issuer, if round == 0 { 0 } else { all.buffers - 1 }, true);
@@ -30,7 +32,9 @@ impl Lowerer<'_> {
             window.write(self.b, Operand::TRUE, boxes, corner, &elements);
             self.b.fence(true, if follows_threads { Fence::ProxyAsync } else { Fence::ProxyAsyncShared });
             self.b.sync_warp();
-            let coordinates = self.coordinates(op, corner, |this, dim| this.warp_part(&store.layout, |bit| compress(bit, dim)))?;
+            let coordinates = self.coordinates(op, corner, |this, dim| {
+                this.warp_part(&store.layout, |bit| compress(bit, dim))
+            })?;
             self.b.if_(issuer, false);
             self.b.tensor_store(true, buffer, map, &coordinates);
             self.b.bulk_commit(true);

@@ -47,11 +47,17 @@ impl Default for Targets {
 impl Lowerer<'_> {
     fn receivers(&mut self, values: impl Iterator<Item = Option<Value>>) -> Receivers {
         let held: Vec<_> = values.map(|value| value.filter(|&value| self.role.is_held(value))).collect();
-        held.into_iter().map(|value| value.map(|value| (value, self.new_cells(value, &self.home(value))))).collect()
+        held.into_iter()
+            .map(|value| value.map(|value| (value, self.new_cells(value, &self.home(value)))))
+            .collect()
     }
 
     /// The variables of `receivers` that have to change for them to get `values`, and what to.
-    fn assignments(&mut self, receivers: &Receivers, values: &[Value]) -> Result<(Vec<Operand>, Vec<Operand>)> {
+    fn assignments(
+        &mut self,
+        receivers: &Receivers,
+        values: &[Value],
+    ) -> Result<(Vec<Operand>, Vec<Operand>)> {
         let (mut variables, mut contents) = (Vec::new(), Vec::new());
         for (receiver, &value) in receivers.iter().zip(values) {
             if let Some((receiver, cells)) = receiver
@@ -97,13 +103,17 @@ impl Lowerer<'_> {
         if m.kind(op) != OpKind::Yield || !self.flight.is_inherited() {
             self.await_products();
         }
-        let Some(target) = m.exit_target(op).and_then(|target| self.targets.by_op.get(&target)).cloned() else {
+        let Some(target) = m.exit_target(op).and_then(|target| self.targets.by_op.get(&target)).cloned()
+        else {
             if let Some(tile_block) = self.targets.tile_block {
                 self.b.break_if(tile_block, true);
             }
             return Ok(());
         };
-        self.send(if m.kind(op) == OpKind::Continue { &target.carried } else { &target.results }, m.operands(op))?;
+        self.send(
+            if m.kind(op) == OpKind::Continue { &target.carried } else { &target.results },
+            m.operands(op),
+        )?;
         if let Some(open) = target.open {
             let again = match (m.kind(op), target.counter) {
                 (OpKind::Continue, Some(counter)) => self.advance(counter),
@@ -117,8 +127,14 @@ impl Lowerer<'_> {
 
     pub(super) fn if_(&mut self, op: Op) -> Result {
         let m = self.m;
-        let is_involved = |inner: Op| is_exit(m, inner) || self.plan.mmas.contains_key(&inner) || self.plan.pipeline.loads.contains_key(&inner);
-        if nested(m, op).any(|inner| is_involved(inner) || matches!(m.kind(inner), OpKind::For | OpKind::Loop)) {
+        let is_involved = |inner: Op| {
+            is_exit(m, inner)
+                || self.plan.mmas.contains_key(&inner)
+                || self.plan.pipeline.loads.contains_key(&inner)
+        };
+        if nested(m, op)
+            .any(|inner| is_involved(inner) || matches!(m.kind(inner), OpKind::For | OpKind::Loop))
+        {
             self.await_products();
         }
         nested(m, op).flat_map(|inner| m.operands(inner)).for_each(|&operand| self.await_sources(operand));
@@ -147,7 +163,9 @@ impl Lowerer<'_> {
         let hazards = self.enter_loop(Some(op));
         let open = self.b.loop_(self.targets.is_uniform);
         self.receive(&carried, carried_args(m, op));
-        self.targets.by_op.insert(op, Target { carried, results: results.clone(), open: Some(open), counter: None });
+        self.targets
+            .by_op
+            .insert(op, Target { carried, results: results.clone(), open: Some(open), counter: None });
         self.region(m.regions(op)[0])?;
         self.b.end_loop(open);
         self.leave_loop(hazards);
@@ -216,7 +234,8 @@ impl Lowerer<'_> {
         let (m, uniform) = (self.m, self.targets.is_uniform);
         self.await_products();
         let ends = carried_args(m, op).iter().zip(m.results(op));
-        let receivers: Vec<_> = ends.map(|(&arg, &result)| Some(if self.role.is_held(arg) { arg } else { result })).collect();
+        let receivers: Vec<_> =
+            ends.map(|(&arg, &result)| Some(if self.role.is_held(arg) { arg } else { result })).collect();
         let carried = self.receivers(receivers.into_iter());
         self.send(&carried, m.group(op, Role::Values))?;
         let counter = self.counter(op);
@@ -233,7 +252,9 @@ impl Lowerer<'_> {
         let steady = self.enter_loop(Some(op));
         self.b.if_(again, uniform);
         let open = self.b.loop_(uniform);
-        if nested(m, op).any(|inner| self.plan.mmas.contains_key(&inner) || self.plan.pipeline.loads.contains_key(&inner)) {
+        if nested(m, op)
+            .any(|inner| self.plan.mmas.contains_key(&inner) || self.plan.pipeline.loads.contains_key(&inner))
+        {
             self.b.no_unroll();
         }
         target.open = Some(open);

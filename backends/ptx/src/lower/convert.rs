@@ -13,7 +13,13 @@ use crate::thread::{Class, Operand, Shuffle};
 const MAX_SHUFFLES: usize = 16;
 
 impl Lowerer<'_> {
-    pub(super) fn convert(&mut self, element: ScalarType, elements: &Tile, from: &Layout, to: &Layout) -> Tile {
+    pub(super) fn convert(
+        &mut self,
+        element: ScalarType,
+        elements: &Tile,
+        from: &Layout,
+        to: &Layout,
+    ) -> Tile {
         if from == to {
             return elements.clone();
         }
@@ -37,7 +43,8 @@ impl Lowerer<'_> {
         let fetch = |slot: u32| {
             let lane = self.b.or(U32, first_lane, lane_of(slot));
             let candidates = subsets(dealt).map(|choice| elements[from.register_of(slot | choice)]);
-            let candidates: Vec<_> = candidates.map(|candidate| self.b.shfl(Shuffle::Idx, candidate, lane)).collect();
+            let candidates: Vec<_> =
+                candidates.map(|candidate| self.b.shfl(Shuffle::Idx, candidate, lane)).collect();
             self.select_registers(element, &candidates, dealt, dealt, own)[0]
         };
         to.slots().map(fetch).collect()
@@ -45,7 +52,14 @@ impl Lowerer<'_> {
 
     /// Through shared memory, in rounds if the tile does not fit. Of the threads that hold an element in `from`,
     /// the one for which `writes` holds supplies it.
-    pub(super) fn exchange(&mut self, element: ScalarType, elements: &[Operand], from: &Layout, to: &Layout, writes: Operand) -> Tile {
+    pub(super) fn exchange(
+        &mut self,
+        element: ScalarType,
+        elements: &[Operand],
+        from: &Layout,
+        to: &Layout,
+        writes: Operand,
+    ) -> Tile {
         let budget = self.team.scratch.len() as u32;
         let shared = exchange_layout(from, to, element.bytes() as u32, budget, self.b.arch());
         let rounds = from.all() & !shared.stored() & !from.block();
@@ -58,7 +72,13 @@ impl Lowerer<'_> {
             self.window(element, (base, &shared), from, true).write(self.b, guard, rounds, round, elements);
             self.publish_scratch(scratch);
             let wants_round = self.holds(to, rounds, round);
-            self.window(element, (base, &shared), to, false).read(self.b, wants_round, rounds, round, &mut received);
+            self.window(element, (base, &shared), to, false).read(
+                self.b,
+                wants_round,
+                rounds,
+                round,
+                &mut received,
+            );
         }
         received.into()
     }

@@ -18,17 +18,34 @@ impl Lowerer<'_> {
         let (mut staged, mut bytes) = (Vec::new(), 0usize);
         for &value in values.iter().filter(|&&value| m.element_count(value) > 1) {
             let order: Bits = ones(m.element_count(value) as u32 - 1).collect();
-            let layout = self.role.layouts.get(&value).copied().unwrap_or_else(|| Layout::blocked(&order, 0, self.role.warps));
+            let layout = self
+                .role
+                .layouts
+                .get(&value)
+                .copied()
+                .unwrap_or_else(|| Layout::blocked(&order, 0, self.role.warps));
             let shared = SharedLayout::dense(layout.all(), &order, m.scalar_type(value).bytes() as u32);
             let end = bytes + (shared.bytes() as usize).next_multiple_of(16);
             if end > self.team.scratch.len() {
                 let room = self.team.scratch.len();
-                return Err(m.error(op, format_args!("it prints more than {room} bytes of tiles; print parts of them")));
+                return Err(m.error(
+                    op,
+                    format_args!("it prints more than {room} bytes of tiles; print parts of them"),
+                ));
             }
-            staged.push((value, self.get(value, &layout)?, layout, shared, std::mem::replace(&mut bytes, end)));
+            staged.push((
+                value,
+                self.get(value, &layout)?,
+                layout,
+                shared,
+                std::mem::replace(&mut bytes, end),
+            ));
         }
         self.order(op);
-        let mut sources: Vec<Operand> = values.iter().map(|&value| if m.element_count(value) == 1 { self.scalar(value) } else { Operand::ZERO }).collect();
+        let mut sources: Vec<Operand> = values
+            .iter()
+            .map(|&value| if m.element_count(value) == 1 { self.scalar(value) } else { Operand::ZERO })
+            .collect();
         if bytes > 0 {
             let scratch = self.claim_scratch(bytes as u32);
             let places = values.iter().zip(&mut sources).filter(|pair| m.element_count(*pair.0) > 1);
@@ -57,12 +74,17 @@ impl Lowerer<'_> {
     pub(super) fn assert(&mut self, op: Op) -> Result {
         let layout = self.role.working[&op];
         let conditions = self.get(self.m.operands(op)[0], &layout)?;
-        let all_hold = conditions.iter().fold(Operand::TRUE, |all, &holds| self.b.and(Class::Pred, all, holds));
+        let all_hold =
+            conditions.iter().fold(Operand::TRUE, |all, &holds| self.b.and(Class::Pred, all, holds));
         let (fails, owner) = (self.b.not(Class::Pred, all_hold), self.is_owner(&layout));
         let reports = self.b.and(Class::Pred, fails, owner);
         self.b.if_(reports, false);
         let positions = self.positions(&layout, &BitMap::dropping(layout.all(), 0));
-        let first = conditions.iter().zip(positions).rev().fold(Operand::ZERO, |first, (&holds, at)| self.b.selp(U32, holds, first, at));
+        let first = conditions
+            .iter()
+            .zip(positions)
+            .rev()
+            .fold(Operand::ZERO, |first, (&holds, at)| self.b.selp(U32, holds, first, at));
         scalar::assert_fail(self.b, Operand::TRUE, self.m, op, first);
         self.b.end_if();
         Ok(())

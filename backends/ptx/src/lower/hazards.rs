@@ -107,7 +107,8 @@ impl Lowerer<'_> {
     /// The cluster's own barrier counts the producer warps too, so the compute warps have an `mbarrier`.
     fn meet_other_block(&mut self, phase: Operand) {
         let barrier = self.shared_address(self.plan.shared.cluster_barrier);
-        let (leader, rank) = (self.b.setp(Cmp::Eq, U32, self.team.thread, 0), self.b.special(Special::ClusterCtaRank));
+        let (leader, rank) =
+            (self.b.setp(Cmp::Eq, U32, self.team.thread, 0), self.b.special(Special::ClusterCtaRank));
         let other = self.b.xor(U32, rank, 1);
         let remote = self.b.mapa(barrier, other);
         self.b.fence(leader, Fence::AcqRel(Scope::Cluster));
@@ -148,7 +149,8 @@ impl Lowerer<'_> {
     pub(super) fn enter_loop(&mut self, op: Option<Op>) -> LoopHazards {
         let m = self.m;
         op.into_iter().flat_map(|op| nested(m, op)).for_each(|inner| self.note_access(inner));
-        let before = LoopHazards { pending: self.hazards.pending.clone(), scratch_uses: self.hazards.scratch_uses };
+        let before =
+            LoopHazards { pending: self.hazards.pending.clone(), scratch_uses: self.hazards.scratch_uses };
         self.hazards.pending.occupy(self.team.scratch.clone());
         before
     }

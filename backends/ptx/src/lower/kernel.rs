@@ -16,14 +16,16 @@ use crate::thread::{Builder, Cmp, Fence, Global, Operand, Program, Shuffle, Spec
 
 pub(crate) fn declare_globals<'m>(m: &'m Module, program: &mut Program) -> Globals<'m> {
     let declare = |global: &'m tegula_ir::Global| {
-        let (element, count) = (global.value.element(), m.type_data(global.ty).shape().iter().product::<usize>());
+        let (element, count) =
+            (global.value.element(), m.type_data(global.ty).shape().iter().product::<usize>());
         let size = if element.bits() == 4 { count.div_ceil(2) } else { count * element.bytes() };
         let mut init = vec![0; if global.value.splat_bits() == Some(0) { 0 } else { size }];
         for at in (0..count).filter(|_| global.value.splat_bits() != Some(0)) {
             let bits = global.value.bits(at);
             match element.bits() {
                 4 => init[at / 2] |= (bits as u8) << (at % 2 * 4),
-                _ => init[at * element.bytes()..][..element.bytes()].copy_from_slice(&bits.to_le_bytes()[..element.bytes()]),
+                _ => init[at * element.bytes()..][..element.bytes()]
+                    .copy_from_slice(&bits.to_le_bytes()[..element.bytes()]),
             }
         }
         let visible_as = (global.visibility == Visibility::Public).then(|| global.name.to_string());
@@ -46,12 +48,16 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
     let (m, entry) = (plan.facts.m, plan.facts.entry);
     let mut builder = Builder::new(program, &entry.name);
     let b = &mut builder;
-    (b.kernel.threads, b.kernel.cluster, b.kernel.max_registers) = (plan.threads(), plan.cluster, plan.registers.at_launch);
-    b.kernel.min_blocks_per_sm = Some(plan.registers.resident).filter(|&blocks| blocks > 0 && plan.registers.at_launch.is_none());
+    (b.kernel.threads, b.kernel.cluster, b.kernel.max_registers) =
+        (plan.threads(), plan.cluster, plan.registers.at_launch);
+    b.kernel.min_blocks_per_sm =
+        Some(plan.registers.resident).filter(|&blocks| blocks > 0 && plan.registers.at_launch.is_none());
     let mut parameters = Vec::new();
     for &parameter in m.args(entry.body) {
         if entry.results.is_some() || !m.is_tile(parameter) || !m.shape(parameter).is_empty() {
-            return Err(m.entry_error(entry, "only an entry with scalar and pointer parameters can be compiled"));
+            return Err(
+                m.entry_error(entry, "only an entry with scalar and pointer parameters can be compiled")
+            );
         }
         let element = m.scalar_type(parameter);
         let mut bits = b.add_param(element.bytes() as u32);
@@ -71,7 +77,11 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
         None => start.run(b, &plan.compute, 0)?,
         Some(producer) => start.split(b, producer)?,
     };
-    let fixed_end = if start.slot.address == Operand::ZERO && plan.producer.is_none() { 0 } else { plan.shared.compute_scratch.start };
+    let fixed_end = if start.slot.address == Operand::ZERO && plan.producer.is_none() {
+        0
+    } else {
+        plan.shared.compute_scratch.start
+    };
     b.kernel.shared_bytes = scratch_end.max(fixed_end);
     Ok(builder.finish())
 }

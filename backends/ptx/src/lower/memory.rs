@@ -23,14 +23,19 @@ impl Lowerer<'_> {
         let vector = |first| {
             let slots: Vec<u32> = members(first, group).collect();
             let (is_whole, is_partial) = addresses.vector_mask(self.b, &slots);
-            Vector { slots, is_whole: self.b.and(Class::Pred, actor, is_whole), is_partial: self.b.and(Class::Pred, actor, is_partial) }
+            Vector {
+                slots,
+                is_whole: self.b.and(Class::Pred, actor, is_whole),
+                is_partial: self.b.and(Class::Pred, actor, is_partial),
+            }
         };
         subsets(layout.register_mask() & !group.iter().sum::<u32>()).map(vector).collect()
     }
 
     /// Opens a branch that only threads with a partly masked vector take, unless no vector can be.
     fn if_any_partial(&mut self, vectors: &[Vector]) -> bool {
-        let any = vectors.iter().fold(Operand::FALSE, |any, vector| self.b.or(Class::Pred, any, vector.is_partial));
+        let any =
+            vectors.iter().fold(Operand::FALSE, |any, vector| self.b.or(Class::Pred, any, vector.is_partial));
         if any != Operand::FALSE {
             self.b.if_(any, false);
         }
@@ -45,7 +50,7 @@ impl Lowerer<'_> {
         }
         let padding = m.optional(op, Role::View).and_then(|view| m.tiled_view(view)?.padding);
         let format = m.scalar_type(m.result(op)).float();
-        let bits = padding.zip(format).map_or(0, |(padding, format)| tegula_ir::Number::from_f64(m.scalar_type(m.result(op)), padding.value()).bits);
+        let bits = padding.zip(format).map_or(0, |(padding, format)| format.from_f64(padding.value()));
         Ok(vec![Operand::Imm(bits); layout.per_thread()].into())
     }
 
@@ -60,7 +65,9 @@ impl Lowerer<'_> {
         let (m, facts) = (self.m, self.plan.facts);
         let element = m.scalar_type(m.result(op));
         let (addresses, padding) = (self.addresses(op, layout)?, self.padding(op, layout)?);
-        let read_only = facts.request.opt_level > 0 && facts.tokens.is_free_load(m, op) && !facts.tokens.follows_launch_wait(m, op);
+        let read_only = facts.request.opt_level > 0
+            && facts.tokens.is_free_load(m, op)
+            && !facts.tokens.follows_launch_wait(m, op);
         let access = Access { read_only, ..scalar::access(self.b, m, op) };
         // Holders of a copy could read different values if another block may be writing.
         let is_weak = m.memory_order(op) == MemoryOrder::Weak;
@@ -69,16 +76,22 @@ impl Lowerer<'_> {
         self.order(op);
         let mut loaded = Vec::new();
         for vector in &vectors {
-            let otherwise: Vec<Operand> = vector.slots.iter().map(|&slot| padding[layout.register_of(slot)]).collect();
-            let ((bits, otherwise), address) = (encode(self.b, element, &otherwise), addresses.address(self.b, vector.slots[0]));
+            let otherwise: Vec<Operand> =
+                vector.slots.iter().map(|&slot| padding[layout.register_of(slot)]).collect();
+            let ((bits, otherwise), address) =
+                (encode(self.b, element, &otherwise), addresses.address(self.b, vector.slots[0]));
             let mut registers = self.b.ld_if(vector.is_whole, access, bits, address, &otherwise);
             if vector.is_partial != Operand::FALSE {
-                registers.iter_mut().for_each(|register| *register = self.b.var_with(Class::holding(bits), *register));
+                registers
+                    .iter_mut()
+                    .for_each(|register| *register = self.b.var_with(Class::holding(bits), *register));
             }
             loaded.push(registers);
         }
         if self.if_any_partial(&vectors) {
-            for (vector, registers) in vectors.iter().zip(&loaded).filter(|pair| pair.0.is_partial != Operand::FALSE) {
+            for (vector, registers) in
+                vectors.iter().zip(&loaded).filter(|pair| pair.0.is_partial != Operand::FALSE)
+            {
                 self.load_one_by_one(element, access, &addresses, vector, registers);
             }
             self.b.end_if();
@@ -87,14 +100,27 @@ impl Lowerer<'_> {
         let mut elements = vec![Operand::ZERO; layout.per_thread()];
         for (vector, registers) in vectors.iter().zip(&loaded) {
             let values = decode(self.b, element, registers, vector.slots.len());
-            vector.slots.iter().zip(values).for_each(|(&slot, value)| elements[layout.register_of(slot)] = self.b.snapshot(value));
+            vector
+                .slots
+                .iter()
+                .zip(values)
+                .for_each(|(&slot, value)| elements[layout.register_of(slot)] = self.b.snapshot(value));
         }
         Ok(if is_weak { elements.into() } else { self.share(element, elements.into(), layout) })
     }
 
-    fn load_one_by_one(&mut self, element: ScalarType, access: Access, addresses: &Addresses, vector: &Vector, registers: &[Operand]) {
+    fn load_one_by_one(
+        &mut self,
+        element: ScalarType,
+        access: Access,
+        addresses: &Addresses,
+        vector: &Vector,
+        registers: &[Operand],
+    ) {
         let mut elements = decode(self.b, element, registers, vector.slots.len());
-        for (slots, unit) in vector.slots.chunks(per_byte(element)).zip(elements.chunks_mut(per_byte(element))) {
+        for (slots, unit) in
+            vector.slots.chunks(per_byte(element)).zip(elements.chunks_mut(per_byte(element)))
+        {
             let (guard, address) = self.unit_of(addresses, vector, slots[0]);
             let (bits, otherwise) = encode(self.b, element, unit);
             let loaded = self.b.ld_if(guard, access, bits, address, &otherwise);
@@ -114,7 +140,8 @@ impl Lowerer<'_> {
         let (m, layout) = (self.m, self.role.working[&op]);
         let value = m.operand(op, Role::Value);
         let (elements, addresses) = (self.get(value, &layout)?, self.addresses(op, &layout)?);
-        let (element, access, owner) = (m.scalar_type(value), scalar::access(self.b, m, op), self.is_owner(&layout));
+        let (element, access, owner) =
+            (m.scalar_type(value), scalar::access(self.b, m, op), self.is_owner(&layout));
         let vectors = self.vectors(&addresses, &layout, owner);
         self.order(op);
         let write = |this: &mut Self, guard: Operand, address: Operand, slots: &[u32]| {
@@ -143,15 +170,27 @@ impl Lowerer<'_> {
         let (m, layout) = (self.m, self.role.working[&op]);
         let value = m.operand(op, Role::Value);
         let (elements, addresses) = (self.get(value, &layout)?, self.addresses(op, &layout)?);
-        let expected = m.optional(op, Role::Expected).map(|expected| self.get(expected, &layout)).transpose()?;
-        let (element, access, owner) = (m.scalar_type(value), scalar::access(self.b, m, op), self.is_owner(&layout));
+        let expected =
+            m.optional(op, Role::Expected).map(|expected| self.get(expected, &layout)).transpose()?;
+        let (element, access, owner) =
+            (m.scalar_type(value), scalar::access(self.b, m, op), self.is_owner(&layout));
         self.order(op);
         let update = |(at, slot): (usize, u32)| {
             let (mask, address) = (addresses.mask(self.b, slot), addresses.address(self.b, slot));
             let guard = self.b.and(Class::Pred, owner, mask);
             match &expected {
-                Some(expected) => scalar::atomic_cas(self.b, guard, access, element, address, expected[at], elements[at]),
-                None => scalar::atomic_rmw(self.b, guard, access, m.atomic_mode(op), element, address, elements[at]),
+                Some(expected) => {
+                    scalar::atomic_cas(self.b, guard, access, element, address, expected[at], elements[at])
+                }
+                None => scalar::atomic_rmw(
+                    self.b,
+                    guard,
+                    access,
+                    m.atomic_mode(op),
+                    element,
+                    address,
+                    elements[at],
+                ),
             }
         };
         let old: Tile = layout.slots().enumerate().map(update).collect();

@@ -60,7 +60,8 @@ impl Lowerer<'_> {
         }
         let result = m.scalar_type(m.result(op));
         // Multiply-adds in f16 would round at every step.
-        let working = if mma.engine == Engine::Scalar && result == ScalarType::F16 { ScalarType::F32 } else { result };
+        let working =
+            if mma.engine == Engine::Scalar && result == ScalarType::F16 { ScalarType::F32 } else { result };
         let acc = self.get(m.operand(op, Role::Acc), &mma.acc)?;
         let mut acc = self.converted(&acc, result, working, true);
         self.for_each_slice(op, |this, factors, slice| {
@@ -75,8 +76,21 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn converted(&mut self, elements: &[Operand], from: ScalarType, to: ScalarType, signed: bool) -> Vec<Operand> {
-        elements.iter().map(|&element| if from == to { element } else { scalar::convert(self.b, from, to, signed, element) }).collect()
+    fn converted(
+        &mut self,
+        elements: &[Operand],
+        from: ScalarType,
+        to: ScalarType,
+        signed: bool,
+    ) -> Vec<Operand> {
+        elements
+            .iter()
+            .map(
+                |&element| {
+                    if from == to { element } else { scalar::convert(self.b, from, to, signed, element) }
+                },
+            )
+            .collect()
     }
 
     /// Factor `which` of `op`, if it need not pass through scratch.
@@ -94,18 +108,25 @@ impl Lowerer<'_> {
     }
 
     /// Calls `multiply` for slices of K that are as deep as scratch allows.
-    pub(super) fn for_each_slice(&mut self, op: Op, mut multiply: impl FnMut(&mut Self, &[Factor; 2], Slice) -> Result) -> Result {
+    pub(super) fn for_each_slice(
+        &mut self,
+        op: Op,
+        mut multiply: impl FnMut(&mut Self, &[Factor; 2], Slice) -> Result,
+    ) -> Result {
         let mma = &self.plan.mmas[&op];
         let ready = [self.ready_factor(op, 0)?, self.ready_factor(op, 1)?];
         let mut waiting = Vec::new();
         for (which, factor) in mma.factors.iter().enumerate().filter(|(which, _)| ready[*which].is_none()) {
-            let layout = self.role.layouts.get(&factor.value).copied().unwrap_or_else(|| mma.spread_layout(which));
+            let layout =
+                self.role.layouts.get(&factor.value).copied().unwrap_or_else(|| mma.spread_layout(which));
             waiting.push((which, layout, self.get(factor.value, &layout)?));
         }
         let bytes = |depth| waiting.iter().map(|(which, ..)| mma.slice_bytes(*which, depth)).sum::<u32>();
         let whole = mma.factors[0].depth.len();
-        let depth = (mma.least_depth()..=whole).rev().find(|&depth| bytes(depth) as usize <= self.team.scratch.len());
-        let depth = depth.ok_or_else(|| self.m.error(op, "its factors do not fit in shared memory; use smaller tiles"))?;
+        let depth =
+            (mma.least_depth()..=whole).rev().find(|&depth| bytes(depth) as usize <= self.team.scratch.len());
+        let depth = depth
+            .ok_or_else(|| self.m.error(op, "its factors do not fit in shared memory; use smaller tiles"))?;
         for number in 0..1 << (whole - depth) {
             let (slice, mut factors) = (Slice { depth, number }, ready.clone());
             if !waiting.is_empty() {
@@ -113,7 +134,13 @@ impl Lowerer<'_> {
                 let mut offset = scratch.start;
                 for (which, layout, elements) in &waiting {
                     let (shared, address) = (mma.scratch_layout(*which, depth), self.shared_address(offset));
-                    self.write_shared(mma.element, (address, &shared), layout, slice.index(mma, *which, 0), elements);
+                    self.write_shared(
+                        mma.element,
+                        (address, &shared),
+                        layout,
+                        slice.index(mma, *which, 0),
+                        elements,
+                    );
                     factors[*which] = Some(Factor::Shared(offset.into(), shared));
                     offset += mma.slice_bytes(*which, depth);
                 }
@@ -138,14 +165,19 @@ impl Lowerer<'_> {
         let free = plan.fragments.register_mask() & !fixed;
         // In the order of an instruction's operands, so that what is loaded together need not be moved apart.
         let within_word = plan.depth.iter().take((4 / mma.element_bytes()).max(1).ilog2() as usize);
-        let wanted = within_word.chain(plan.side.get(3).filter(|_| which == 0)).chain(&plan.depth).copied().chain(ones(free));
+        let wanted = within_word
+            .chain(plan.side.get(3).filter(|_| which == 0))
+            .chain(&plan.depth)
+            .copied()
+            .chain(ones(free));
         let mut registers = Bits::new();
         for bit in wanted.filter(|bit| bit & free != 0) {
             if !registers.contains(&bit) {
                 registers.push(bit);
             }
         }
-        let (address, mut elements) = (self.shared_address(offset), vec![Operand::ZERO; plan.fragments.per_thread()]);
+        let (address, mut elements) =
+            (self.shared_address(offset), vec![Operand::ZERO; plan.fragments.per_thread()]);
         let window = self.window_over(mma.element, (address, shared), &plan.fragments, &registers, false);
         window.read(self.b, Operand::TRUE, fixed, first, &mut elements);
         elements.into()
@@ -153,8 +185,15 @@ impl Lowerer<'_> {
 
     /// The registers of an instruction's operand: the elements that `group` numbers from `first`. A bit that
     /// the tile lacks is zero, which repeats rows to fill the instruction.
-    pub(super) fn operand_words(&mut self, element: ScalarType, (elements, layout): (&[Operand], &Layout), first: u32, group: &[u32]) -> Vec<Operand> {
-        let chosen: Vec<Operand> = members(first, group).map(|index| elements[layout.register_of(index)]).collect();
+    pub(super) fn operand_words(
+        &mut self,
+        element: ScalarType,
+        (elements, layout): (&[Operand], &Layout),
+        first: u32,
+        group: &[u32],
+    ) -> Vec<Operand> {
+        let chosen: Vec<Operand> =
+            members(first, group).map(|index| elements[layout.register_of(index)]).collect();
         if element == ScalarType::F64 { chosen } else { scalar::pack(self.b, element, &chosen) }
     }
 
@@ -162,14 +201,23 @@ impl Lowerer<'_> {
         let (m, mma) = (self.m, &self.plan.mmas[&op]);
         let result = m.scalar_type(m.result(op));
         // fp8 is exact in f16, whose instruction every target has, and which accumulates in full precision.
-        let element = if mma.element.is_float() && mma.element.bits() == 8 { ScalarType::F16 } else { mma.element };
+        let element =
+            if mma.element.is_float() && mma.element.bits() == 8 { ScalarType::F16 } else { mma.element };
         let is_double = element == ScalarType::F64;
         let packed = (32 / element.bits().next_power_of_two()).max(1).ilog2() as usize;
         let taken = packed + usize::from(!is_double && self.b.arch() >= Arch::Sm80);
-        let [a, b] = [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(element, signedness));
-        let shape = thread::Mma { m: if is_double { 8 } else { 16 }, k: 4 << taken, a, b, acc: core_type(result, Signedness::Signed) };
+        let [a, b] =
+            [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(element, signedness));
+        let shape = thread::Mma {
+            m: if is_double { 8 } else { 16 },
+            k: 4 << taken,
+            a,
+            b,
+            acc: core_type(result, Signedness::Signed),
+        };
         let lower_rows = |rows: &[u32]| (!is_double).then(|| rows.get(3).copied().unwrap_or(0));
-        let acc_group: Bits = std::iter::once(mma.columns.first().copied().unwrap_or(0)).chain(lower_rows(&mma.rows)).collect();
+        let acc_group: Bits =
+            std::iter::once(mma.columns.first().copied().unwrap_or(0)).chain(lower_rows(&mma.rows)).collect();
         let step = mma.instruction_depth();
         for k in (0..1 << slice.depth).step_by(1 << step) {
             let tiles = [0, 1].map(|which| {
@@ -179,7 +227,11 @@ impl Lowerer<'_> {
             // Which of its registers an instruction takes along K is free, as long as both factors agree.
             let depths = [0, 1].map(|which| -> Bits {
                 let factor = &mma.factors[which];
-                factor.depth[..step].iter().copied().filter(|bit| bit & factor.fragments.register_mask() != 0).collect()
+                factor.depth[..step]
+                    .iter()
+                    .copied()
+                    .filter(|bit| bit & factor.fragments.register_mask() != 0)
+                    .collect()
             });
             for part in 0..1 << (depths[0].len() - taken) {
                 for corner in subsets(mma.acc.register_mask() & !acc_group.iter().sum::<u32>()) {
@@ -187,21 +239,36 @@ impl Lowerer<'_> {
                         let (factor, depth) = (&mma.factors[which], &depths[which]);
                         let rest = members(0, &depth[taken..]).nth(part).unwrap_or(0);
                         let rows = lower_rows(&factor.side).filter(|_| which == 0);
-                        let group: Bits = depth[..packed].iter().copied().chain(rows).chain(depth[packed..taken].iter().copied()).collect();
+                        let group: Bits = depth[..packed]
+                            .iter()
+                            .copied()
+                            .chain(rows)
+                            .chain(depth[packed..taken].iter().copied())
+                            .collect();
                         let first = factor.from_acc.apply(corner) | slice.index(mma, which, k) | rest;
                         self.operand_words(element, (&tiles[which], &factor.fragments), first, &group)
                     });
                     let before = self.operand_words(result, (acc, &mma.acc), corner, &acc_group);
                     let after = self.b.mma(shape, &left, &right, &before);
-                    let after = if is_double { after.to_vec() } else { scalar::unpack(self.b, result, &after) };
-                    members(corner, &acc_group).zip(after).for_each(|(index, sum)| acc[mma.acc.register_of(index)] = sum);
+                    let after =
+                        if is_double { after.to_vec() } else { scalar::unpack(self.b, result, &after) };
+                    members(corner, &acc_group)
+                        .zip(after)
+                        .for_each(|(index, sum)| acc[mma.acc.register_of(index)] = sum);
                 }
             }
         }
     }
 
     /// A few steps of K are unrolled. If there are more, both factors are in shared memory, and a loop runs.
-    fn scalar_product(&mut self, op: Op, working: ScalarType, factors: &[Factor; 2], slice: Slice, acc: &mut [Operand]) {
+    fn scalar_product(
+        &mut self,
+        op: Op,
+        working: ScalarType,
+        factors: &[Factor; 2],
+        slice: Slice,
+        acc: &mut [Operand],
+    ) {
         let (m, mma) = (self.m, &self.plan.mmas[&op]);
         let unrolled = slice.depth.min(SCALAR_UNROLL_BITS);
         let class = scalar::class_of(working);
@@ -218,14 +285,21 @@ impl Lowerer<'_> {
                 }
             };
             let signedness = if which == 0 { m.signedness(op) } else { m.rhs_signedness(op) };
-            self.converted(&elements, mma.element, working, m.kind(op) == OpKind::MmaF || signedness == Signedness::Signed)
+            self.converted(
+                &elements,
+                mma.element,
+                working,
+                m.kind(op) == OpKind::MmaF || signedness == Signedness::Signed,
+            )
         });
         let mut updated = sums.clone();
         for k in 0..1 << unrolled {
             for (sum, slot) in updated.iter_mut().zip(mma.acc.slots()) {
                 let [left, right] = [0, 1].map(|which| {
                     let factor = &mma.factors[which];
-                    tiles[which][factor.fragments.register_of(factor.from_acc.apply(slot) | slice.index(mma, which, k))]
+                    tiles[which][factor
+                        .fragments
+                        .register_of(factor.from_acc.apply(slot) | slice.index(mma, which, k))]
                 });
                 *sum = scalar::multiply_add(self.b, working, left, right, *sum);
             }
@@ -251,8 +325,10 @@ impl Lowerer<'_> {
         let factor = &mma.factors[which];
         let fixed: u32 = factor.depth[depth..].iter().sum();
         let registers: Bits = ones(factor.fragments.register_mask() & !fixed).collect();
-        let (address, mut elements) = (self.shared_address(offset), vec![Operand::ZERO; factor.fragments.per_thread()]);
-        let mut window = self.window_over(mma.element, (address, shared), &factor.fragments, &registers, false);
+        let (address, mut elements) =
+            (self.shared_address(offset), vec![Operand::ZERO; factor.fragments.per_thread()]);
+        let mut window =
+            self.window_over(mma.element, (address, shared), &factor.fragments, &registers, false);
         window.shift(self.b, trip, &BitMap::new(moving.iter().copied(), shared.all()));
         window.read(self.b, Operand::TRUE, fixed, first, &mut elements);
         elements.into()

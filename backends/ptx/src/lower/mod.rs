@@ -70,7 +70,9 @@ impl Lowerer<'_> {
             self.op(op)?;
             self.after(op)?;
             if self.b.instruction_count() > MAX_KERNEL_INSTRUCTIONS {
-                let message = format_args!("the kernel has grown past {MAX_KERNEL_INSTRUCTIONS} instructions; use smaller tiles or loops");
+                let message = format_args!(
+                    "the kernel has grown past {MAX_KERNEL_INSTRUCTIONS} instructions; use smaller tiles or loops"
+                );
                 return Err(self.m.error(op, message));
             }
         }

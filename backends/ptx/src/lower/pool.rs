@@ -38,14 +38,23 @@ pub(super) struct Slot {
 impl Pool {
     pub fn new(b: &mut Builder, plan: &Plan) -> Result<Option<Pool>> {
         let m = plan.facts.m;
-        let (mut end, mut align) = (plan.tensor_maps.len() as u64 * u64::from(TENSOR_MAP_BYTES), u64::from(TENSOR_MAP_BYTES));
+        let (mut end, mut align) =
+            (plan.tensor_maps.len() as u64 * u64::from(TENSOR_MAP_BYTES), u64::from(TENSOR_MAP_BYTES));
         let mut allocas = FxHashMap::default();
-        for op in m.walk(plan.facts.entry.body).filter(|&op| m.kind(op) == OpKind::Alloca && plan.compute.slice.runs(op)) {
+        for op in m
+            .walk(plan.facts.entry.body)
+            .filter(|&op| m.kind(op) == OpKind::Alloca && plan.compute.slice.runs(op))
+        {
             let bytes = m.element(m.result(op)).pointee().map_or(1, |pointee| pointee.bytes() as u64);
             let start = end.checked_next_multiple_of(m.alignment(op).max(bytes)).unwrap_or(u64::MAX);
-            (end, align) = (start.saturating_add(m.alloca_count(op).max(1).saturating_mul(bytes)), align.max(m.alignment(op)));
+            (end, align) = (
+                start.saturating_add(m.alloca_count(op).max(1).saturating_mul(bytes)),
+                align.max(m.alignment(op)),
+            );
             if end.max(align) > MAX_ALLOCA_BYTES {
-                return Err(m.error(op, format_args!("an entry may allocate at most {MAX_ALLOCA_BYTES} bytes")));
+                return Err(
+                    m.error(op, format_args!("an entry may allocate at most {MAX_ALLOCA_BYTES} bytes"))
+                );
             }
             allocas.insert(op, start as u32);
         }
@@ -55,8 +64,10 @@ impl Pool {
         let slot_bytes = end.next_multiple_of(align);
         let resident = if plan.registers.resident == 0 { 32 } else { plan.registers.resident.into() };
         let count = 1 << (MULTIPROCESSORS * resident).min(MAX_POOL_BYTES / slot_bytes).ilog2();
-        let mut zeroed = |size, align| b.program.add_global(Global { visible_as: None, size, align, init: Vec::new() });
-        let (flags, slots) = (zeroed(count * u64::from(FLAG_BYTES), FLAG_BYTES), zeroed(count * slot_bytes, align as u32));
+        let mut zeroed =
+            |size, align| b.program.add_global(Global { visible_as: None, size, align, init: Vec::new() });
+        let (flags, slots) =
+            (zeroed(count * u64::from(FLAG_BYTES), FLAG_BYTES), zeroed(count * slot_bytes, align as u32));
         Ok(Some(Pool { flags, slots, count: count as u32, slot_bytes: slot_bytes as u32, allocas }))
     }
 
@@ -73,7 +84,8 @@ impl Pool {
         let flag = self.flag(b, index);
         // Tensor maps have their own fences.
         let order = if self.allocas.is_empty() { Order::Relaxed } else { Order::Acquire };
-        let was_taken = b.atom(true, Access::GLOBAL.ordered(order, Scope::Gpu), AtomOp::Exch, U32, flag, &[1.into()]);
+        let was_taken =
+            b.atom(true, Access::GLOBAL.ordered(order, Scope::Gpu), AtomOp::Exch, U32, flag, &[1.into()]);
         b.st(true, Access::SHARED, 32, word, &[index]);
         let next = b.add(U32, index, 1);
         b.assign(candidate, next);

@@ -62,7 +62,10 @@ pub(super) fn initialise_barriers(b: &mut Builder, plan: &Plan) {
     for ring in &plan.pipeline.rings {
         for slot in 0..ring.depth {
             let blocks = if ring.is_multicast { plan.cluster } else { 1 };
-            initialise(ring.barriers + BARRIER_BYTES * slot, if ring.copy == Copy::Tensor { 1 } else { producers });
+            initialise(
+                ring.barriers + BARRIER_BYTES * slot,
+                if ring.copy == Copy::Tensor { 1 } else { producers },
+            );
             initialise(ring.barriers + BARRIER_BYTES * (ring.depth + slot), plan.compute.warps * blocks);
         }
     }
@@ -189,8 +192,14 @@ impl<'a> Lowerer<'a> {
         };
         match ring.copy {
             Copy::Tensor => {
-                let bytes: u32 = group.loads.iter().map(|&load| pipeline.tiles[&m.result(load)].layout.bytes()).sum();
-                let is_issuer = self.b.setp(Cmp::Eq, U32, if self.role.warps > 1 { self.team.warp } else { Operand::ZERO }, 0);
+                let bytes: u32 =
+                    group.loads.iter().map(|&load| pipeline.tiles[&m.result(load)].layout.bytes()).sum();
+                let is_issuer = self.b.setp(
+                    Cmp::Eq,
+                    U32,
+                    if self.role.warps > 1 { self.team.warp } else { Operand::ZERO },
+                    0,
+                );
                 self.b.if_(is_issuer, true);
                 await_empty(self);
                 let issuer = self.b.elect();
@@ -225,7 +234,11 @@ impl<'a> Lowerer<'a> {
         let window = self.window_over(self.m.scalar_type(addresses.access.tile), buffer, &layout, &[], true);
         let copies = self.is_first_holder(&layout);
         for slot in subsets(layout.register_mask() & !vector.iter().sum::<u32>()) {
-            let (target, source, inside) = (window.address(self.b, slot), addresses.address(self.b, slot), addresses.inside(self.b, slot, length));
+            let (target, source, inside) = (
+                window.address(self.b, slot),
+                addresses.address(self.b, slot),
+                addresses.inside(self.b, slot, length),
+            );
             let inside = self.b.mul(U32, inside, bytes);
             self.b.cp_async(copies, length * bytes, target, source, Some(inside), Prefetch::None);
         }

@@ -53,12 +53,23 @@ impl Lowerer<'_> {
     }
 
     /// The lowest run of `axis`, and what precedes each of its totals.
-    fn run(&mut self, op: Op, tuples: &[Tuple], layout: &Layout, axis: u32) -> Result<Option<(Run, Vec<Option<Prefix>>)>> {
+    fn run(
+        &mut self,
+        op: Op,
+        tuples: &[Tuple],
+        layout: &Layout,
+        axis: u32,
+    ) -> Result<Option<(Run, Vec<Option<Prefix>>)>> {
         let Some(lowest) = ones(axis).next() else { return Ok(None) };
-        let kind = [layout.register_mask(), layout.lane_mask()].into_iter().find(|kind| kind & lowest != 0).unwrap_or(layout.warp_mask());
+        let kind = [layout.register_mask(), layout.lane_mask()]
+            .into_iter()
+            .find(|kind| kind & lowest != 0)
+            .unwrap_or(layout.warp_mask());
         let bits: u32 = ones(axis).take_while(|bit| bit & kind != 0).sum();
         let run = match kind {
-            _ if kind == layout.register_mask() => self.run_of_registers(op, tuples, layout.register_of(bits) as u32)?,
+            _ if kind == layout.register_mask() => {
+                self.run_of_registers(op, tuples, layout.register_of(bits) as u32)?
+            }
             _ if kind == layout.lane_mask() => self.run_of_lanes(op, tuples, layout, bits)?,
             _ => self.run_of_warps(op, tuples, layout, bits)?,
         };
@@ -66,7 +77,9 @@ impl Lowerer<'_> {
         let outer = match self.run(op, &run.totals, &layout.map(&map), map.apply(axis))? {
             None => vec![None; run.totals.len()],
             Some((next, further)) => {
-                let join = |(at, inner)| self.joined(op, further[compress(at as u32, !next.registers) as usize].clone(), inner);
+                let join = |(at, inner)| {
+                    self.joined(op, further[compress(at as u32, !next.registers) as usize].clone(), inner)
+                };
                 next.prefixes.iter().cloned().enumerate().map(join).collect::<Result<_>>()?
             }
         };
@@ -88,7 +101,11 @@ impl Lowerer<'_> {
             let mut total = None;
             for at in subsets(registers).map(|member| (first | member ^ flip) as usize) {
                 run.prefixes[at] = total.clone();
-                total = self.joined(op, total, Some(Prefix { tuple: tuples[at].clone(), exists: Operand::TRUE }))?;
+                total = self.joined(
+                    op,
+                    total,
+                    Some(Prefix { tuple: tuples[at].clone(), exists: Operand::TRUE }),
+                )?;
             }
             run.totals.extend(total.map(|total| total.tuple));
         }
@@ -114,10 +131,18 @@ impl Lowerer<'_> {
         let gathered = layout.gathering(bits);
         let all = self.convert_tuples(op, tuples, layout, &gathered);
         let run = self.run_of_registers(op, &all, gathered.register_of(bits) as u32)?;
-        let filled: Vec<Tuple> = run.prefixes.into_iter().zip(all).map(|(prefix, own)| prefix.map_or(own, |prefix| prefix.tuple)).collect();
+        let filled: Vec<Tuple> = run
+            .prefixes
+            .into_iter()
+            .zip(all)
+            .map(|(prefix, own)| prefix.map_or(own, |prefix| prefix.tuple))
+            .collect();
         let is_first = self.holds(layout, bits, if self.m.reverse(op) { bits } else { 0 });
         let exists = self.b.not(Class::Pred, is_first);
-        let prefixes = self.convert_tuples(op, &filled, &gathered, layout).into_iter().map(|tuple| Some(Prefix { tuple, exists }));
+        let prefixes = self
+            .convert_tuples(op, &filled, &gathered, layout)
+            .into_iter()
+            .map(|tuple| Some(Prefix { tuple, exists }));
         Ok(Run { registers: 0, prefixes: prefixes.collect(), totals: run.totals })
     }
 }

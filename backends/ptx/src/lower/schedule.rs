@@ -14,11 +14,14 @@ const MIN_TILES_TO_PAIR: u32 = 8;
 
 /// The extents of the grid of tile blocks.
 pub(super) fn grid(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
-    [0, 1, 2].map(|axis| b.special(if plan.cluster > 1 { Special::NClusterId(axis) } else { Special::NCtaId(axis) }))
+    [0, 1, 2].map(|axis| {
+        b.special(if plan.cluster > 1 { Special::NClusterId(axis) } else { Special::NCtaId(axis) })
+    })
 }
 
 fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
-    [0, 1, 2].map(|axis| b.special(if plan.cluster > 1 { Special::ClusterId(axis) } else { Special::CtaId(axis) }))
+    [0, 1, 2]
+        .map(|axis| b.special(if plan.cluster > 1 { Special::ClusterId(axis) } else { Special::CtaId(axis) }))
 }
 
 /// The place of this block's grid point in launch order, in 64 bits.
@@ -85,8 +88,13 @@ impl Lowerer<'_> {
         }
         let rank = launch_rank(b, plan);
         let rank = b.cvt(U32, U64, rank);
-        let first = if uneven_axis.is_some() { advanced(b, [Operand::ZERO; 3], rank, extents) } else { own_point(b, plan) };
-        let (point, is_second) = (first.map(|coordinate| b.var_with(U32, coordinate)), b.var_with(Class::Pred, false));
+        let first = if uneven_axis.is_some() {
+            advanced(b, [Operand::ZERO; 3], rank, extents)
+        } else {
+            own_point(b, plan)
+        };
+        let (point, is_second) =
+            (first.map(|coordinate| b.var_with(U32, coordinate)), b.var_with(Class::Pred, false));
         let hazards = self.enter_loop(None);
         let open = self.b.loop_(true);
         self.b.no_unroll();

@@ -24,9 +24,13 @@ impl Lowerer<'_> {
             }
             OpKind::Iota => {
                 let positions = self.positions(layout, &BitMap::dropping(layout.all(), 0));
-                Ok(self.by_steps(result, layout, |this, at| Ok(this.narrowed(m.scalar_type(result), positions[at])))?)
+                Ok(self.by_steps(result, layout, |this, at| {
+                    Ok(this.narrowed(m.scalar_type(result), positions[at]))
+                })?)
             }
-            OpKind::Assume | OpKind::Reshape | OpKind::Permute | OpKind::Broadcast => self.sourced(op, 0, layout),
+            OpKind::Assume | OpKind::Reshape | OpKind::Permute | OpKind::Broadcast => {
+                self.sourced(op, 0, layout)
+            }
             OpKind::Cat => {
                 let top = index_bits(m, result).beyond(&index_bits(m, m.operands(op)[0]));
                 let parts = [self.sourced(op, 1, layout)?, self.sourced(op, 0, layout)?];
@@ -94,7 +98,8 @@ impl Lowerer<'_> {
             return layout.slots().map(|slot| scalar::constant(element, dense.bits(slot as usize))).collect();
         }
         let width = element.bytes();
-        let bytes: Vec<u8> = dense.stored().flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect();
+        let bytes: Vec<u8> =
+            dense.stored().flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect();
         let table = self.b.constant_bytes(&bytes, 16);
         let (table, first) = (self.b.global_address(table), self.thread_part(layout, |bit| bit));
         let offset = self.b.mul_wide(U32, first, width);
@@ -102,7 +107,8 @@ impl Lowerer<'_> {
         let stored = if element.bits() == 4 { ScalarType::I8 } else { element };
         let load = |slot: u32| {
             let address = self.b.add(U64, own, slot as usize * width);
-            let loaded = self.b.ld(Access { read_only: true, ..Access::GLOBAL }, 8 * width as u32, 1, address);
+            let loaded =
+                self.b.ld(Access { read_only: true, ..Access::GLOBAL }, 8 * width as u32, 1, address);
             decode(self.b, stored, &loaded, 1)[0]
         };
         layout.slots().map(load).collect()
@@ -133,8 +139,16 @@ impl Lowerer<'_> {
     }
 
     /// The first of `parts` where an element's index has `chosen` in the bits of `mask`, the second elsewhere.
-    fn overlay(&mut self, tile: Value, layout: &Layout, mask: u32, chosen: Operand, parts: [Tile; 2]) -> Tile {
-        let (class, own) = (scalar::class_of(self.m.element(tile)), self.thread_part(layout, |bit| bit & mask));
+    fn overlay(
+        &mut self,
+        tile: Value,
+        layout: &Layout,
+        mask: u32,
+        chosen: Operand,
+        parts: [Tile; 2],
+    ) -> Tile {
+        let (class, own) =
+            (scalar::class_of(self.m.element(tile)), self.thread_part(layout, |bit| bit & mask));
         let wanted = self.b.xor(U32, chosen, own);
         let pick = |(at, slot): (usize, u32)| {
             let is_chosen = self.b.setp(Cmp::Eq, U32, wanted, slot & mask);
@@ -153,7 +167,10 @@ impl Lowerer<'_> {
         let in_registers = slices & layout.register_mask();
         elements = self.select_registers(element, &elements, layout.register_mask(), in_registers, chosen);
         if slices != in_registers {
-            let (own, wanted) = (self.thread_part(&layout, |bit| bit & slices), self.b.and(U32, chosen, slices & !in_registers));
+            let (own, wanted) = (
+                self.thread_part(&layout, |bit| bit & slices),
+                self.b.and(U32, chosen, slices & !in_registers),
+            );
             let has_it = self.b.setp(Cmp::Eq, U32, own, wanted);
             let is_first = self.is_first_holder(&layout);
             let writes = self.b.and(Class::Pred, has_it, is_first);
@@ -167,13 +184,24 @@ impl Lowerer<'_> {
     }
 
     /// Of `elements`, which the bits of `registers` number, those whose bits in `mask` are as in `chosen`.
-    pub(super) fn select_registers(&mut self, element: ScalarType, elements: &[Operand], registers: u32, mask: u32, chosen: Operand) -> Tile {
+    pub(super) fn select_registers(
+        &mut self,
+        element: ScalarType,
+        elements: &[Operand],
+        registers: u32,
+        mask: u32,
+        chosen: Operand,
+    ) -> Tile {
         let (mut elements, mut registers) = (elements.to_vec(), registers);
         for bit in ones(mask) {
             let (set, position) = (self.b.and(U32, chosen, bit), compress(bit, registers) as usize);
             let is_set = self.b.setp(Cmp::Ne, U32, set, 0);
             let lower = (0..elements.len()).filter(|at| at & position == 0);
-            elements = lower.map(|at| self.b.selp(scalar::class_of(element), is_set, elements[at | position], elements[at])).collect();
+            elements = lower
+                .map(|at| {
+                    self.b.selp(scalar::class_of(element), is_set, elements[at | position], elements[at])
+                })
+                .collect();
             registers &= !bit;
         }
         elements.into()
@@ -184,7 +212,10 @@ impl Lowerer<'_> {
         let m = self.m;
         let (from, to) = (m.scalar_type(m.operands(op)[0]), m.scalar_type(m.result(op)));
         let wholes = self.sourced(op, 0, layout)?;
-        let pieces = self.positions(layout, &BitMap::dropping(layout.all(), layout.all() & !(from.bits() / to.bits() - 1)));
+        let pieces = self.positions(
+            layout,
+            &BitMap::dropping(layout.all(), layout.all() & !(from.bits() / to.bits() - 1)),
+        );
         let piece = |(&whole, piece): (&Operand, Operand)| {
             let ty = if from.bits() == 64 { U64 } else { U32 };
             let whole = match from.bits() {

@@ -27,10 +27,17 @@ pub(super) fn encode(b: &mut Builder, element: ScalarType, elements: &[Operand])
 }
 
 /// The inverse of [`encode`], for `count` elements.
-pub(super) fn decode(b: &mut Builder, element: ScalarType, registers: &[Operand], count: usize) -> Vec<Operand> {
+pub(super) fn decode(
+    b: &mut Builder,
+    element: ScalarType,
+    registers: &[Operand],
+    count: usize,
+) -> Vec<Operand> {
     let width = memory_width(element);
     match width * count as u32 {
-        bits if width >= 32 || bits == width => registers.iter().map(|&bits| scalar::from_bits(b, element, bits)).collect(),
+        bits if width >= 32 || bits == width => {
+            registers.iter().map(|&bits| scalar::from_bits(b, element, bits)).collect()
+        }
         ..32 => {
             let word = b.cvt(U32, U16, registers[0]);
             scalar::unpack(b, element, &[word])[..count].to_vec()
@@ -41,7 +48,13 @@ pub(super) fn decode(b: &mut Builder, element: ScalarType, registers: &[Operand]
 
 /// The indices that the bits of `group` number, from `first`, the first bit fastest.
 pub(super) fn members(first: u32, group: &[u32]) -> impl Iterator<Item = u32> + Clone {
-    let member = move |number: u32| group.iter().enumerate().filter(|(at, _)| number >> at & 1 == 1).fold(first, |index, (_, bit)| index | bit);
+    let member = move |number: u32| {
+        group
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| number >> at & 1 == 1)
+            .fold(first, |index, (_, bit)| index | bit)
+    };
     (0..1 << group.len()).map(member)
 }
 
@@ -81,12 +94,15 @@ impl Window<'_> {
     /// The first index of each instruction that covers the registers whose bits in `fixed` are as in `slice`.
     fn instructions(&self, fixed: u32, slice: u32) -> impl Iterator<Item = u32> + use<> {
         let registers = self.layout.register_mask();
-        subsets(registers & !fixed & !self.access.group.iter().sum::<u32>()).map(move |slot| slot | (slice & fixed & registers))
+        subsets(registers & !fixed & !self.access.group.iter().sum::<u32>())
+            .map(move |slot| slot | (slice & fixed & registers))
     }
 
     pub fn write(&self, b: &mut Builder, guard: Operand, fixed: u32, slice: u32, elements: &[Operand]) {
         for first in self.instructions(fixed, slice) {
-            let part: Vec<_> = members(first, &self.access.group).map(|index| elements[self.layout.register_of(index)]).collect();
+            let part: Vec<_> = members(first, &self.access.group)
+                .map(|index| elements[self.layout.register_of(index)])
+                .collect();
             let ((bits, registers), address) = (encode(b, self.element, &part), self.address(b, first));
             match self.access.transfer {
                 Transfer::Vector => b.st(guard, Access::SHARED, bits, address, &registers),
@@ -102,8 +118,12 @@ impl Window<'_> {
     /// Where `guard` is false, `elements` stay as they are.
     pub fn read(&self, b: &mut Builder, guard: Operand, fixed: u32, slice: u32, elements: &mut [Operand]) {
         for first in self.instructions(fixed, slice) {
-            let places: Vec<usize> = members(first, &self.access.group).map(|index| self.layout.register_of(index)).collect();
-            let before: Vec<Operand> = places.iter().map(|&at| if guard == Operand::TRUE { Operand::ZERO } else { elements[at] }).collect();
+            let places: Vec<usize> =
+                members(first, &self.access.group).map(|index| self.layout.register_of(index)).collect();
+            let before: Vec<Operand> = places
+                .iter()
+                .map(|&at| if guard == Operand::TRUE { Operand::ZERO } else { elements[at] })
+                .collect();
             let ((bits, before), address) = (encode(b, self.element, &before), self.address(b, first));
             let registers = match self.access.transfer {
                 Transfer::Vector => b.ld_if(guard, Access::SHARED, bits, address, &before),
@@ -135,19 +155,38 @@ impl Lowerer<'_> {
         Window { shared, layout: *layout, element: stored_type(element), access, base, own, own_bits }
     }
 
-    pub(super) fn window<'s>(&mut self, element: ScalarType, buffer: (Operand, &'s SharedLayout), layout: &Layout, is_store: bool) -> Window<'s> {
+    pub(super) fn window<'s>(
+        &mut self,
+        element: ScalarType,
+        buffer: (Operand, &'s SharedLayout),
+        layout: &Layout,
+        is_store: bool,
+    ) -> Window<'s> {
         let registers: Bits = ones(layout.register_mask() & buffer.1.stored()).collect();
         self.window_over(element, buffer, layout, &registers, is_store)
     }
 
-    pub(super) fn read_shared(&mut self, element: ScalarType, base: Operand, shared: &SharedLayout, layout: &Layout) -> Tile {
+    pub(super) fn read_shared(
+        &mut self,
+        element: ScalarType,
+        base: Operand,
+        shared: &SharedLayout,
+        layout: &Layout,
+    ) -> Tile {
         let mut elements = vec![Operand::ZERO; layout.per_thread()];
         self.window(element, (base, shared), layout, false).read(self.b, Operand::TRUE, 0, 0, &mut elements);
         elements.into()
     }
 
     /// Writes the slice of a tile whose bits that the buffer does not store are as in `slice`.
-    pub(super) fn write_shared(&mut self, element: ScalarType, buffer: (Operand, &SharedLayout), layout: &Layout, slice: u32, elements: &[Operand]) {
+    pub(super) fn write_shared(
+        &mut self,
+        element: ScalarType,
+        buffer: (Operand, &SharedLayout),
+        layout: &Layout,
+        slice: u32,
+        elements: &[Operand],
+    ) {
         let unstored = layout.all() & !buffer.1.stored() & !layout.block();
         let (is_first, has_slice) = (self.is_first_holder(layout), self.holds(layout, unstored, slice));
         let guard = self.b.and(crate::thread::Class::Pred, is_first, has_slice);

@@ -46,9 +46,15 @@ impl Lowerer<'_> {
     }
 
     /// The XOR of `image` over the index bits that this thread's number selects, given its lanes' bits.
-    pub(super) fn thread_part_with(&mut self, layout: &Layout, lanes: &[u32], image: impl Fn(u32) -> u32) -> Operand {
+    pub(super) fn thread_part_with(
+        &mut self,
+        layout: &Layout,
+        lanes: &[u32],
+        image: impl Fn(u32) -> u32,
+    ) -> Operand {
         let columns: Vec<u32> = lanes.iter().chain(layout.warps()).map(|&bit| image(bit)).collect();
-        let (thread, block) = (linear_map(self.b, self.team.thread, &columns), self.block_part(image(layout.block())));
+        let (thread, block) =
+            (linear_map(self.b, self.team.thread, &columns), self.block_part(image(layout.block())));
         self.b.xor(U32, thread, block)
     }
 
@@ -60,7 +66,8 @@ impl Lowerer<'_> {
     /// The same over the bits that its warp and block select.
     pub(super) fn warp_part(&mut self, layout: &Layout, image: impl Fn(u32) -> u32) -> Operand {
         let columns: Vec<u32> = layout.warps().iter().map(|&bit| image(bit)).collect();
-        let (warp, block) = (linear_map(self.b, self.team.warp, &columns), self.block_part(image(layout.block())));
+        let (warp, block) =
+            (linear_map(self.b, self.team.warp, &columns), self.block_part(image(layout.block())));
         self.b.xor(U32, warp, block)
     }
 

@@ -22,14 +22,20 @@ pub(super) struct Workshop<'a> {
 
 impl Workshop<'_> {
     /// A scalar that follows from the parameters.
-    fn scalar(&self, b: &mut Builder, value: Value, known: &mut rustc_hash::FxHashMap<Value, Operand>) -> Result<Operand> {
+    fn scalar(
+        &self,
+        b: &mut Builder,
+        value: Value,
+        known: &mut rustc_hash::FxHashMap<Value, Operand>,
+    ) -> Result<Operand> {
         let m = self.plan.facts.m;
         let op = match m.def(value) {
             tegula_ir::Def::Arg(_, position) => return Ok(self.parameters[position]),
             _ if known.contains_key(&value) => return Ok(known[&value]),
             tegula_ir::Def::Result(op, _) => op,
         };
-        let operands: Vec<Operand> = m.operands(op).iter().map(|&operand| self.scalar(b, operand, known)).collect::<Result<_>>()?;
+        let operands: Vec<Operand> =
+            m.operands(op).iter().map(|&operand| self.scalar(b, operand, known)).collect::<Result<_>>()?;
         let result = match m.dense(op) {
             Some(dense) => scalar::constant(dense.element(), dense.bits(0)),
             None if m.kind(op).is_elementwise() => scalar::elementwise(b, m, op, &operands)?,
@@ -48,7 +54,11 @@ impl Workshop<'_> {
         Ok(scalar::extend(b, self.plan.facts.m.scalar_type(value), number, ty))
     }
 
-    fn each_map(&self, b: &mut Builder, mut work: impl FnMut(&mut Builder, usize, Operand) -> Result) -> Result {
+    fn each_map(
+        &self,
+        b: &mut Builder,
+        mut work: impl FnMut(&mut Builder, usize, Operand) -> Result,
+    ) -> Result {
         for which in 0..self.plan.tensor_maps.len() {
             let is_mine = b.setp(Cmp::Eq, U32, self.warp, which as u32 % (self.plan.threads() / 32));
             let base = b.shared_base();
@@ -100,7 +110,11 @@ impl Workshop<'_> {
             fields.push((MapField::ElementStride(dim as u8), 1.into()));
             if dim > 0 {
                 // The stride of a dimension of one element is never used, and need not be aligned.
-                let stride = if map.extents[dim] == Size::Static(1) { Operand::ZERO } else { self.size(b, map.strides[dim], U64)? };
+                let stride = if map.extents[dim] == Size::Static(1) {
+                    Operand::ZERO
+                } else {
+                    self.size(b, map.strides[dim], U64)?
+                };
                 fields.push((MapField::GlobalStride(dim as u8 - 1), b.mul(U64, stride, map.element_bytes)));
             }
         }
@@ -128,7 +142,12 @@ impl Lowerer<'_> {
 
     /// The copy engine's coordinates of element `fixed + varying` of the tile of `op`. `varying` gives, for
     /// the bits of one dimension, the part of the position that is not a constant.
-    pub(super) fn coordinates(&mut self, op: Op, fixed: u32, mut varying: impl FnMut(&mut Self, u32) -> Operand) -> Result<Vec<Operand>> {
+    pub(super) fn coordinates(
+        &mut self,
+        op: Op,
+        fixed: u32,
+        mut varying: impl FnMut(&mut Self, u32) -> Operand,
+    ) -> Result<Vec<Operand>> {
         let access = &self.plan.facts.accesses[&op];
         let bits = index_bits(self.m, access.tile);
         let coordinate = |&dim: &usize| {
@@ -140,7 +159,12 @@ impl Lowerer<'_> {
     }
 
     /// Issues this block's share of the boxes of a load.
-    pub(super) fn tensor_load(&mut self, load: Op, (buffer, shared): (Operand, &SharedLayout), full: Operand) -> Result {
+    pub(super) fn tensor_load(
+        &mut self,
+        load: Op,
+        (buffer, shared): (Operand, &SharedLayout),
+        full: Operand,
+    ) -> Result {
         let which = self.plan.pipeline.maps[&load];
         let map = &self.plan.tensor_maps[which];
         let boxes = shared.stored() & !map.box_bits(self.plan.facts, load);
@@ -151,9 +175,13 @@ impl Lowerer<'_> {
         };
         let rank = self.b.special(Special::ClusterCtaRank);
         let first = self.b.mad(U32, rank, shared.offset(by_rank), buffer);
-        let (address, receivers) = (self.map_address(which), map.is_multicast.then(|| Operand::from((1u32 << self.plan.cluster) - 1)));
+        let (address, receivers) = (
+            self.map_address(which),
+            map.is_multicast.then(|| Operand::from((1u32 << self.plan.cluster) - 1)),
+        );
         for corner in subsets(boxes & !by_rank) {
-            let coordinates = self.coordinates(load, corner, |this, dim| this.b.mul(U32, rank, compress(by_rank, dim)))?;
+            let coordinates =
+                self.coordinates(load, corner, |this, dim| this.b.mul(U32, rank, compress(by_rank, dim)))?;
             let target = self.b.add(U32, first, shared.plain_offset(corner));
             self.b.tensor_load(true, target, address, &coordinates, full, receivers, None);
         }

@@ -86,7 +86,11 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn define_scalars(&mut self, op: Op, elements: &[Operand]) -> Result {
-        self.m.results(op).iter().zip(elements).for_each(|(&value, &element)| self.define_scalar(value, element));
+        self.m
+            .results(op)
+            .iter()
+            .zip(elements)
+            .for_each(|(&value, &element)| self.define_scalar(value, element));
         Ok(())
     }
 

@@ -121,13 +121,21 @@ impl Lowerer<'_> {
         let (mut work, mut seen) = (vec![value], rustc_hash::FxHashSet::default());
         while let Some(value) = work.pop().filter(|_| !self.flight.batches.is_empty()) {
             self.await_result(value);
-            if let Some(op) = self.m.def_op(value).filter(|_| self.role.is_floating(value) && seen.insert(value)) {
+            if let Some(op) =
+                self.m.def_op(value).filter(|_| self.role.is_floating(value) && seen.insert(value))
+            {
                 work.extend(self.m.operands(op));
             }
         }
     }
 
-    fn descriptor(&mut self, op: Op, which: usize, factor: &Factor, index: u32) -> Result<(Vec<Operand>, bool)> {
+    fn descriptor(
+        &mut self,
+        op: Op,
+        which: usize,
+        factor: &Factor,
+        index: u32,
+    ) -> Result<(Vec<Operand>, bool)> {
         let mma = &self.plan.mmas[&op];
         let plan = &mma.factors[which];
         let (offset, shared) = match factor {
@@ -136,10 +144,15 @@ impl Lowerer<'_> {
                 let packed = (4 / mma.element_bytes()).ilog2() as usize;
                 let group = [&plan.depth[..packed], &[plan.side[3], plan.depth[packed + 2]]].concat();
                 let words = self.operand_words(mma.element, (elements, &plan.fragments), index, &group);
-                return Ok((words.into_iter().map(|word| self.b.in_register(Class::B32, word)).collect(), false));
+                return Ok((
+                    words.into_iter().map(|word| self.b.in_register(Class::B32, word)).collect(),
+                    false,
+                ));
             }
         };
-        let found = mma.descriptor(which, shared).ok_or_else(|| self.m.error(op, "no descriptor fits a factor's buffer"))?;
+        let found = mma
+            .descriptor(which, shared)
+            .ok_or_else(|| self.m.error(op, "no descriptor fits a factor's buffer"))?;
         // The four warps of a warpgroup find their own rows.
         let own_rows = if which == 0 { plan.side[4] | plan.side[5] } else { 0 };
         let own = self.warp_part(&plan.fragments, |bit| shared.plain_offset(bit & !own_rows) / 16);
@@ -162,13 +175,16 @@ impl Lowerer<'_> {
     /// The instructions of one slice, K outermost.
     fn instructions(&mut self, op: Op, factors: &[Factor; 2], slice: Slice) -> Result<Vec<Instruction>> {
         let (m, mma) = (self.m, &self.plan.mmas[&op]);
-        let [a, b] = [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(mma.element, signedness));
-        let (n, acc) = (1 << mma.instruction_columns(), core_type(m.scalar_type(m.result(op)), Signedness::Signed));
+        let [a, b] =
+            [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(mma.element, signedness));
+        let (n, acc) =
+            (1 << mma.instruction_columns(), core_type(m.scalar_type(m.result(op)), Signedness::Signed));
         let corners = mma.acc.register_mask() & !accumulator_group(mma).iter().sum::<u32>();
         let mut instructions = Vec::new();
         for k in (0..1 << slice.depth).step_by(1 << mma.instruction_depth()) {
             for corner in subsets(corners) {
-                let index = |which: usize| mma.factors[which].from_acc.apply(corner) | slice.index(mma, which, k);
+                let index =
+                    |which: usize| mma.factors[which].from_acc.apply(corner) | slice.index(mma, which, k);
                 let (left, transpose_a) = self.descriptor(op, 0, &factors[0], index(0))?;
                 let (right, transpose_b) = self.descriptor(op, 1, &factors[1], index(1))?;
                 let shape = Wgmma { n, a, b, acc, transpose_a, transpose_b };
@@ -182,10 +198,20 @@ impl Lowerer<'_> {
     fn accumulator_of(&self, op: Op, cells: &[Operand], corner: u32) -> Vec<Operand> {
         let mma = &self.plan.mmas[&op];
         let per_cell = mma.acc.per_thread() / cells.len();
-        members(corner, &accumulator_group(mma)).step_by(per_cell).map(|index| cells[mma.acc.register_of(index) / per_cell]).collect()
+        members(corner, &accumulator_group(mma))
+            .step_by(per_cell)
+            .map(|index| cells[mma.acc.register_of(index) / per_cell])
+            .collect()
     }
 
-    fn issue(&mut self, op: Op, instructions: &[Instruction], cells: &[Operand], overwrites: bool, result: Option<Value>) {
+    fn issue(
+        &mut self,
+        op: Op,
+        instructions: &[Instruction],
+        cells: &[Operand],
+        overwrites: bool,
+        result: Option<Value>,
+    ) {
         self.b.wgmma_fence();
         for Instruction { shape, corner, left, right, is_first } in instructions {
             let accumulator = self.accumulator_of(op, cells, *corner);
@@ -262,7 +288,10 @@ impl Lowerer<'_> {
             None => {}
             Some(Overlap::Accumulate) => {
                 let is_inside = |at: &usize| m.parent_op(pipeline.groups[*at].loads[0]) == Some(op);
-                self.flight.lagging = (0..pipeline.groups.len()).filter(is_inside).map(|at| (at, self.b.var_with(U32, NO_SLOT))).collect();
+                self.flight.lagging = (0..pipeline.groups.len())
+                    .filter(is_inside)
+                    .map(|at| (at, self.b.var_with(U32, NO_SLOT)))
+                    .collect();
             }
             Some(&Overlap::Defer { first, last, carried, alternates }) => {
                 let [left, right] = &self.plan.mmas[&last].factors;
@@ -287,13 +316,16 @@ impl Lowerer<'_> {
     /// At the end of an iteration: carries the deferred product's accumulator in place of its result, and returns
     /// the other variables that it needs, with what to assign them.
     pub(super) fn defer_product(&mut self, op: Op, sent: &mut [Value]) -> Result<Vec<(Operand, Operand)>> {
-        let (Some(&Overlap::Defer { carried, .. }), Some(deferred)) = (self.overlap_of(op), self.flight.deferred.clone()) else {
+        let (Some(&Overlap::Defer { carried, .. }), Some(deferred)) =
+            (self.overlap_of(op), self.flight.deferred.clone())
+        else {
             return Ok(Vec::new());
         };
         let left = &self.plan.mmas[&deferred.last].factors[0];
         sent[carried] = self.m.operand(deferred.last, Role::Acc);
         self.await_products();
-        let (words, turn) = (self.cell_contents(left.value, &left.fragments)?, self.rings.turn(deferred.group));
+        let (words, turn) =
+            (self.cell_contents(left.value, &left.fragments)?, self.rings.turn(deferred.group));
         let slot = [(deferred.turn.index, turn.index), (deferred.turn.parity, turn.parity)];
         Ok(deferred.left.iter().copied().zip(words.iter().copied()).chain(slot).collect())
     }
@@ -309,7 +341,9 @@ impl Lowerer<'_> {
         let batches = std::mem::take(&mut self.flight.batches);
         self.b.wgmma_wait(batches.len() as u32);
         for (group, index) in batches.into_iter().flat_map(|batch| batch.releases) {
-            let Some(&(_, before)) = self.flight.lagging.iter().find(|lagging| lagging.0 == group) else { continue };
+            let Some(&(_, before)) = self.flight.lagging.iter().find(|lagging| lagging.0 == group) else {
+                continue;
+            };
             let had_one = self.b.setp(Cmp::Ne, U32, before, NO_SLOT);
             self.release(group, before, had_one);
             self.b.assign(before, index);
@@ -338,7 +372,9 @@ impl Lowerer<'_> {
 
     /// Starts the product of the iteration before, right behind the first of this one.
     pub(super) fn resume_deferred_after(&mut self, op: Op) -> Result {
-        let Some(deferred) = self.flight.deferred.clone().filter(|deferred| deferred.first == op) else { return Ok(()) };
+        let Some(deferred) = self.flight.deferred.clone().filter(|deferred| deferred.first == op) else {
+            return Ok(());
+        };
         if deferred.is_waiting {
             self.issue_deferred()?;
         }
@@ -350,12 +386,20 @@ impl Lowerer<'_> {
     }
 
     fn issue_deferred(&mut self) -> Result {
-        let Some(Deferred { last, accumulator, left, group, turn, .. }) = self.flight.deferred.clone() else { return Ok(()) };
+        let Some(Deferred { last, accumulator, left, group, turn, .. }) = self.flight.deferred.clone() else {
+            return Ok(());
+        };
         let mma = &self.plan.mmas[&last];
-        let cells = self.own_cells(accumulator, &mma.acc).ok_or_else(|| self.m.error(last, "its accumulator has moved"))?;
+        let cells = self
+            .own_cells(accumulator, &mma.acc)
+            .ok_or_else(|| self.m.error(last, "its accumulator has moved"))?;
         let present = self.rings.set_turn(group, turn);
         self.await_full(group);
-        let left = if mma.element == ScalarType::TF32 { left } else { scalar::unpack(self.b, mma.element, &left).into() };
+        let left = if mma.element == ScalarType::TF32 {
+            left
+        } else {
+            scalar::unpack(self.b, mma.element, &left).into()
+        };
         if let Some(right) = self.ready_factor(last, 1)? {
             let slice = Slice { depth: mma.factors[0].depth.len(), number: 0 };
             let instructions = self.instructions(last, &[Factor::Registers(left), right], slice)?;
@@ -382,7 +426,12 @@ impl Lowerer<'_> {
 
     /// Gives the first warpgroup the first turn, or takes back the turn that is left over at the end.
     pub(super) fn settle_turns(&mut self, is_start: bool) {
-        if self.plan.overlaps.values().any(|overlap| matches!(overlap, Overlap::Defer { alternates: true, .. })) {
+        if self
+            .plan
+            .overlaps
+            .values()
+            .any(|overlap| matches!(overlap, Overlap::Defer { alternates: true, .. }))
+        {
             let is_mine = self.b.setp(if is_start { Cmp::Ge } else { Cmp::Lt }, U32, self.team.warp, 4);
             self.b.if_(is_mine, true);
             match is_start {

@@ -383,6 +383,8 @@ pub enum Fence {
     ProxyAsync,
     ProxyAsyncShared,
     ProxyAsyncGlobal,
+    /// Between accesses to one location through different virtual addresses.
+    ProxyAlias,
     /// `fence.proxy.tensormap::generic.release.gpu`.
     TensorMapRelease,
     MbarrierInit,

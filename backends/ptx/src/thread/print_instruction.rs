@@ -233,6 +233,7 @@ impl<'a> InstructionPrinter<'a> {
             Op::Fence(Fence::AcqRel(scope)) => write!(self.out, "fence.acq_rel.{}", Lower(scope)),
             Op::Fence(Fence::ProxyAsync) => self.words(&["fence.proxy.async"]),
             Op::Fence(Fence::ProxyAsyncShared) => self.words(&["fence.proxy.async.shared::cta"]),
+            Op::Fence(Fence::ProxyAlias) => self.words(&["fence.proxy.alias"]),
             Op::Fence(Fence::ProxyAsyncGlobal) => self.words(&["fence.proxy.async.global"]),
             Op::Fence(Fence::TensorMapRelease) => self.words(&["fence.proxy.tensormap::generic.release.gpu"]),
             Op::Fence(Fence::MbarrierInit) => self.words(&["fence.mbarrier_init.release.cluster"]),
