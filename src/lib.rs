@@ -1,8 +1,11 @@
 //! CUDA Tile IR in pure Rust.
 
+pub mod differential;
+
 pub use tegula_bytecode as bytecode;
 pub use tegula_ir as ir;
 pub use tegula_runtime as runtime;
+pub use tegula_smith as smith;
 
 /// Reads a module from the contents of a file, be they text or bytecode. `name` is for diagnostics.
 pub fn load(name: &str, contents: &[u8]) -> Result<ir::Module, ir::Diagnostic> {

@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use tegula_ir::Verified;
 
-use crate::cache::Key;
-use crate::compiled::bytecode;
+use crate::compiled::fingerprint;
 use crate::{Error, ErrorKind, Jit, Kernel};
 
 /// A candidate's time is the median of this many batches of launches.
@@ -102,8 +101,7 @@ impl<'a> Autotuner<'a> {
         // A candidate's record is its position and a hash of its module.
         let prepare = |index: usize| {
             let module = build(&candidates[index]).map_err(Into::into)?;
-            let record =
-                [&(index as u64).to_le_bytes()[..], Key::of(&[&bytecode(&module)?]).bytes()].concat();
+            let record = [&(index as u64).to_le_bytes()[..], fingerprint(&module)?.bytes()].concat();
             Ok::<_, Error>((jit.load(&module)?.only_kernel()?, record))
         };
         let search = format!("{} {candidates:?}", jit.device());

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 use tegula_cuda::ptx_target;
-use tegula_ir::Verified;
+use tegula_ir::{Origin, Verified};
 
 use crate::cache::Key;
 use crate::signature::parameters;
@@ -32,8 +32,16 @@ pub fn compiler_version() -> &'static str {
     })
 }
 
-pub(crate) fn bytecode(module: &Verified) -> Result<Vec<u8>, Error> {
-    Ok(module.display().locations(true).to_string().into_bytes())
+/// A hash of all in a module that its code depends on.
+pub(crate) fn fingerprint(module: &Verified) -> Result<Key, Error> {
+    // Asserts and line tables quote places in text, which bytecode does not hold.
+    let in_text = |op| match module.origin(op) {
+        Origin::Text { line, column } => Some([line.to_le_bytes(), column.to_le_bytes()]),
+        _ => None,
+    };
+    let places: Vec<u8> = module.walk_all().filter_map(in_text).flatten().flatten().collect();
+    let file = module.source_name.as_deref().filter(|_| !places.is_empty()).unwrap_or_default();
+    Ok(Key::of(&[&tegula_bytecode::write(module)?, file.as_bytes(), &places]))
 }
 
 /// How to launch one kernel of a [`Compiled`] module: with one grid point for each tile block, and its parameters in order.
@@ -123,7 +131,7 @@ impl Compiled {
 
     /// The saved form: versioned, checksummed, and holding the module's bytecode beside its code.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        Ok(self.encode(&bytecode(&self.module)?))
+        Ok(self.encode(&tegula_bytecode::write(&self.module)?))
     }
 
     /// Reads what [`Compiled::to_bytes`] wrote, in this or an earlier version.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tegula_ir::Verified;
 
 use crate::cache::Key;
-use crate::compiled::bytecode;
+use crate::compiled::fingerprint;
 use crate::{Compiled, Device, DiskCache, Error, Library, Options, compiler_version, lock};
 
 /// Modules that a [`Jit`] keeps loaded. Past this, the one asked for longest ago is let go.
@@ -84,7 +84,7 @@ impl Jit {
 
     /// The module, loaded on the device. Keep the [`Kernel`](crate::Kernel)s: each call hashes the module.
     pub fn load(&self, module: &Verified) -> Result<Library, Error> {
-        let key = self.key(&[b"module", &bytecode(module)?]);
+        let key = self.key(&[b"module", fingerprint(module)?.bytes()]);
         let slot = self.slot(key);
         let loaded = slot.get_or_init(|| self.load_anew(&key, module)).clone();
         // A failure may pass, as when memory was short.
@@ -93,7 +93,7 @@ impl Jit {
 
     /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin.
     pub fn compile(&self, module: &Verified) -> Result<Compiled, Error> {
-        self.compile_keyed(&self.key(&[b"module", &bytecode(module)?]), module)
+        self.compile_keyed(&self.key(&[b"module", fingerprint(module)?.bytes()]), module)
     }
 
     fn slot(&self, key: Key) -> Slot<Library> {

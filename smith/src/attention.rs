@@ -1,0 +1,94 @@
+//! Kernels in the form of attention with a running softmax.
+//!
+//! Scores are integers and exponents are clamped, so each weight is one of a few powers of two and all sums are exact.
+
+use tegula_ir::ScalarType::{BF16, F16};
+use tegula_ir::{Comparison, OpKind, Signedness, Value};
+
+use crate::smith::{Made, Smith};
+
+/// Queries and keys for each step, and the size of a head.
+const TILES: [[usize; 3]; 8] = [
+    [64, 64, 64],
+    [128, 64, 64],
+    [64, 32, 32],
+    [128, 128, 64],
+    [64, 64, 128],
+    [128, 128, 128],
+    [16, 64, 64],
+    [32, 16, 16],
+];
+
+/// Below every score.
+const MASKED: f64 = -1024.0;
+
+impl Smith<'_> {
+    pub(crate) fn attention(&mut self) -> Made<()> {
+        let (ty, [m, n, d]) = (self.dice.pick(&[F16, BF16]), self.dice.pick(&TILES));
+        let (trips, blocks) = (self.dice.pick(&[2, 1, 3, 4, 5, 0]), 1 + self.dice.below(2));
+        let (rows, columns) = (self.extent(m, blocks), self.extent(n, trips));
+        let queries = self.input(ty, [rows, d], [m, d], 1)?;
+        let (keys, values) =
+            (self.input(ty, [d, columns], [d, n], 1)?, self.input(ty, [columns, d], [n, d], 1)?);
+        let out = self.output(ty, [rows, d], [m, d])?;
+        let causal = self.dice.one_in(2);
+
+        self.for_each_tile([blocks, 1], |smith, [i, zero]| {
+            let query = smith.read(&queries, [i, zero])?;
+            let first = [
+                smith.b.splat(&[m, d], 0f32)?,
+                smith.b.splat(&[m, 1], MASKED as f32)?,
+                smith.b.splat(&[m, 1], 1f32)?,
+            ];
+            let bounds = [smith.index(0)?, smith.maybe_known(trips)?, smith.index(1)?];
+            let last = smith.count(bounds, &first, |smith, step, carried| {
+                let (key, zeros) = (smith.read(&keys, [zero, step])?, smith.b.splat(&[m, n], 0f32)?);
+                let mut scores = smith.b.mmaf(query, key, zeros)?;
+                if causal {
+                    scores = smith.mask_future(scores, i, step)?;
+                }
+                let row_max = smith.b.reduce(scores, 1, f32::NEG_INFINITY, |b, x, y| b.maxf(x, y))?;
+                let row_max = smith.b.reshape(row_max, &[m, 1])?;
+                let max = smith.b.maxf(carried[1], row_max)?;
+                let (weights, decay) =
+                    (smith.weights(scores, max, -3.0)?, smith.weights(carried[1], max, -2.0)?);
+                let row_sum = smith.b.reduce(weights, 1, 0f32, |b, x, y| b.addf(x, y))?;
+                let row_sum = smith.b.reshape(row_sum, &[m, 1])?;
+                let total = smith.b.fma(carried[2], decay, row_sum)?;
+                let acc = smith.by_row(OpKind::MulF, carried[0], decay)?;
+                let (weights, value) = (smith.b.ftof(weights, ty)?, smith.read(&values, [step, zero])?);
+                Ok(vec![smith.b.mmaf(weights, value, acc)?, max, total])
+            })?;
+            let result = smith.by_row(OpKind::DivF, last[0], last[2])?;
+            let result = smith.b.ftof(result, ty)?;
+            smith.write(&out, [i, zero], result, None).map(drop)
+        })
+    }
+
+    fn by_row(&mut self, kind: OpKind, tile: Value, column: Value) -> Made {
+        let spread = self.b.broadcast(column, &self.shape(tile))?;
+        self.op(kind, &[tile, spread], &[])
+    }
+
+    /// `2^(scores - max)`, but no less than `2^floor`.
+    fn weights(&mut self, scores: Value, max: Value, floor: f64) -> Made {
+        let (exponents, floor) = (self.by_row(OpKind::SubF, scores, max)?, self.like(scores, floor)?);
+        let clamped = self.b.maxf(exponents, floor)?;
+        self.b.exp2(clamped)
+    }
+
+    /// Masks the keys that come after their query, from the second step on.
+    fn mask_future(&mut self, scores: Value, block: Value, step: Value) -> Made {
+        let (shape, first) = (self.shape(scores), self.index(0)?);
+        let is_later = self.b.cmpi(Comparison::GreaterThan, step, first, Signedness::Signed)?;
+        let masked = self.when(is_later, &[scores], |smith| {
+            let (rows, columns) = (smith.coordinates(&shape, 0)?, smith.coordinates(&shape, 1)?);
+            let (rows, columns) =
+                (smith.shifted(rows, block, shape[0])?, smith.shifted(columns, step, shape[1] / 2)?);
+            let seen = smith.b.cmpi(Comparison::GreaterThanOrEqual, rows, columns, Signedness::Signed)?;
+            let masked = smith.like(scores, MASKED)?;
+            Ok(vec![smith.b.select(seen, scores, masked)?])
+        })?;
+        Ok(masked[0])
+    }
+}

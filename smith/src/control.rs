@@ -1,0 +1,114 @@
+//! Branches and loops around general statements.
+
+use tegula_ir::OpKind::{self, *};
+use tegula_ir::ScalarType::{I32, I64};
+use tegula_ir::{Comparison, Signedness, Value};
+
+use crate::smith::{Made, Smith};
+
+const MAX_DEPTH: usize = 3;
+const MAX_TRIPS: usize = 4;
+
+/// Loops stop being made where a point would be reached more often than this.
+const MAX_VISITS: usize = 64;
+
+impl Smith<'_> {
+    pub(crate) fn control_flow(&mut self) -> Made<()> {
+        if self.depth == MAX_DEPTH {
+            return Ok(());
+        }
+        let values: Vec<_> = (0..self.dice.below(3) + 1).map(|_| self.recent()).collect();
+        let may_loop = self.visit.1 * MAX_TRIPS <= MAX_VISITS;
+        let results = match self.dice.below(12) {
+            4..=8 if may_loop => self.counted_loop(&values)?,
+            9 | 10 if may_loop => self.open_loop(&values)?,
+            11 if self.depth == 0 => {
+                let condition = self.condition()?;
+                self.leave_if(condition, Return, &[])?
+            }
+            _ => {
+                let condition = self.condition()?;
+                let then = self.region(&[], Yield, |smith, _| smith.body(&values))?;
+                let otherwise = self.region(&[], Yield, |smith, _| smith.body(&values))?;
+                self.nest(If, &[&[condition]], &values, &[then, otherwise])?
+            }
+        };
+        self.pool.extend(results);
+        Ok(())
+    }
+
+    /// Some statements, and then tiles of the types of `like`, often made from them.
+    fn body(&mut self, like: &[Value]) -> Made<Vec<Value>> {
+        let (first, length) = (self.pool.len(), self.dice.below(6));
+        self.statements(length)?;
+        let mut results = Vec::new();
+        for &old in like {
+            let new = self.tile(&self.shape(old), self.ty(old))?;
+            let kind = if self.ty(old).is_float() { AddF } else { AddI };
+            results.push(if self.dice.one_in(2) { self.op(kind, &[old, new], &[])? } else { new });
+        }
+        self.keep_results(first, 1)?;
+        Ok(results)
+    }
+
+    fn leave_if(&mut self, condition: Value, exit: OpKind, values: &[Value]) -> Made<Vec<Value>> {
+        let then = self.region(&[], exit, |_, _| Ok(values.to_vec()))?;
+        let otherwise = self.region(&[], Yield, |_, _| Ok(Vec::new()))?;
+        self.nest(If, &[&[condition]], &[], &[then, otherwise])
+    }
+
+    fn trips(&mut self) -> Made {
+        if self.dice.one_in(3) {
+            return self.index_below(MAX_TRIPS + 1);
+        }
+        let trips = self.dice.pick(&[2, 1, 3, MAX_TRIPS, 0]);
+        self.maybe_known(trips)
+    }
+
+    fn enter_trip(&mut self, trip: Value, carried: &[Value]) -> Made<()> {
+        self.visit = (self.shifted(trip, self.visit.0, MAX_TRIPS)?, self.visit.1 * MAX_TRIPS);
+        self.pool.push(trip);
+        self.pool.extend(carried);
+        Ok(())
+    }
+
+    fn counted_loop(&mut self, carried: &[Value]) -> Made<Vec<Value>> {
+        let (trips, stride) = (self.trips()?, self.dice.pick(&[1, 1, 2, 3, 16]));
+        let (lower, step) = (self.b.scalar(self.dice.pick(&[0, 0, 1, -3, 32]))?, self.maybe_known(stride)?);
+        let mut bounds = [lower, self.shifted(lower, trips, stride)?, step];
+        if self.dice.one_in(6) {
+            for bound in &mut bounds {
+                *bound = self.b.exti(*bound, I64, Signedness::Signed)?;
+            }
+        }
+        self.count(bounds, carried, |smith, counter, carried| {
+            let counter = smith.convert(counter, I32)?;
+            let travelled = smith.b.subi(counter, lower)?;
+            let trip = smith.by(DivI, travelled, stride)?;
+            smith.enter_trip(trip, carried)?;
+            if smith.dice.one_in(6) {
+                let (skips, swapped) = (smith.condition()?, smith.body(carried)?);
+                smith.leave_if(skips, Continue, &swapped)?;
+            }
+            smith.body(carried)
+        })
+    }
+
+    fn open_loop(&mut self, carried: &[Value]) -> Made<Vec<Value>> {
+        let trips = self.trips()?;
+        let first = [&[self.index(0)?], carried].concat();
+        let body = self.region(&self.types(&first), Continue, |smith, arguments| {
+            let (trip, carried) = (arguments[0], &arguments[1..]);
+            let done = smith.b.cmpi(Comparison::Equal, trip, trips, Signedness::Signed)?;
+            smith.leave_if(done, Break, carried)?;
+            smith.enter_trip(trip, carried)?;
+            let next = smith.body(carried)?;
+            if smith.dice.one_in(3) {
+                let early = smith.condition()?;
+                smith.leave_if(early, Break, &next)?;
+            }
+            Ok([vec![smith.by(AddI, trip, 1)?], next].concat())
+        })?;
+        self.nest(Loop, &[&first], carried, &[body])
+    }
+}

@@ -1,0 +1,265 @@
+//! Loads, stores and atomics of general programs.
+//!
+//! Three kinds of memory keep them free of races. Each load of new data has a buffer that nothing writes. Each store of
+//! a result has a buffer with room for every visit. And each block has scratch memory, whose accesses tokens order.
+
+use tegula_ir::OpKind::{AddI, AndI, MulI};
+use tegula_ir::ScalarType::{self, *};
+use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Padding, Tiling, Value};
+
+use crate::smith::{Made, Smith, number};
+use crate::tensor::Content;
+
+const SCRATCH_ELEMENTS: usize = 1 << 10;
+
+/// A tile is not stored where that would take a larger buffer.
+const MAX_OUTPUT_ELEMENTS: usize = 1 << 16;
+
+const INTEGER_ATOMICS: [AtomicMode; 8] = {
+    use AtomicMode::*;
+    [Add, Max, Min, UMax, UMin, And, Or, Xor]
+};
+
+/// Memory that only one block uses.
+#[derive(Clone, Copy)]
+pub(crate) struct Scratch {
+    base: Value,
+    ty: ScalarType,
+}
+
+/// Puts `values[dim]` at `order[dim]`.
+fn scattered(values: &[usize], order: &[usize]) -> Vec<usize> {
+    let mut result = values.to_vec();
+    order.iter().zip(values).for_each(|(&at, &value)| result[at] = value);
+    result
+}
+
+impl Smith<'_> {
+    /// A tile of new data.
+    pub(crate) fn load(&mut self, shape: &[usize], ty: ScalarType) -> Made {
+        let stored =
+            if ty.is_float() && self.dice.one_in(10) { self.dice.pick(&[F8E4M3FN, F8E5M2]) } else { ty };
+        let tile = match self.dice.below(5) {
+            0..=2 if !shape.is_empty() => self.load_from_view(shape, stored)?,
+            _ => self.load_from_pointers(shape, stored)?,
+        };
+        self.convert(tile, ty)
+    }
+
+    fn dim_map(&mut self, rank: usize) -> Vec<usize> {
+        if self.dice.one_in(3) { self.dice.order(rank) } else { (0..rank).collect() }
+    }
+
+    fn load_from_view(&mut self, shape: &[usize], ty: ScalarType) -> Made {
+        let rank = shape.len();
+        let (tiling, dim_map) = match self.dice.below(6) {
+            4 => {
+                let steps = shape.iter().map(|extent| 1 + self.dice.below(extent + 1)).collect();
+                (Tiling::Strided { traversal_strides: steps }, self.dim_map(rank))
+            }
+            5 => (Tiling::GatherScatter { sparse_dim: self.dice.below(rank) }, (0..rank).collect()),
+            _ => (Tiling::Partition, self.dim_map(rank)),
+        };
+        let (mut extents, mut indices) = (Vec::new(), Vec::new());
+        for (dim, &tile) in shape.iter().enumerate() {
+            let tiles = 1 + self.dice.below(if rank > 2 { 2 } else { 3 });
+            let extent = self.extent(tile, tiles);
+            extents.push(extent);
+            indices.push(match &tiling {
+                Tiling::Partition => self.index_below(tiles)?,
+                Tiling::Strided { traversal_strides } => {
+                    self.index_below(extent.div_ceil(traversal_strides[dim]))?
+                }
+                Tiling::GatherScatter { sparse_dim } if *sparse_dim == dim => {
+                    let rows = self.buffer(I32, tile, Content::Below(extent + 1), true)?;
+                    let lanes = self.b.iota(tile, I32)?;
+                    let pointers = self.pointers(rows, lanes)?;
+                    self.b.load_ptr(pointers)?
+                }
+                Tiling::GatherScatter { .. } => self.index_below(extent)?,
+            });
+        }
+        let inside =
+            tiling == Tiling::Partition && extents.iter().zip(shape).all(|(extent, tile)| extent % tile == 0);
+        let padding = match ty {
+            _ if inside && self.dice.one_in(2) => None,
+            F16 | BF16 | F32 | F64 => Some(self.dice.pick(Padding::ALL)),
+            _ => Some(Padding::Zero),
+        };
+        let aligned = !self.dice.one_in(3);
+        let tensor = self.tensor(ty, &scattered(&extents, &dim_map), Content::Any, aligned)?;
+        let tensor = self.tensor_view(&tensor)?;
+        let view = self.b.make_tiled_view(tensor, shape, tiling, padding, Some(&dim_map))?;
+        if inside && self.dice.one_in(4) {
+            self.b.with(Attr::InBounds(vec![true; rank]));
+        }
+        self.access_hints();
+        self.b.load_view(view, &indices)
+    }
+
+    fn load_from_pointers(&mut self, shape: &[usize], ty: ScalarType) -> Made {
+        let count: usize = shape.iter().product();
+        let mut offsets =
+            if self.dice.one_in(4) { self.tile(shape, I32)? } else { self.index_pattern(shape)? };
+        let (masked, size) = (self.dice.one_in(2), (2 * count).max(16));
+        let size = if masked { self.extent(size, 1) } else { size };
+        let base = if self.dice.one_in(8) {
+            let (name, stored) =
+                (format!("table{}", self.b.module().globals().len()), size.next_power_of_two());
+            let elements: Vec<_> = (0..stored).map(|_| self.element(ty, Content::Any)).collect();
+            self.b.global(&name, stored, Dense::new(ty, elements))?.constant = self.dice.one_in(2);
+            self.b.get_global(&name)?
+        } else {
+            let aligned = !self.dice.one_in(4);
+            self.buffer(ty, size, Content::Any, aligned)?
+        };
+        let mask = if masked { Some(self.is_below(offsets, size)?) } else { None };
+        offsets = if masked { offsets } else { self.by(AndI, offsets, size - 1)? };
+        offsets = if self.dice.one_in(4) { self.convert(offsets, I64)? } else { offsets };
+        let pointers = self.pointers(base, offsets)?;
+        if let Some(mask) = mask {
+            let padding = self.b.splat(shape, number(ty, self.dice.below(3) as f64))?;
+            self.b.masked(mask).padded(padding);
+        }
+        self.b.load_ptr(pointers)
+    }
+
+    /// Each element's position when the dimensions are laid out in some order.
+    fn positions(&mut self, shape: &[usize]) -> Made {
+        let (mut positions, mut stride) = (self.b.splat(shape, 0)?, 1);
+        for dim in self.dim_map(shape.len()).into_iter().rev() {
+            let coordinates = self.coordinates(shape, dim)?;
+            let term = self.by(MulI, coordinates, stride)?;
+            positions = self.b.addi(positions, term)?;
+            stride *= shape[dim];
+        }
+        Ok(positions)
+    }
+
+    /// Stores `tile` where it stays, at each visit to this point.
+    pub(crate) fn keep(&mut self, tile: Value) -> Made<()> {
+        let (shape, ty, (visit, visits)) = (self.shape(tile), self.ty(tile), self.visit);
+        let (count, aligned) = (shape.iter().product::<usize>(), !self.dice.one_in(3));
+        if count * visits > MAX_OUTPUT_ELEMENTS {
+            return Ok(());
+        }
+        if shape.is_empty() || self.dice.one_in(3) {
+            let (base, positions) =
+                (self.buffer(ty, count * visits, Content::Any, aligned)?, self.positions(&shape)?);
+            let offsets = self.shifted(positions, visit, count)?;
+            let pointers = self.pointers(base, offsets)?;
+            if self.dice.one_in(3) {
+                let mask = self.tile(&shape, I1)?;
+                self.b.masked(mask);
+            }
+            return self.b.store_ptr(pointers, tile).map(drop);
+        }
+        let (dim_map, along) = (self.dim_map(shape.len()), self.dice.below(shape.len()));
+        let mut extents: Vec<_> = shape.iter().map(|&tile| self.extent(tile, 1)).collect();
+        extents[along] += shape[along] * (visits - 1);
+        let tensor = self.tensor(ty, &scattered(&extents, &dim_map), Content::Any, aligned)?;
+        let tensor = self.tensor_view(&tensor)?;
+        let view = self.b.make_tiled_view(tensor, &shape, Tiling::Partition, None, Some(&dim_map))?;
+        let mut indices = vec![self.index(0)?; shape.len()];
+        indices[along] = visit;
+        self.access_hints();
+        self.b.store_view(tile, view, &indices).map(drop)
+    }
+
+    /// Runs `access` with its memory ops after all earlier ones on scratch memory.
+    fn in_order<T>(&mut self, access: impl FnOnce(&mut Builder) -> T) -> T {
+        let result = access(self.b.thread_tokens(true));
+        self.b.thread_tokens(false);
+        result
+    }
+
+    pub(crate) fn make_scratch(&mut self) -> Made<()> {
+        for _ in 0..self.dice.below(3) {
+            let ty = self.dice.pick(&[I32, F32, I8, F16, I64]);
+            let base = if self.dice.one_in(4) {
+                let base = self.b.with(Attr::Alignment(16)).alloca(ty, SCRATCH_ELEMENTS as u64)?;
+                let lanes = self.b.iota(SCRATCH_ELEMENTS, I32)?;
+                let (pointers, first) = (self.pointers(base, lanes)?, self.convert(lanes, ty)?);
+                self.in_order(|b| b.store_ptr(pointers, first))?;
+                base
+            } else {
+                let all = self.buffer(ty, SCRATCH_ELEMENTS * self.visit.1, Content::Any, true)?;
+                let start = self.by(MulI, self.visit.0, SCRATCH_ELEMENTS)?;
+                let own = self.b.offset(all, start)?;
+                self.b.assume(own, Assumption::div_by(16))?
+            };
+            self.scratch.push(Scratch { base, ty });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn use_scratch(&mut self) -> Made<()> {
+        if self.scratch.is_empty() {
+            return Ok(());
+        }
+        let (Scratch { base, ty }, like) = (self.dice.pick(&self.scratch), self.recent());
+        let fits = self.b.module().element_count(like) <= SCRATCH_ELEMENTS;
+        let shape = if fits { self.shape(like) } else { self.shape_of(SCRATCH_ELEMENTS) };
+        let (tile, action) = (self.tile(&shape, ty)?, self.dice.below(5));
+        if shape.len() == 2 && shape.iter().all(|&extent| extent <= 32) && self.dice.one_in(2) {
+            let tensor = self.b.make_tensor_view(base, [32, 32], [32, 1])?;
+            let dim_map = self.dim_map(2);
+            let view = self.b.make_tiled_view(tensor, &shape, Tiling::Partition, None, Some(&dim_map))?;
+            let indices = [self.index_below(32 / shape[0])?, self.index_below(32 / shape[1])?];
+            if action < 2 {
+                return self.in_order(|b| b.store_view(tile, view, &indices)).map(drop);
+            }
+            let loaded = self.in_order(|b| b.load_view(view, &indices))?;
+            self.pool.push(loaded);
+            return Ok(());
+        }
+        // An odd factor keeps the addresses distinct.
+        let (factor, start) =
+            (self.dice.pick(&[1, 1, 1, 3, SCRATCH_ELEMENTS - 1]), self.dice.pick(&[0, 0, 1, 8, 32]));
+        let mut offsets = self.positions(&shape)?;
+        for (kind, constant) in [(MulI, factor), (AddI, start), (AndI, SCRATCH_ELEMENTS - 1)] {
+            offsets = self.by(kind, offsets, constant)?;
+        }
+        let pointers = self.pointers(base, offsets)?;
+        let loaded = match (action, ty) {
+            (0 | 1, _) => return self.in_order(|b| b.store_ptr(pointers, tile)).map(drop),
+            (4, I32 | I64) if self.dice.one_in(4) => {
+                let expected = self.tile(&shape, ty)?;
+                self.in_order(|b| b.atomic_cas(pointers, expected, tile))?
+            }
+            (4, I32 | I64 | F32) => {
+                let mode = if ty == F32 { AtomicMode::Xchg } else { self.dice.pick(&INTEGER_ATOMICS) };
+                self.in_order(|b| b.atomic_rmw(pointers, mode, tile))?
+            }
+            _ => self.in_order(|b| b.load_ptr(pointers))?,
+        };
+        self.pool.push(loaded);
+        Ok(())
+    }
+
+    /// An atomic that all blocks aim at the same few addresses, whose order cannot show.
+    pub(crate) fn contended_atomic(&mut self) -> Made<()> {
+        let (source, ty) = (self.recent(), self.dice.pick(&[I32, I64, F32, F64]));
+        let shape = self.shape(source);
+        let (tile, mode) = match ty.is_float() {
+            true => (self.small(source, ty)?, AtomicMode::AddF),
+            false => (self.convert(source, ty)?, self.dice.pick(&INTEGER_ATOMICS)),
+        };
+        if !shape.is_empty() && self.dice.one_in(2) {
+            let extents: Vec<_> = shape.iter().map(|&tile| self.extent(tile, 1)).collect();
+            let tensor = self.tensor(ty, &extents, Content::Small(9), true)?;
+            let tensor = self.tensor_view(&tensor)?;
+            let (view, indices) =
+                (self.b.make_partition_view(tensor, &shape)?, vec![self.index(0)?; shape.len()]);
+            return self.b.atomic_red_view(view, &indices, mode, tile).map(drop);
+        }
+        let (base, offsets) = (self.buffer(ty, 32, Content::Small(9), true)?, self.tile(&shape, I32)?);
+        let offsets = self.by(AndI, offsets, 31)?;
+        let pointers = self.pointers(base, offsets)?;
+        if self.dice.one_in(2) {
+            let mask = self.tile(&shape, I1)?;
+            self.b.masked(mask);
+        }
+        self.b.atomic_rmw(pointers, mode, tile).map(drop)
+    }
+}

@@ -1,0 +1,221 @@
+//! Matrices that are read and written a tile at a time, in each of the ways that real kernels use.
+
+use tegula_ir::OpKind::{DivI, MulI, RemI};
+use tegula_ir::ScalarType::{self, F32, I32, TF32};
+use tegula_ir::{Builder, Diagnostic, Padding, Tiling, Value};
+
+use crate::smith::{Made, Smith, number};
+use crate::tensor::{Content, Tensor};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Plain,
+    /// Stored transposed, which the view undoes.
+    DimMap,
+    /// Stored and loaded transposed, and then permuted.
+    Permute,
+    /// One of a batch, loaded at rank 3 and reshaped.
+    Batched,
+    /// Through a tile of pointers.
+    Pointers,
+    /// Through pointers, with rows that a table picks.
+    Gathered,
+}
+
+pub(crate) struct Matrix {
+    tensor: Tensor,
+    tile: [usize; 2],
+    ty: ScalarType,
+    route: Route,
+    padding: Option<Padding>,
+    /// The view, if it is made once and not at each access.
+    view: Option<Value>,
+    /// For each row, the row to read.
+    table: Option<Value>,
+}
+
+impl Smith<'_> {
+    /// A matrix to read, of whole numbers up to `bound`. Tiles past its edges are padded with zeros.
+    pub(crate) fn input(
+        &mut self,
+        ty: ScalarType,
+        extents: [usize; 2],
+        tile: [usize; 2],
+        bound: u64,
+    ) -> Made<Matrix> {
+        use Route::*;
+        let route = self
+            .dice
+            .pick(&[Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered]);
+        let content = if ty == TF32 { Content::AlmostSmall(bound) } else { Content::Small(bound) };
+        self.matrix(ty, extents, tile, route, content)
+    }
+
+    /// A matrix to write.
+    pub(crate) fn output(&mut self, ty: ScalarType, extents: [usize; 2], tile: [usize; 2]) -> Made<Matrix> {
+        use Route::*;
+        let route = self.dice.pick(&[Plain, Plain, Plain, Plain, DimMap, Permute, Batched, Pointers]);
+        self.matrix(ty, extents, tile, route, Content::Small(3))
+    }
+
+    fn matrix(
+        &mut self,
+        ty: ScalarType,
+        extents: [usize; 2],
+        tile: [usize; 2],
+        route: Route,
+        content: Content,
+    ) -> Made<Matrix> {
+        let [rows, columns] = extents;
+        let stored: &[usize] = match route {
+            Route::DimMap | Route::Permute => &[columns, rows],
+            Route::Batched => &[2, rows, columns],
+            Route::Plain | Route::Pointers | Route::Gathered => &extents,
+        };
+        let aligned = !self.dice.one_in(8);
+        let tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
+        let ragged = rows % tile[0] != 0 || columns % tile[1] != 0;
+        let padding = (ragged || self.dice.one_in(2)).then_some(Padding::Zero);
+        let mut matrix = Matrix { tensor, tile, ty, route, padding, view: None, table: None };
+        if route == Route::Gathered {
+            matrix.table =
+                Some(self.buffer(I32, rows.next_multiple_of(tile[0]), Content::Below(rows + 1), true)?);
+        } else if route != Route::Pointers && self.dice.one_in(2) {
+            matrix.view = Some(self.matrix_view(&matrix)?);
+        }
+        Ok(matrix)
+    }
+
+    fn matrix_view(&mut self, matrix: &Matrix) -> Made {
+        if let Some(view) = matrix.view {
+            return Ok(view);
+        }
+        let [rows, columns] = matrix.tile;
+        let (tile, dim_map): (&[usize], Option<&[usize]>) = match matrix.route {
+            Route::DimMap => (&matrix.tile, Some(&[1, 0])),
+            Route::Permute => (&[columns, rows], None),
+            Route::Batched => (&[1, rows, columns], None),
+            Route::Plain | Route::Pointers | Route::Gathered => (&matrix.tile, None),
+        };
+        let tensor = self.tensor_view(&matrix.tensor)?;
+        self.b.make_tiled_view(tensor, tile, Tiling::Partition, matrix.padding, dim_map)
+    }
+
+    fn view_indices(&mut self, matrix: &Matrix, [row, column]: [Value; 2]) -> Made<Vec<Value>> {
+        Ok(match matrix.route {
+            Route::Permute => vec![column, row],
+            Route::Batched => vec![self.index(1)?, row, column],
+            _ => vec![row, column],
+        })
+    }
+
+    /// The pointers to one tile, and which of them are inside the matrix.
+    fn tile_pointers(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made<[Value; 2]> {
+        let mut parts = Vec::new();
+        for (dim, index) in at.into_iter().enumerate() {
+            let lanes = self.b.iota(matrix.tile[dim], I32)?;
+            let mut line = self.shifted(lanes, index, matrix.tile[dim])?;
+            if let (0, Some(table)) = (dim, matrix.table) {
+                let entries = self.pointers(table, line)?;
+                line = self.b.load_ptr(entries)?;
+            }
+            let (offsets, inside) = (
+                self.by(MulI, line, matrix.tensor.strides[dim])?,
+                self.is_below(line, matrix.tensor.extents[dim])?,
+            );
+            parts.push([self.along(offsets, &matrix.tile, dim)?, self.along(inside, &matrix.tile, dim)?]);
+        }
+        let offsets = self.b.addi(parts[0][0], parts[1][0])?;
+        Ok([self.pointers(matrix.tensor.base, offsets)?, self.b.andi(parts[0][1], parts[1][1])?])
+    }
+
+    /// Loads the tile at `at`, after `token` if there is one. Gives the load's own token too.
+    pub(crate) fn read_after(
+        &mut self,
+        matrix: &Matrix,
+        at: [Value; 2],
+        token: Option<Value>,
+    ) -> Made<[Value; 2]> {
+        let loaded = if matches!(matrix.route, Route::Pointers | Route::Gathered) {
+            let [pointers, inside] = self.tile_pointers(matrix, at)?;
+            let zeros =
+                self.b.splat(&matrix.tile, number(if matrix.ty == TF32 { F32 } else { matrix.ty }, 0.0))?;
+            self.after(token).masked(inside).padded(zeros).load_ptr(pointers)?
+        } else {
+            let (view, indices) = (self.matrix_view(matrix)?, self.view_indices(matrix, at)?);
+            self.access_hints();
+            self.after(token).load_view(view, &indices)?
+        };
+        let tile = match matrix.route {
+            Route::Permute => self.b.permute(loaded, &[1, 0])?,
+            Route::Batched => self.b.reshape(loaded, &matrix.tile)?,
+            _ => loaded,
+        };
+        Ok([if matrix.ty == TF32 { self.b.ftof(tile, TF32)? } else { tile }, self.b.token_of(loaded)?])
+    }
+
+    pub(crate) fn read(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made {
+        self.read_after(matrix, at, None).map(|[tile, _]| tile)
+    }
+
+    /// Stores the tile at `at`, after `token` if there is one, and gives the store's token.
+    pub(crate) fn write(
+        &mut self,
+        matrix: &Matrix,
+        at: [Value; 2],
+        tile: Value,
+        token: Option<Value>,
+    ) -> Made {
+        let tile = match matrix.route {
+            Route::Pointers | Route::Gathered => {
+                let [pointers, inside] = self.tile_pointers(matrix, at)?;
+                return self.after(token).masked(inside).store_ptr(pointers, tile);
+            }
+            Route::Permute => self.b.permute(tile, &[1, 0])?,
+            Route::Batched => self.b.reshape(tile, &[1, matrix.tile[0], matrix.tile[1]])?,
+            Route::Plain | Route::DimMap => tile,
+        };
+        let (view, indices) = (self.matrix_view(matrix)?, self.view_indices(matrix, at)?);
+        self.access_hints();
+        self.after(token).store_view(tile, view, &indices)
+    }
+
+    fn after(&mut self, token: Option<Value>) -> &mut Builder {
+        match token {
+            Some(token) => self.b.after(token),
+            None => &mut self.b,
+        }
+    }
+
+    /// Has `body` run once for each point of a `rows` by `columns` space: a block to each, or a few persistent blocks.
+    pub(crate) fn for_each_tile(
+        &mut self,
+        [rows, columns]: [usize; 2],
+        body: impl FnOnce(&mut Self, [Value; 2]) -> Made<()>,
+    ) -> Made<()> {
+        let [x, y, _] = self.b.get_tile_block_id()?;
+        let split = |smith: &mut Self, index| {
+            Ok::<_, Diagnostic>([smith.by(DivI, index, columns)?, smith.by(RemI, index, columns)?])
+        };
+        match self.dice.below(3) {
+            0 => {
+                self.grid = [rows as u32, columns as u32, 1];
+                body(self, [x, y])
+            }
+            1 => {
+                self.grid = [(rows * columns) as u32, 1, 1];
+                let at = split(self, x)?;
+                body(self, at)
+            }
+            _ => {
+                self.grid = [1 + self.dice.below(3) as u32, 1, 1];
+                let bounds = [x, self.maybe_known(rows * columns)?, self.b.get_num_tile_blocks()?[0]];
+                let each = |smith: &mut Self, index, _: &[Value]| {
+                    let at = split(smith, index)?;
+                    body(smith, at).map(|()| Vec::new())
+                };
+                self.count(bounds, &[], each).map(drop)
+            }
+        }
+    }
+}

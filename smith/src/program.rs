@@ -1,0 +1,159 @@
+//! A generated program: making, comparing and shrinking one.
+
+use tegula_ir::{ScalarType, Verified};
+
+use crate::dice::Noise;
+use crate::smith::Smith;
+
+/// More choices than any program takes.
+const RECIPE_BYTES: usize = 1 << 13;
+
+/// A kind of program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Family {
+    /// Any mix of arithmetic, shape changes, memory accesses, reductions, small products and control flow.
+    General,
+    /// A loop over K that feeds a matrix product, in the forms that back ends have fast paths for.
+    Matmul,
+    /// Two chained products with row reductions between them.
+    Attention,
+}
+
+/// The first byte of a recipe picks from these.
+pub(crate) const FAMILIES: [Family; 8] = {
+    use Family::*;
+    [General, Matmul, Attention, Matmul, General, General, General, General]
+};
+
+/// Memory that a [`Program`] is given. Its address must be a multiple of 16.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Buffer {
+    /// The type of its elements.
+    pub element: ScalarType,
+    /// Its contents before the launch, little-endian.
+    pub bytes: Vec<u8>,
+}
+
+/// What one parameter of a [`Program`] is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// An address in one of the program's buffers.
+    Pointer {
+        /// The buffer's position.
+        buffer: usize,
+        /// Bytes from its start.
+        offset: usize,
+    },
+    /// An integer that fits the parameter.
+    Integer(i64),
+}
+
+/// A kernel, with all that it takes to launch it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Program {
+    /// Holds one kernel, named [`Program::ENTRY`].
+    pub module: Verified,
+    /// What kind of program it is.
+    pub family: Family,
+    /// Tile blocks along each axis.
+    pub grid: [u32; 3],
+    /// One for each parameter.
+    pub arguments: Vec<Argument>,
+    /// Its inputs and outputs.
+    pub buffers: Vec<Buffer>,
+    pub(crate) recipe: Vec<u8>,
+}
+
+fn recipe(seed: u64) -> Vec<u8> {
+    let mut noise = Noise(Noise(seed).next());
+    (0..RECIPE_BYTES / 8).flat_map(|_| noise.next().to_le_bytes()).collect()
+}
+
+impl Program {
+    /// The name of the kernel.
+    pub const ENTRY: &str = "generated";
+
+    /// The program of this seed, of any family. Seeds give other programs in other versions of this crate.
+    pub fn from_seed(seed: u64) -> Program {
+        Program::from_recipe(&recipe(seed))
+    }
+
+    /// The program of this family and seed.
+    pub fn of_family(family: Family, seed: u64) -> Program {
+        let mut recipe = recipe(seed);
+        recipe[0] = FAMILIES.iter().take_while(|&&other| other != family).count() as u8;
+        Program::from_recipe(&recipe)
+    }
+
+    /// The program that these bytes choose. Any bytes will do, so a fuzzer's input can be passed as it is.
+    pub fn from_recipe(recipe: &[u8]) -> Program {
+        Smith::generate(recipe).unwrap_or_else(|error| panic!("the generator broke a rule: {error}"))
+    }
+
+    /// The bytes that [`Program::from_recipe`] makes this program from.
+    pub fn recipe(&self) -> &[u8] {
+        &self.recipe
+    }
+
+    /// Describes the first element at which two final contents of a buffer differ. All NaNs count as equal.
+    pub fn difference(&self, buffer: usize, got: &[u8], expected: &[u8]) -> Option<String> {
+        let ty = self.buffers[buffer].element;
+        // The sign of a product's zero sum depends on the order of its terms.
+        let zeros_differ = self.family == Family::General;
+        let bits = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let differ = |&(_, (a, b)): &(usize, (u64, u64))| match ty.float().map(|f| (f.to_f64(a), f.to_f64(b)))
+        {
+            Some((x, y)) => a != b && !(x.is_nan() && y.is_nan()) && (zeros_differ || x != y),
+            None => a != b,
+        };
+        let pairs = got.chunks(ty.bytes()).map(bits).zip(expected.chunks(ty.bytes()).map(bits));
+        let mut wrong = pairs.enumerate().filter(differ);
+        let (index, (got, expected)) = wrong.next()?;
+        let show = |bits| {
+            ty.float().map_or_else(|| ty.sign_extend(bits).to_string(), |f| format!("{:?}", f.to_f64(bits)))
+        };
+        let (count, got, expected) = (wrong.count() + 1, show(got), show(expected));
+        Some(format!(
+            "buffer {buffer} ({ty}) has {count} wrong elements; element {index} is {got}, not {expected}"
+        ))
+    }
+
+    /// Looks for a smaller program that `fails` too, by trying at most `attempts` simpler recipes.
+    #[must_use]
+    pub fn shrink(mut self, mut attempts: usize, mut fails: impl FnMut(&Program) -> bool) -> Program {
+        let size = |program: &Program| {
+            (
+                program.module.walk_all().count(),
+                program.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>(),
+            )
+        };
+        // Most recipes give no smaller program, and are not worth an attempt; this bounds those too.
+        let mut recipes = attempts.saturating_mul(40);
+        let mut span = self.recipe.len().next_power_of_two();
+        while span > 0 {
+            let (before, mut end) = (size(&self), self.recipe.len());
+            while end > 1 && attempts > 0 && recipes > 0 {
+                let start = end.saturating_sub(span).max(1);
+                for zeros in [0, end - start] {
+                    let (head, tail) = (self.recipe.iter().take(start), self.recipe.iter().skip(end));
+                    let recipe: Vec<u8> = head.chain(&vec![0; zeros]).chain(tail).copied().collect();
+                    let candidate = Program::from_recipe(&recipe);
+                    recipes = recipes.saturating_sub(1);
+                    if size(&candidate) < size(&self) {
+                        attempts = attempts.saturating_sub(1);
+                        if fails(&candidate) {
+                            self = candidate;
+                            break;
+                        }
+                    }
+                }
+                end = start.min(self.recipe.len());
+            }
+            span = if span == 1 && size(&self) < before { 16 } else { span / 2 };
+        }
+        self
+    }
+}

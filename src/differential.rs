@@ -1,0 +1,113 @@
+//! Runs generated programs on two devices and compares the results.
+//!
+//! ```
+//! use tegula::differential::{Reference, run};
+//! use tegula::runtime::{Arch, Device, Options};
+//! use tegula::smith::Program;
+//!
+//! let program = Program::from_seed(3);
+//! let reference = Reference::of(&program)?;
+//! // `program.module` could first go through a pass that is under test.
+//! let result = run(&program, &program.module, &Device::cpu(), &Options::new(Arch::Sm90))?;
+//! assert_eq!(reference.difference(&result), None);
+//! # Ok::<(), tegula::runtime::Error>(())
+//! ```
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
+
+use crate::ir::{ScalarType, Verified};
+use crate::runtime::{Arg, Array, DType, Device, Error, Options, write_safetensors};
+use crate::smith::{Argument, Buffer, Program};
+
+fn array(buffer: &Buffer) -> Result<Array, Error> {
+    let dtype = match buffer.element {
+        ScalarType::I1 => DType::Bool,
+        ScalarType::I8 => DType::I8,
+        ScalarType::I16 => DType::I16,
+        ScalarType::I32 => DType::I32,
+        ScalarType::I64 => DType::I64,
+        ScalarType::F16 => DType::F16,
+        ScalarType::BF16 => DType::BF16,
+        ScalarType::F32 => DType::F32,
+        ScalarType::F64 => DType::F64,
+        ScalarType::F8E4M3FN => DType::F8E4M3,
+        ScalarType::F8E5M2 => DType::F8E5M2,
+        _ => DType::U8,
+    };
+    Array::from_bytes(dtype, &[buffer.bytes.len() / dtype.size()], buffer.bytes.clone())
+}
+
+/// Launches `module`, which is the program's own or made from it, and gives each buffer afterwards.
+pub fn run(
+    program: &Program,
+    module: &Verified,
+    device: &Device,
+    options: &Options,
+) -> Result<Vec<Array>, Error> {
+    let kernel = device.load(module, options)?.kernel(Program::ENTRY)?;
+    let tensors =
+        program.buffers.iter().map(|buffer| device.upload(&array(buffer)?)).collect::<Result<Vec<_>, _>>()?;
+    let argument = |argument: &Argument| match *argument {
+        Argument::Pointer { buffer, offset } => Arg::offset(&tensors[buffer], offset),
+        Argument::Integer(value) => value.into(),
+    };
+    kernel.launch(program.grid, &program.arguments.iter().map(argument).collect::<Vec<_>>())?;
+    device.synchronize()?;
+    tensors.iter().map(|tensor| tensor.download()).collect()
+}
+
+/// A program with the interpreter's result.
+#[derive(Debug)]
+pub struct Reference<'a> {
+    program: &'a Program,
+    expected: Vec<Array>,
+}
+
+impl<'a> Reference<'a> {
+    /// Interprets `program`, with every check for undefined behaviour.
+    pub fn of(program: &'a Program) -> Result<Reference<'a>, Error> {
+        let device = Device::cpu_checked();
+        Ok(Reference {
+            program,
+            expected: run(program, &program.module, &device, &Options::new(device.arch()))?,
+        })
+    }
+
+    /// Describes where what [`run`] gave is wrong, if it is.
+    pub fn difference(&self, result: &[Array]) -> Option<String> {
+        let mut pairs = result.iter().zip(&self.expected).enumerate();
+        pairs.find_map(|(buffer, (got, expected))| {
+            self.program.difference(buffer, got.bytes(), expected.bytes())
+        })
+    }
+
+    /// Runs the program on `device`, and describes what is wrong with the result, if anything.
+    pub fn compare(&self, device: &Device, options: &Options) -> Result<Option<String>, Error> {
+        run(self.program, &self.program.module, device, options).map(|result| self.difference(&result))
+    }
+
+    /// Writes `kernel.mlir`, `inputs.safetensors` and `expected.safetensors` into `folder`.
+    /// Gives the arguments with which `tegula run` replays them there.
+    pub fn save(&self, folder: &Path) -> io::Result<String> {
+        let program = self.program;
+        let file = |arrays: Vec<Array>| {
+            let named: BTreeMap<_, _> =
+                arrays.into_iter().enumerate().map(|(i, array)| (format!("b{i}"), array)).collect();
+            write_safetensors(&named)
+        };
+        let inputs = program.buffers.iter().map(array).collect::<Result<_, _>>().map_err(io::Error::other)?;
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("kernel.mlir"), program.module.to_string())?;
+        fs::write(folder.join("inputs.safetensors"), file(inputs))?;
+        fs::write(folder.join("expected.safetensors"), file(self.expected.clone()))?;
+        let word = |argument: &Argument| match *argument {
+            Argument::Pointer { buffer, offset } => format!("b{buffer}+{offset}"),
+            Argument::Integer(value) => value.to_string(),
+        };
+        let ([x, y, z], words) =
+            (program.grid, program.arguments.iter().map(word).collect::<Vec<_>>().join(","));
+        Ok(format!("kernel.mlir --grid {x},{y},{z} --tensors inputs.safetensors --args={words}"))
+    }
+}
