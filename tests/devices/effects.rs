@@ -1,0 +1,134 @@
+//! What no recorded case shows: printing, a failing assert, a fault, and an array past 4 GiB.
+
+use std::process::Command;
+
+use tegula::runtime::{DType, Device, Error, ErrorKind, args};
+
+use crate::support::{assert_says, gpu, host_devices, kernel};
+
+const PRINT: &str = r#"
+entry @show(%n: tile<i32>, %x: tile<f32>) {
+  %lanes = iota : tile<4xi32>
+  %square = reshape %lanes : tile<4xi32> -> tile<2x2xi32>
+  %halves = constant <f16: [0.5, -1.25]> : tile<2xf16>
+  %wide = constant <i64: -5000000000> : tile<i64>
+  %first = print_tko "n=%03d x=%.2f %lld 100%%\n", %n, %x, %wide : tile<i32>, tile<f32>, tile<i64> -> token
+  %second = print_tko "%d %5.2f\n", %square, %halves token=%first : tile<2x2xi32>, tile<2xf16> -> token
+  return
+}"#;
+const PRINTED: &str = "n=007 x=2.50 -5000000000 100%\n[[0, 1], [2, 3]] [ 0.50, -1.25]\n";
+
+const ASSERT: &str = r#"
+entry @guarded(%limit: tile<i32>) {
+  %lanes = iota : tile<8xi32>
+  %one = reshape %limit : tile<i32> -> tile<1xi32>
+  %limits = broadcast %one : tile<1xi32> -> tile<8xi32>
+  %below = cmpi less_than %lanes, %limits, signed : tile<8xi32> -> tile<8xi1>
+  assert %below, "a lane is past the limit" : tile<8xi1>
+  return
+}"#;
+
+/// Copies row 5 of a matrix whose rows are 2^30 bytes apart to row 4, through a view and then through pointers.
+const FAR_ROWS: &str = "
+entry @far(%p: tile<ptr<i8>>, %stride: tile<i32>) {
+  %base = assume div_by<16>, %p : tile<ptr<i8>>
+  %step = assume div_by<16>, %stride : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %five = constant <i32: 5> : tile<i32>
+  %tensor = make_tensor_view %base, shape = [6, 64], strides = [%step, 1] : tile<i32> -> tensor_view<6x64xi8, strides=[?,1]>
+  %view = make_partition_view %tensor : partition_view<tile=(1x64), tensor_view<6x64xi8, strides=[?,1]>>
+  %row, %read = load_view_tko weak %view[%five, %zero] : partition_view<tile=(1x64), tensor_view<6x64xi8, strides=[?,1]>>, tile<i32> -> tile<1x64xi8>, token
+  %flat = reshape %row : tile<1x64xi8> -> tile<64xi8>
+  %lanes = iota : tile<64xi64>
+  %start = constant <i64: 4294967296> : tile<64xi64>
+  %offsets = addi %start, %lanes : tile<64xi64>
+  %one = reshape %base : tile<ptr<i8>> -> tile<1xptr<i8>>
+  %bases = broadcast %one : tile<1xptr<i8>> -> tile<64xptr<i8>>
+  %targets = offset %bases, %offsets : tile<64xptr<i8>>, tile<64xi64> -> tile<64xptr<i8>>
+  %done = store_ptr_tko weak %targets, %flat : tile<64xptr<i8>>, tile<64xi8> -> token
+  return
+}";
+
+fn print(device: &Device) -> Result<(), Error> {
+    kernel(device, PRINT).launch([1, 1, 1], &args![7, 2.5])?;
+    device.synchronize()
+}
+
+fn fail_assert(device: &Device) -> Error {
+    let kernel = kernel(device, ASSERT);
+    kernel.launch([1, 1, 1], &args![8]).and_then(|()| device.synchronize()).unwrap();
+    kernel.launch([1, 1, 1], &args![7]).and_then(|()| device.synchronize()).unwrap_err()
+}
+
+fn copy_far_row(device: &Device) {
+    const ROW: usize = 1 << 30;
+    let tensor = match device.zeros(DType::I8, &[5 * ROW + 64]) {
+        Ok(tensor) => tensor,
+        Err(why) => return eprintln!("skipped: {why}"),
+    };
+    let row: Vec<u8> = (1..=64).collect();
+    tensor.write_bytes(5 * ROW, &row).unwrap();
+    kernel(device, FAR_ROWS).launch([1, 1, 1], &args![&tensor, ROW]).unwrap();
+    let (mut far, mut near) = ([0; 64], [9; 64]);
+    tensor.read_bytes(4 * ROW, &mut far).and_then(|()| tensor.read_bytes(0, &mut near)).unwrap();
+    assert_eq!((&far[..], near), (&row[..], [0; 64]));
+}
+
+/// Runs `test` of this program again in a process of its own, where `body` is called; gives that process's output.
+fn in_own_process(test: &str, body: impl FnOnce(&Device)) -> Option<String> {
+    const CHILD: &str = "TEGULA_TEST_CHILD";
+    let device = gpu()?;
+    if std::env::var_os(CHILD).is_some() {
+        body(&device);
+        return None;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    let done =
+        child.args(["--exact", &format!("effects::{test}"), "--nocapture"]).env(CHILD, "1").output().unwrap();
+    let text = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
+    assert!(done.status.success(), "{text}");
+    Some(text)
+}
+
+#[test]
+fn print_writes_tiles_as_nested_lists() {
+    for device in host_devices() {
+        let (result, text) = device.capture_output(|| print(&device));
+        assert_eq!((result, &*text), (Ok(()), PRINTED), "on {device}");
+    }
+}
+
+#[test]
+fn print_writes_the_same_on_the_gpu() {
+    let output = in_own_process("print_writes_the_same_on_the_gpu", |device| print(device).unwrap());
+    output.inspect(|output| assert_says(output, &[PRINTED]));
+}
+
+#[test]
+fn a_failed_assert_gives_its_message_and_line() {
+    for device in host_devices() {
+        let (error, printed) = device.capture_output(|| fail_assert(&device));
+        assert_eq!(error.kind(), ErrorKind::Fault);
+        assert_says(format!("{printed}{error}"), &["a lane is past the limit", "test.mlir:7", "guarded"]);
+    }
+}
+
+#[test]
+fn a_failed_assert_on_the_gpu_says_that_the_context_is_lost() {
+    let output = in_own_process("a_failed_assert_on_the_gpu_says_that_the_context_is_lost", |device| {
+        let error = fail_assert(device);
+        assert_eq!(error.kind(), ErrorKind::ContextLost, "{error}");
+        assert_says(error, &["kernel `guarded`", "can no longer be used"]);
+    });
+    output.inspect(|output| assert_says(output, &["a lane is past the limit", "test.mlir:7"]));
+}
+
+#[test]
+fn arrays_past_4_gib_are_reached() {
+    host_devices().iter().for_each(copy_far_row);
+}
+
+#[test]
+fn arrays_past_4_gib_are_reached_on_the_gpu() {
+    gpu().inspect(copy_far_row);
+}

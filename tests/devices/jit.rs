@@ -1,0 +1,220 @@
+//! The JIT, its caches, saved kernels and the autotuner.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tegula::runtime::cudarc::driver::{CudaContext, DevicePtrMut, sys};
+use tegula::runtime::{
+    Arch, Arg, Autotuner, Compiled, DType, Device, DiskCache, ErrorKind, Jit, Kernel, Options, args,
+};
+
+use crate::support::{Folder, INCREMENT, assert_says, gpu, host_devices, module};
+
+fn increments(kernel: &Kernel) {
+    let x = kernel.device().tensor(&[4], &[1f32, 2.0, 3.0, 4.0]).unwrap();
+    kernel.launch([1, 1, 1], &args![&x, 2]).unwrap();
+    assert_eq!(x.to_vec::<f32>().unwrap(), [2.0, 3.0, 3.0, 4.0]);
+}
+
+fn jit_in(folder: &Folder, device: &Device) -> Jit {
+    Jit::new(device).with_disk_cache(Some(DiskCache::new(&folder.0)))
+}
+
+fn entries(folder: &Folder) -> Vec<PathBuf> {
+    std::fs::read_dir(&folder.0).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn adding(amount: usize) -> tegula::ir::Verified {
+    module(&INCREMENT.replace("1.0", &format!("{amount}.0")))
+}
+
+fn many_threads_share_one_compile(device: &Device) {
+    let jit = Jit::new(device).with_disk_cache(None);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| increments(&jit.load(&module(INCREMENT)).unwrap().kernel("increment").unwrap()));
+        }
+    });
+    assert_eq!((jit.stats().compiles, jit.stats().memory_hits), (1, 7));
+}
+
+#[test]
+fn threads_share_a_jit() {
+    host_devices().iter().for_each(many_threads_share_one_compile);
+}
+
+#[test]
+fn threads_share_a_jit_on_the_gpu() {
+    gpu().inspect(many_threads_share_one_compile);
+}
+
+#[test]
+fn globals_last_from_one_launch_to_the_next() {
+    let counter = "global @count <i32: 40> : tile<1xi32>
+    entry @next(%out: tile<ptr<i32>>) {
+      %count = get_global @count : tile<ptr<i32>>
+      %one = constant <i32: 1> : tile<i32>
+      %old, %t = atomic_rmw_tko relaxed device %count, add, %one : tile<ptr<i32>>, tile<i32> -> tile<i32>, token
+      %done = store_ptr_tko weak %out, %old : tile<ptr<i32>>, tile<i32> -> token
+      return
+    }";
+    for device in host_devices() {
+        let (kernel, out) =
+            (crate::support::kernel(&device, counter), device.zeros(DType::I32, &[]).unwrap());
+        (0..3).for_each(|_| kernel.launch([1, 1, 1], &args![&out]).unwrap());
+        assert_eq!(out.to_vec::<i32>().unwrap(), [42]);
+    }
+}
+
+#[test]
+fn the_disk_cache_is_keyed_by_module_and_options() {
+    let (folder, device) = (Folder::new("keys"), Device::cpu());
+    let ptx = jit_in(&folder, &device).compile(&adding(1)).unwrap().ptx().to_owned();
+    let jit = jit_in(&folder, &device);
+    assert_eq!(jit.compile(&adding(1)).unwrap().ptx(), ptx);
+    assert_ne!(jit.compile(&adding(2)).unwrap().ptx(), ptx);
+    assert_ne!(jit.clone().with_options(Options::new(Arch::Sm80)).compile(&adding(1)).unwrap().ptx(), ptx);
+    assert_eq!((jit.stats().disk_hits, jit.stats().compiles, entries(&folder).len()), (1, 2, 3));
+}
+
+#[test]
+fn a_damaged_or_misplaced_entry_is_rebuilt() {
+    let folder = Folder::new("damage");
+    let jit = jit_in(&folder, &Device::cpu());
+    let ptx = jit.compile(&adding(1)).unwrap().ptx().to_owned();
+    let entry = entries(&folder).remove(0);
+    let whole = std::fs::read(&entry).unwrap();
+    jit.compile(&adding(2)).unwrap();
+    let another = std::fs::read(entries(&folder).into_iter().find(|path| *path != entry).unwrap()).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [&whole[..whole.len() / 2], &[], &flipped, &another] {
+        std::fs::write(&entry, damaged).unwrap();
+        assert_eq!(jit.compile(&adding(1)).unwrap().ptx(), ptx);
+        assert_eq!(std::fs::read(&entry).unwrap(), whole);
+    }
+    assert_eq!(jit.stats().disk_hits, 0);
+}
+
+#[test]
+fn the_disk_cache_keeps_to_its_size_under_concurrent_writers() {
+    let folder = Folder::new("size");
+    jit_in(&folder, &Device::cpu()).compile(&adding(1)).unwrap();
+    let size = entries(&folder)[0].metadata().unwrap().len();
+    folder.write("not-ours", vec![0; 10 * size as usize]);
+    let bounded = || {
+        Jit::new(&Device::cpu()).with_disk_cache(Some(DiskCache::new(&folder.0).with_capacity(size * 7 / 2)))
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (1..9).for_each(|amount| drop(bounded().compile(&adding(amount)).unwrap())));
+        }
+    });
+    assert!((2..=4).contains(&entries(&folder).len()));
+    assert_eq!(folder.read("not-ours").len(), 10 * size as usize);
+}
+
+#[test]
+fn a_cache_folder_that_cannot_be_made_is_no_error() {
+    let folder = Folder::new("unwritable");
+    folder.write("file", "");
+    let jit = Jit::new(&Device::cpu()).with_disk_cache(Some(DiskCache::new(folder.0.join("file/cache"))));
+    assert_says(jit.compile(&adding(1)).unwrap().ptx(), &[".entry increment"]);
+}
+
+#[test]
+fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
+    let saved = Compiled::new(&module(INCREMENT), &Options::new(Arch::Sm80)).unwrap().to_bytes().unwrap();
+    let compiled = Compiled::from_bytes(&saved).unwrap();
+    assert_eq!((compiled.arch(), compiled.kernels()[0].parameters[0].divisor()), (Arch::Sm80, 16));
+    for device in host_devices() {
+        increments(&device.load_compiled(&compiled).unwrap().only_kernel().unwrap());
+    }
+    for at in (0..saved.len()).step_by(7) {
+        let mut changed = saved.clone();
+        changed[at] ^= 0x10;
+        for damaged in [&changed, &saved[..at]] {
+            assert_eq!(Compiled::from_bytes(damaged).unwrap_err().kind(), ErrorKind::File);
+        }
+    }
+}
+
+#[test]
+fn a_kernel_saved_in_format_1_still_opens() {
+    let compiled = Compiled::from_bytes(include_bytes!("increment-v1.tegula")).unwrap();
+    assert_says(compiled.ptx_by_kernel()["increment"], &[".entry increment"]);
+    increments(&Device::auto().load_compiled(&compiled).unwrap().only_kernel().unwrap());
+}
+
+#[test]
+fn the_gpu_loads_a_cubin_from_the_disk_cache() {
+    let (folder, Some(device)) = (Folder::new("gpu-cache"), gpu()) else { return };
+    increments(&jit_in(&folder, &device).load(&module(INCREMENT)).unwrap().only_kernel().unwrap());
+    let jit = jit_in(&folder, &device);
+    increments(&jit.load(&module(INCREMENT)).unwrap().only_kernel().unwrap());
+    assert_eq!((jit.stats().disk_hits, jit.stats().compiles), (1, 0));
+    let mut compiled = Compiled::new(&module(INCREMENT), jit.options()).unwrap();
+    assert!(compiled.assemble(&device).unwrap().starts_with(b"\x7fELF"));
+}
+
+#[test]
+fn the_gpu_gives_its_compilers_log_with_an_error() {
+    let Some(device) = gpu() else { return };
+    let gpu = tegula_cuda::Gpu::on_stream(device.stream().unwrap().clone()).unwrap();
+    let error = gpu
+        .load_ptx(".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { frobnicate; }")
+        .unwrap_err();
+    assert!(!error.context_lost());
+    assert_says(error, &["frobnicate"]);
+}
+
+#[test]
+fn the_gpu_takes_the_callers_stream_and_buffer_inside_graph_capture() {
+    let Some(_) = gpu() else { return };
+    // A context of its own keeps other tests' waits from breaking the capture.
+    let stream = CudaContext::new_non_primary(0, 0).unwrap().new_stream().unwrap();
+    let mut slice = stream.alloc_zeros::<f32>(128).unwrap();
+    let address = slice.device_ptr_mut(&stream).0;
+    let device = Device::from_stream(stream.clone()).unwrap();
+    let kernel =
+        Jit::new(&device).with_disk_cache(None).load(&module(INCREMENT)).unwrap().only_kernel().unwrap();
+    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+    kernel.launch([2, 1, 1], &args![Arg::address(address), 128]).unwrap();
+    let graph = stream
+        .end_capture(sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
+        .unwrap()
+        .unwrap();
+    (0..3).for_each(|_| graph.launch().unwrap());
+    assert_eq!(stream.clone_dtoh(&slice).unwrap(), [3.0; 128]);
+}
+
+#[test]
+fn the_autotuner_survives_refusals_and_remembers_the_winner() {
+    let (folder, device) = (Folder::new("tune"), Device::cpu());
+    let x = device.zeros(DType::F32, &[4096]).unwrap();
+    // A candidate is an amount to add, and how often to launch; 0 launches stands for a grid that is refused.
+    let search = |problem: &str, candidates: &[(&str, u32)], seen: &mut Vec<String>| {
+        let jit = jit_in(&folder, &device);
+        let tuner = Autotuner::new(&jit).with_budget(Duration::from_millis(1));
+        tuner.on_progress(|trial| seen.push(trial.to_string())).tune(
+            problem,
+            candidates,
+            |(amount, _)| {
+                let text = crate::support::module_text(&INCREMENT.replace("1.0", amount));
+                tegula::load("k", text.as_bytes()).map_err(Into::into).and_then(|module| module.verify())
+            },
+            |&(_, launches), kernel| match launches {
+                0 => kernel.launch([u32::MAX; 3], &args![&x, 64]),
+                _ => (0..launches).try_for_each(|_| kernel.launch([1, 1, 1], &args![&x, 64])),
+            },
+        )
+    };
+    let (candidates, mut seen) = ([("1.0", 300), ("nonsense", 1), ("2.0", 1), ("3.0", 0)], Vec::new());
+    let tuned = search("add", &candidates, &mut seen).unwrap();
+    assert_eq!((tuned.index, seen.len()), (2, 4));
+    assert_says(&seen[1], &["[2/4]", "refused"]);
+    let again = search("add", &candidates, &mut seen).unwrap();
+    assert_eq!((again.index, again.trials.len()), (2, 0));
+    assert_eq!(search("another size", &candidates, &mut seen).unwrap().trials.len(), 4);
+    assert_says(search("add", &[("nonsense", 1)], &mut seen).unwrap_err(), &["no candidate", "refused"]);
+}

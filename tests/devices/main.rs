@@ -1,0 +1,11 @@
+//! Kernels run through the runtime and the command line: on the interpreter, on the emulator and, where there is
+//! one, on the GPU. Tests whose names hold `gpu` need one, and say so when they are skipped.
+
+mod arguments;
+mod conformance;
+mod effects;
+mod files;
+mod jit;
+mod run_command;
+mod support;
+mod undefined;

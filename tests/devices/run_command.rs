@@ -1,0 +1,82 @@
+//! `tegula run` and `tegula compile`.
+
+use std::process::Stdio;
+
+use tegula::runtime::{Compiled, read_safetensors};
+
+use crate::files::npy;
+use crate::support::{Folder, INCREMENT, assert_exits, assert_says, module_text};
+
+fn prepared(test: &str) -> Folder {
+    let folder = Folder::new(test);
+    folder.write("k.mlir", module_text(INCREMENT));
+    folder.write("x.npy", npy("'<f4'", "False", "(2, 4)", &[0; 32]));
+    folder
+}
+
+#[test]
+fn run_writes_every_tensor_back() {
+    let folder = prepared("run");
+    for device in ["auto", "cpu", "emu"] {
+        let command = format!(
+            "run k.mlir --device {device} --check --tensors x=x.npy --tensors y=x.npy --args=x+16,2 --out o"
+        );
+        assert_exits(&folder.tegula(&command), 0, &[]);
+        let tensors = read_safetensors(&folder.read("o")).unwrap();
+        assert_eq!(tensors["x"].to_f64(), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
+        assert_eq!((tensors["y"].shape(), tensors["y"].to_f64()), (&[2, 4][..], vec![0.0; 8]));
+    }
+}
+
+#[test]
+fn a_failed_run_says_why_and_leaves_the_output_alone() {
+    let folder = prepared("failed-run");
+    folder.write("o", "before");
+    let cases: [(&str, i32, &[&str]); 9] = [
+        ("--args=x", 1, &["takes 2 arguments (ptr<f32>, i32), and got 1"]),
+        ("--args=z,2", 1, &["parameter 0 (ptr<f32>)", "--tensors (x)", "\"z\""]),
+        ("--args=x,2.5", 1, &["parameter 1 (i32) wants an integer"]),
+        ("--args=x,64", 1, &["k.mlir:9:", "out of bounds"]),
+        ("--args=x,2 --entry other", 1, &["no kernel is named \"other\"", "\"increment\""]),
+        ("--args=x,2 --tensors x=x.npy", 1, &["given twice"]),
+        ("--args=x,2 --tensors x.npy", 1, &["needs a name"]),
+        ("--args=x,2 --tensors k.mlir", 1, &["k.mlir: not .safetensors"]),
+        ("--args=x,2 --grid 1,1,1,1", 2, &["at most three"]),
+    ];
+    for (words, status, parts) in cases {
+        assert_exits(
+            &folder.tegula(&format!("run k.mlir --device cpu --tensors x=x.npy --out o {words}")),
+            status,
+            parts,
+        );
+        assert_eq!(folder.read("o"), b"before");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet() {
+    let folder = Folder::new("pipe");
+    let chatty = r#"entry @k() {
+      %lanes = iota : tile<4096xi32>
+      %t = print_tko "%d\n", %lanes : tile<4096xi32> -> token
+      return
+    }"#;
+    folder.write("k.mlir", module_text(chatty));
+    let mut command =
+        folder.command(env!("CARGO_BIN_EXE_tegula"), "run k.mlir --device cpu --grid 16 --out -");
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let done = child.wait_with_output().unwrap();
+    assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn compile_writes_ptx_or_a_saved_kernel() {
+    let folder = prepared("compile");
+    let ptx =
+        String::from_utf8(folder.tegula("compile k.mlir --arch sm_80 -O0 --lineinfo -o -").stdout).unwrap();
+    assert_says(ptx, &[".target sm_80", ".entry increment", ".reqntid", "k.mlir"]);
+    assert_exits(&folder.tegula("compile k.mlir --arch sm_90 --emit kernel -o saved"), 0, &[]);
+    assert_eq!(Compiled::from_bytes(&folder.read("saved")).unwrap().kernels()[0].name, "increment");
+    assert_exits(&folder.tegula("compile k.mlir --arch sm_52"), 2, &["sm_75"]);
+}

@@ -1,0 +1,224 @@
+//! Each kind of undefined behaviour that the interpreter reports, beside its nearest well-defined twin.
+
+use tegula::runtime::{CpuOptions, DType, Device, Error, ErrorKind, args};
+
+use crate::support::{assert_says, kernel};
+
+/// The body starts on this line. `%all` points at the first 8 of the 12 elements of `%p`.
+const BODY_LINE: usize = 12;
+
+fn run(device: &Device, blocks: u32, body: &str) -> Result<Vec<i32>, Error> {
+    let text = format!(
+        "global constant @fixed <i32: 7> : tile<1xi32>
+        entry @k(%p: tile<ptr<i32>>, %q: tile<ptr<i32>>) {{
+          %block, %y, %z = get_tile_block_id : tile<i32>
+          %zero = constant <i32: 0> : tile<i32>
+          %one = constant <i32: 1> : tile<i32>
+          %lanes = iota : tile<8xi32>
+          %p1 = reshape %p : tile<ptr<i32>> -> tile<1xptr<i32>>
+          %p8 = broadcast %p1 : tile<1xptr<i32>> -> tile<8xptr<i32>>
+          %all = offset %p8, %lanes : tile<8xptr<i32>>, tile<8xi32> -> tile<8xptr<i32>>
+          %short = make_tensor_view %q, shape = [5], strides = [1] : tensor_view<5xi32, strides=[1]>
+          %view = make_partition_view %short : {VIEW}
+          {body}
+          return
+        }}"
+    );
+    let (p, q) = (device.zeros(DType::I32, &[12])?, device.zeros(DType::I32, &[5])?);
+    kernel(device, &text).launch([blocks, 1, 1], &args![&p, &q])?;
+    p.to_vec()
+}
+
+const VIEW: &str = "partition_view<tile=(8), tensor_view<5xi32, strides=[1]>>";
+const STORE: &str = ": tile<8xptr<i32>>, tile<8xi32> -> token";
+const STORE_ONE: &str = ": tile<ptr<i32>>, tile<i32> -> token";
+const LOAD_ONE: &str = ": tile<ptr<i32>> -> tile<i32>, token";
+
+#[track_caller]
+fn always_reported(blocks: u32, body: &str, parts: &[&str]) {
+    let error = run(&Device::cpu(), blocks, body).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Fault);
+    assert_says(error, parts);
+}
+
+#[track_caller]
+fn reported_by_check(blocks: u32, body: &str, parts: &[&str]) {
+    run(&Device::cpu(), blocks, body).unwrap();
+    assert_says(run(&Device::cpu_checked(), blocks, body).unwrap_err(), parts);
+}
+
+#[track_caller]
+fn clean(blocks: u32, body: &str) -> Vec<i32> {
+    run(&Device::cpu_checked(), blocks, body).unwrap()
+}
+
+#[test]
+fn an_access_out_of_bounds_names_op_line_block_and_element() {
+    let body = format!(
+        "%b1 = reshape %block : tile<i32> -> tile<1xi32>
+        %b8 = broadcast %b1 : tile<1xi32> -> tile<8xi32>
+        %moved = offset %all, %b8 : tile<8xptr<i32>>, tile<8xi32> -> tile<8xptr<i32>>
+        %t = store_ptr_tko weak %moved, %lanes {STORE}"
+    );
+    let line = format!("test.mlir:{}:", BODY_LINE + 3);
+    always_reported(
+        40,
+        &body,
+        &[
+            &line,
+            "`store_ptr_tko`",
+            "out of bounds",
+            "byte 48 of a buffer of 48",
+            "element [7]",
+            "block (5, 0, 0)",
+        ],
+    );
+}
+
+#[test]
+fn a_misaligned_access_is_reported() {
+    let body = format!(
+        "%bytes = ptr_to_ptr %p : tile<ptr<i32>> -> tile<ptr<i8>>
+        %odd = offset %bytes, %one : tile<ptr<i8>>, tile<i32> -> tile<ptr<i8>>
+        %word = ptr_to_ptr %odd : tile<ptr<i8>> -> tile<ptr<i32>>
+        %v, %t = load_ptr_tko weak %word {LOAD_ONE}"
+    );
+    always_reported(1, &body, &["misaligned", "byte 1 of"]);
+}
+
+#[test]
+fn constants_slices_steps_and_dead_scratch_are_guarded() {
+    let write =
+        format!("%g = get_global @fixed : tile<ptr<i32>>\n%t = store_ptr_tko weak %g, %one {STORE_ONE}");
+    always_reported(1, &write, &["constant global"]);
+    always_reported(
+        3,
+        "%half = extract %lanes[%block] : tile<8xi32> -> tile<4xi32>",
+        &["index 2 is out of bounds"],
+    );
+    always_reported(1, "for %i in (%zero to %one, step %block) : tile<i32> { continue }", &["the step is 0"]);
+    let escaped = format!(
+        "%dead = loop : tile<ptr<i32>> {{
+          %a = alloca num_elem = 4, alignment = 4 : tile<ptr<i32>>
+          break %a : tile<ptr<i32>>
+        }}
+        %v, %t = load_ptr_tko weak %dead {LOAD_ONE}"
+    );
+    always_reported(1, &escaped, &["in no buffer"]);
+}
+
+#[test]
+fn the_step_limit_ends_an_endless_loop() {
+    let mut options = CpuOptions::default();
+    options.step_limit = 10_000;
+    assert_says(
+        run(&Device::cpu_with(options), 4, "loop { continue }").unwrap_err(),
+        &["limit of 10000 steps"],
+    );
+}
+
+#[test]
+fn false_assumptions_are_reported() {
+    let assume = |fact: &str| format!("%a = assume {fact}, %lanes : tile<8xi32>");
+    reported_by_check(1, &assume("div_by<2>"), &["1 is no multiple of 2", "element [1]"]);
+    reported_by_check(1, &assume("div_by<8, every 4 along 0>"), &["4 is no multiple of 8"]);
+    reported_by_check(1, &assume("bounded<0, 6>"), &["7 is above 6"]);
+    reported_by_check(1, &assume("same_elements<[2]>"), &["1 is in a run of 0"]);
+    clean(1, &assume("div_by<4, every 4 along 0>"));
+    clean(1, "%a = assume div_by<16, every 4 along 0>, %all : tile<8xptr<i32>>");
+}
+
+#[test]
+fn broken_overflow_promises_are_reported() {
+    let add = |promise: &str| {
+        format!(
+            "%big = constant <i32: 2147483645> : tile<8xi32>\n%s = addi %big, %lanes overflow<{promise}> : tile<8xi32>"
+        )
+    };
+    reported_by_check(1, &add("no_signed_wrap"), &["`addi`", "no signed wrap", "element [3]"]);
+    clean(1, &add("no_unsigned_wrap"));
+    reported_by_check(
+        1,
+        "%d = subi %zero, %one overflow<no_unsigned_wrap> : tile<i32>",
+        &["no unsigned wrap"],
+    );
+}
+
+#[test]
+fn an_unpadded_lane_is_reported_only_when_it_reaches_memory() {
+    let load = format!("%v, %r = load_view_tko weak %view[%zero] : {VIEW}, tile<i32> -> tile<8xi32>, token");
+    let stored =
+        format!("{load}\n%w = addi %v, %lanes : tile<8xi32>\n%t = store_ptr_tko weak %all, %w {STORE}");
+    let origin = format!("note: test.mlir:{BODY_LINE}:");
+    reported_by_check(1, &stored, &["reaches memory is undefined", "element [5]", &origin, "no padding"]);
+    let selected = format!(
+        "{load}
+        %five = constant <i32: 5> : tile<8xi32>
+        %inside = cmpi less_than %lanes, %five, signed : tile<8xi32> -> tile<8xi1>
+        %w = select %inside, %v, %lanes : tile<8xi1>, tile<8xi32>
+        %t = store_ptr_tko weak %all, %w {STORE}"
+    );
+    assert_eq!(clean(1, &selected)[..8], [0, 0, 0, 0, 0, 5, 6, 7]);
+    let summed = format!(
+        "{load}
+        %sum = reduce %v dim=0 identities=[0 : i32] : tile<8xi32> -> tile<i32> (%a: tile<i32>, %b: tile<i32>) {{
+          %c = addi %a, %b : tile<i32>
+          yield %c : tile<i32>
+        }}
+        %t = store_ptr_tko weak %p, %sum {STORE_ONE}"
+    );
+    reported_by_check(1, &summed, &["reaches memory is undefined"]);
+}
+
+#[test]
+fn a_division_by_zero_is_reported_when_it_is_used() {
+    let quotient = "%d = divi %lanes, %lanes signed : tile<8xi32>";
+    clean(1, quotient);
+    reported_by_check(
+        1,
+        &format!("{quotient}\n%t = store_ptr_tko weak %all, %d {STORE}"),
+        &["element [0]", "division by zero"],
+    );
+}
+
+#[test]
+fn accesses_that_no_token_orders_are_reported() {
+    let body = |token: &str| {
+        format!(
+            "%t = store_ptr_tko weak %all, %lanes {STORE}\n%v, %r = load_ptr_tko weak %p {token} {LOAD_ONE}"
+        )
+    };
+    reported_by_check(
+        1,
+        &body(""),
+        &["no token orders this read after an earlier write", "note:", "the other write"],
+    );
+    clean(1, &body("token=%t"));
+    reported_by_check(
+        1,
+        &format!("%t = store_ptr_tko weak %p8, %lanes {STORE}"),
+        &["different values to one address"],
+    );
+}
+
+#[test]
+fn races_between_blocks_are_reported_unless_release_and_acquire_order_them() {
+    reported_by_check(
+        2,
+        &format!("%t = store_ptr_tko weak %p, %block {STORE_ONE}"),
+        &["races with a write by block (0, 0, 0)"],
+    );
+    let locked = |take: &str, give: &str| {
+        format!(
+            "%old, %held = atomic_rmw_tko {take} %q, xchg, %one : tile<ptr<i32>>, tile<i32> -> tile<i32>, token
+            %v, %r = load_ptr_tko weak %p token=%held {LOAD_ONE}
+            %w = addi %v, %one : tile<i32>
+            %t = store_ptr_tko weak %p, %w token=%r {STORE_ONE}
+            %was, %free = atomic_rmw_tko {give} %q, xchg, %zero token=%t : tile<ptr<i32>>, tile<i32> -> tile<i32>, token"
+        )
+    };
+    assert_eq!(clean(3, &locked("acquire device", "release device"))[0], 3);
+    reported_by_check(3, &locked("relaxed device", "release device"), &["this read races with a write"]);
+    reported_by_check(3, &locked("acquire device", "relaxed device"), &["this read races with a write"]);
+    reported_by_check(3, &locked("acquire tl_blk", "release tl_blk"), &["races with a write"]);
+}
