@@ -1,0 +1,62 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tegula.h"
+
+#define CHECK(condition)                                            \
+    if (!(condition)) {                                             \
+        fprintf(stderr, "line %d: %s\n", __LINE__, #condition);     \
+        exit(1);                                                    \
+    }
+
+static const char GOOD[] = "cuda_tile.module @m {\n"
+                           "  entry @fill(%p: tile<ptr<f16>>, %x: tile<f16>) {\n"
+                           "    %q = assume div_by<16>, %p : tile<ptr<f16>>\n"
+                           "    %t = store_ptr_tko weak %q, %x : tile<ptr<f16>>, tile<f16> -> token\n"
+                           "    return\n"
+                           "  }\n"
+                           "}\n";
+
+static const char BAD[] = "cuda_tile.module @m {\n"
+                          "  entry @k(%x: tile<i32>) {\n"
+                          "    %y = addf %x, %x : tile<i32>\n"
+                          "    return\n"
+                          "  }\n"
+                          "}\n";
+
+static void compiles(void) {
+    tegula_result *result = tegula_compile(GOOD, strlen(GOOD), "good.mlir", "sm_90", 3, TEGULA_LINEINFO);
+    const tegula_kernel *kernel = tegula_result_kernel(result, 0);
+    const tegula_parameter *pointer = tegula_result_parameter(result, 0, 0);
+    CHECK(strstr(tegula_result_ptx(result), ".entry fill") && strstr(tegula_result_ptx(result), "good.mlir"));
+    CHECK(!strcmp(kernel->symbol, "fill") && kernel->threads % 32 == 0 && kernel->cluster == 1);
+    CHECK(kernel->parameter_count == 2 && tegula_result_parameter(result, 0, 1)->size == 2);
+    CHECK(!strcmp(pointer->type, "ptr<f16>") && pointer->size == 8 && pointer->divisor == 16);
+    CHECK(!tegula_result_kernel(result, 1) && !tegula_result_parameter(result, 0, 2));
+    CHECK(!tegula_result_diagnostic(result, 0));
+    tegula_result_free(result);
+}
+
+/* Frees the result, which must be a failure that mentions `cause` at this line and byte. */
+static void fails(tegula_result *result, const char *cause, uint32_t line, int has_offset) {
+    const tegula_diagnostic *diagnostic = tegula_result_diagnostic(result, 0);
+    CHECK(!tegula_result_ptx(result) && !tegula_result_kernel(result, 0));
+    CHECK(strstr(diagnostic->text, cause) && strstr(diagnostic->text, diagnostic->message));
+    CHECK(diagnostic->line == line && (diagnostic->byte_offset >= 0) == has_offset);
+    tegula_result_free(result);
+}
+
+int main(void) {
+    CHECK(strchr(tegula_version(), '.'));
+    compiles();
+    fails(tegula_compile(BAD, strlen(BAD), "bad.mlir", "sm_80", 0, 0), "bad.mlir:3:", 3, 0);
+    fails(tegula_compile("\x7fTileIR\0\x0d\x03", 10, NULL, "sm_80", 3, 0), "byte", 0, 1);
+    fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_1", 3, 0), "sm_75", 0, 0);
+    fails(tegula_compile(GOOD, strlen(GOOD), NULL, NULL, 3, 0), "unknown architecture", 0, 0);
+    fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_90", 4, 0), "level 4", 0, 0);
+    fails(tegula_compile(NULL, 9, NULL, "sm_90", 3, 0), "NULL", 0, 0);
+    CHECK(!tegula_result_ptx(NULL) && !tegula_result_diagnostic(NULL, 0));
+    tegula_result_free(NULL);
+    return 0;
+}
