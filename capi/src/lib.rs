@@ -60,12 +60,15 @@ impl CResult {
     fn add_kernel(&mut self, kernel: &KernelInfo) {
         let mut parameters = Vec::new();
         for parameter in &kernel.parameters {
-            let (ty, size) = (self.keep(&parameter.ty().to_string()), parameter.ty().storage().bytes() as u32);
+            let (ty, size) =
+                (self.keep(&parameter.ty().to_string()), parameter.ty().storage().bytes() as u32);
             parameters.push(CParameter { ty, size, divisor: parameter.divisor() });
         }
         let KernelInfo { threads, cluster, shared_bytes, .. } = *kernel;
-        let (name, symbol, parameter_count) = (self.keep(&kernel.name), self.keep(&kernel.symbol), parameters.len());
-        self.kernels.push((CKernel { name, symbol, threads, cluster, shared_bytes, parameter_count }, parameters));
+        let (name, symbol, parameter_count) =
+            (self.keep(&kernel.name), self.keep(&kernel.symbol), parameters.len());
+        self.kernels
+            .push((CKernel { name, symbol, threads, cluster, shared_bytes, parameter_count }, parameters));
     }
 
     fn add_diagnostic(&mut self, diagnostic: &Diagnostic) {
@@ -77,7 +80,8 @@ impl CResult {
             (None, _) => (input, 0, 0),
         };
         let byte_offset = if let Origin::Byte(offset) = place.origin { offset.into() } else { -1 };
-        let [text, message, file] = [&diagnostic.to_string(), diagnostic.message(), file].map(|text| self.keep(text));
+        let [text, message, file] =
+            [&diagnostic.to_string(), diagnostic.message(), file].map(|text| self.keep(text));
         self.diagnostics.push(CDiagnostic { text, message, file, line, column, byte_offset });
     }
 
@@ -94,10 +98,19 @@ impl CResult {
     }
 }
 
-fn compile(input: Option<&[u8]>, name: &str, arch: &str, opt_level: u32, flags: u32) -> Result<Compiled, Diagnostics> {
+fn compile(
+    input: Option<&[u8]>,
+    name: &str,
+    arch: &str,
+    opt_level: u32,
+    flags: u32,
+) -> Result<Compiled, Diagnostics> {
     let input = input.ok_or_else(|| Diagnostic::new("the input is NULL, or its size is impossible"))?;
     if opt_level > 3 || flags & !LINEINFO != 0 {
-        return Err(Diagnostic::new(format_args!("optimization level {opt_level} or flags {flags:#x} are unknown")).into());
+        return Err(Diagnostic::new(format_args!(
+            "optimization level {opt_level} or flags {flags:#x} are unknown"
+        ))
+        .into());
     }
     let options = Options::new(arch.parse().map_err(Diagnostic::new)?);
     let options = options.with_opt_level(opt_level as u8).with_lineinfo(flags & LINEINFO != 0);
@@ -132,12 +145,17 @@ pub unsafe extern "C" fn tegula_compile(
 ) -> *mut CResult {
     let readable = !input.is_null() && isize::try_from(size).is_ok();
     // SAFETY: the caller's promises.
-    let (input, name, arch) = unsafe { (readable.then(|| std::slice::from_raw_parts(input.cast(), size)), string(name), string(arch)) };
+    let (input, name, arch) = unsafe {
+        (readable.then(|| std::slice::from_raw_parts(input.cast(), size)), string(name), string(arch))
+    };
     let (name, arch) = (name.as_deref().unwrap_or("<input>"), arch.as_deref().unwrap_or_default());
-    let result = catch_unwind(|| CResult::new(compile(input, name, arch, opt_level, flags))).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        CResult::new(Err(Diagnostic::new(format_args!("internal error: {}", cause.unwrap_or("a panic"))).into()))
-    });
+    let result =
+        catch_unwind(|| CResult::new(compile(input, name, arch, opt_level, flags))).unwrap_or_else(|panic| {
+            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            CResult::new(Err(
+                Diagnostic::new(format_args!("internal error: {}", cause.unwrap_or("a panic"))).into()
+            ))
+        });
     Box::into_raw(Box::new(result))
 }
 
@@ -157,7 +175,11 @@ pub extern "C" fn tegula_result_kernel(result: Option<&CResult>, index: usize) -
 
 /// One parameter of one kernel.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_parameter(result: Option<&CResult>, kernel: usize, index: usize) -> Option<&CParameter> {
+pub extern "C" fn tegula_result_parameter(
+    result: Option<&CResult>,
+    kernel: usize,
+    index: usize,
+) -> Option<&CParameter> {
     result?.kernels.get(kernel)?.1.get(index)
 }
 

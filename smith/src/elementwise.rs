@@ -79,7 +79,9 @@ impl Smith<'_> {
         let from = self.ty(tile);
         match self.dice.below(4) {
             2 if from.is_float() => {
-                let narrow = self.dice.pick(&[F8E4M3FN, F8E5M2, TF32, F4E2M1FN]);
+                // Four-bit elements come in pairs.
+                let choices = if self.b.module().element_count(tile) > 1 { 4 } else { 3 };
+                let narrow = self.dice.pick(&[F8E4M3FN, F8E5M2, TF32, F4E2M1FN][..choices]);
                 let tile = if narrow == F4E2M1FN { self.without_nans(tile)? } else { tile };
                 let narrow = self.convert(tile, narrow)?;
                 self.convert(narrow, if to.is_float() { to } else { from })

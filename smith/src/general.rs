@@ -1,7 +1,7 @@
 //! General programs: a list of statements, each taking tiles from a pool and adding to it.
 
 use tegula_ir::ScalarType::{self, *};
-use tegula_ir::{Dense, OpKind, Value};
+use tegula_ir::{Assumption, Dense, OpKind, Overflow, Value};
 
 use crate::smith::{Made, Smith};
 use crate::tensor::Content;
@@ -55,11 +55,47 @@ impl Smith<'_> {
                 return self.keep(tile);
             }
             24..=26 => return self.use_scratch(),
+            27 if self.dice.one_in(2) => return self.runtime_op(),
             27 => return self.contended_atomic(),
             _ => return self.control_flow(),
         };
         self.pool.push(tile);
         Ok(())
+    }
+
+    /// An op that must change nothing.
+    fn runtime_op(&mut self) -> Made<()> {
+        match self.dice.below(4) {
+            0 => self.b.gdc_wait().map(drop),
+            1 => self.b.gdc_launch_dependents().map(drop),
+            2 => self.b.make_token().and_then(|token| self.b.memory_fence_alias(token)).map(drop),
+            _ => {
+                let tile = self.recent();
+                let whole = self.convert(tile, I32)?;
+                let digits = self.by(OpKind::RemI, whole, 10)?;
+                let holds = self.is_below(digits, 10)?;
+                self.b.assert(holds, "a remainder is below its divisor")
+            }
+        }
+    }
+
+    /// Coordinates along `dim`, sometimes with a true promise about them.
+    fn promising_coordinates(&mut self, shape: &[usize], dim: usize) -> Made {
+        let (coordinates, extent) = (self.coordinates(shape, dim)?, shape[dim] as i64);
+        let assumption = match self.dice.below(16) {
+            12 => Assumption::Bounded { lower: Some(0), upper: Some(extent - 1) },
+            13 if extent >= 4 => Assumption::DivBy { divisor: 4, every: Some(4), along: Some(dim as i64) },
+            14 => {
+                let run = |other| if other == dim { 1 } else { shape[other] as i64 };
+                Assumption::SameElements((0..shape.len()).map(run).collect())
+            }
+            15 => {
+                let one = self.like(coordinates, 1.0)?;
+                return self.b.with(Overflow::NoWrap).addi(coordinates, one);
+            }
+            _ => return Ok(coordinates),
+        };
+        self.b.assume(coordinates, assumption)
     }
 
     /// Stores up to `most` of the pool's tiles from `first` on that nothing has used, so that they show.
@@ -129,7 +165,7 @@ impl Smith<'_> {
         let mut pattern = self.b.splat(shape, self.dice.pick(&[0, 0, 1, 4, 16, -4]))?;
         let mut stride = 1;
         for dim in (0..shape.len()).rev() {
-            let mut term = self.coordinates(shape, dim)?;
+            let mut term = self.promising_coordinates(shape, dim)?;
             if self.dice.one_in(4) {
                 term = self.scramble(term)?;
             }

@@ -5,7 +5,7 @@
 
 use tegula_ir::OpKind::{AddI, AndI, MulI};
 use tegula_ir::ScalarType::{self, *};
-use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Padding, Tiling, Value};
+use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Padding, Tiling, Value};
 
 use crate::smith::{Made, Smith, number};
 use crate::tensor::Content;
@@ -90,6 +90,13 @@ impl Smith<'_> {
         let tensor = self.tensor(ty, &scattered(&extents, &dim_map), Content::Any, aligned)?;
         let tensor = self.tensor_view(&tensor)?;
         let view = self.b.make_tiled_view(tensor, shape, tiling, padding, Some(&dim_map))?;
+        match self.dice.below(16) {
+            14 => self.pool.extend(self.b.get_tensor_shape(tensor, I32)?),
+            15 if !self.b.module().tiled_view(view).is_some_and(|view| view.sparse_dim().is_some()) => {
+                self.pool.extend(self.b.get_index_space_shape(view, I32)?)
+            }
+            _ => {}
+        }
         if inside && self.dice.one_in(4) {
             self.b.with(Attr::InBounds(vec![true; rank]));
         }
@@ -117,11 +124,25 @@ impl Smith<'_> {
         offsets = if masked { offsets } else { self.by(AndI, offsets, size - 1)? };
         offsets = if self.dice.one_in(4) { self.convert(offsets, I64)? } else { offsets };
         let pointers = self.pointers(base, offsets)?;
+        let pointers = self.disguise(pointers, ty)?;
         if let Some(mask) = mask {
             let padding = self.b.splat(shape, number(ty, self.dice.below(3) as f64))?;
             self.b.masked(mask).padded(padding);
         }
         self.b.load_ptr(pointers)
+    }
+
+    /// The same pointers, sometimes by way of another type.
+    fn disguise(&mut self, pointers: Value, pointee: ScalarType) -> Made {
+        let own = Element::pointer(pointee);
+        match self.dice.below(12) {
+            10 => self.b.ptr_to_int(pointers).and_then(|addresses| self.b.int_to_ptr(addresses, own)),
+            11 => self
+                .b
+                .ptr_to_ptr(pointers, Element::pointer(I8))
+                .and_then(|bytes| self.b.ptr_to_ptr(bytes, own)),
+            _ => Ok(pointers),
+        }
     }
 
     /// Each element's position when the dimensions are laid out in some order.

@@ -5,6 +5,7 @@ mod arguments;
 mod conformance;
 mod effects;
 mod files;
+mod generated;
 mod jit;
 mod run_command;
 mod support;

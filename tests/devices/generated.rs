@@ -1,0 +1,147 @@
+//! Generated programs: the emulator against the interpreter, and the interpreter against the analyses.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tegula::differential::Reference;
+use tegula::ir::{Module, OpKind, Value};
+use tegula::runtime::{Arch, Device, Options, read_safetensors};
+use tegula::smith::{Argument, Family, Program};
+use tegula_cpu::{Buffer, Interpreter, Launch};
+use tegula_passes::analysis::axis::{Axes, Axis};
+
+use crate::support::{Folder, assert_exits, gpu};
+
+/// Each seed runs on sm_90 and on one other architecture at `-O3`, and on one at `-O0`.
+fn agree(device: &Device, family: Family, seeds: u64, archs: &[Arch]) {
+    for seed in 0..seeds {
+        let program = Program::of_family(family, seed);
+        let reference = Reference::of(&program).unwrap_or_else(|error| panic!("{family:?} {seed}: {error}"));
+        let other = |offset: u64| archs[(seed + offset) as usize % archs.len()];
+        for (arch, level) in [(device.arch(), 3), (other(0), 3), (other(1), 0)] {
+            let outcome = reference.compare(device, &Options::new(arch).with_opt_level(level));
+            assert_eq!(outcome, Ok(None), "{family:?} seed {seed} on {arch} at -O{level}");
+        }
+    }
+}
+
+#[test]
+fn general_programs_agree_on_the_emulator() {
+    agree(&Device::emu(Arch::Sm90), Family::General, 80, Arch::ALL);
+}
+
+#[test]
+fn matmuls_agree_on_the_emulator() {
+    agree(&Device::emu(Arch::Sm90), Family::Matmul, 36, Arch::ALL);
+}
+
+#[test]
+fn attention_agrees_on_the_emulator() {
+    agree(&Device::emu(Arch::Sm90), Family::Attention, 8, Arch::ALL);
+}
+
+#[test]
+fn programs_agree_on_the_gpu() {
+    if let Some(device) = gpu() {
+        for family in [Family::General, Family::Matmul, Family::Attention] {
+            agree(&device, family, 4, &[Arch::Sm75]);
+        }
+    }
+}
+
+#[test]
+fn a_wrong_kernel_is_noticed_shrunk_and_replayed() {
+    // The "back end" under test turns each `mmaf` into its accumulator.
+    let is_miscompiled = |program: &Program| {
+        let mut module = program.module.clone().into_inner();
+        for op in module.walk_all().filter(|&op| module.kind(op) == OpKind::MmaF).collect::<Vec<_>>() {
+            module.replace_all_uses(module.result(op), module.operands(op)[2]);
+        }
+        let result = tegula::differential::run(
+            program,
+            &module.verify().unwrap(),
+            &Device::cpu(),
+            &Options::new(Arch::Sm90),
+        );
+        Reference::of(program).unwrap().difference(&result.unwrap()).is_some()
+    };
+    let program = (0..).map(|seed| Program::of_family(Family::Matmul, seed)).find(is_miscompiled).unwrap();
+    let shrunk = program.clone().shrink(30, is_miscompiled);
+    assert!(is_miscompiled(&shrunk) && shrunk.module.walk_all().count() < program.module.walk_all().count());
+
+    let folder = Folder::new("replay");
+    let words = Reference::of(&shrunk).unwrap().save(&folder.0).unwrap();
+    assert_exits(&folder.tegula(&format!("run {words} --device cpu --out got")), 0, &[]);
+    assert_eq!(read_safetensors(&folder.read("got")), read_safetensors(&folder.read("expected.safetensors")));
+}
+
+#[test]
+fn programs_use_every_op_whose_result_is_exact() {
+    use OpKind::*;
+    let kinds =
+        |program: Program| program.module.walk_all().map(|op| program.module.kind(op)).collect::<Vec<_>>();
+    let used: HashSet<_> = (0..400).flat_map(|seed| kinds(Program::from_seed(seed))).collect();
+    let inexact = [Atan2, Cos, CosH, Exp, FPowF, FPowI, Log, Log2, Rsqrt, Sin, SinH, Tan, TanH];
+    let other = [Print, MmaFScaled, MultimemLoadReduceView, MultimemReduceView, MultimemStoreView];
+    let missing: Vec<_> = OpKind::ALL
+        .iter()
+        .filter(|kind| !used.contains(kind) && !inexact.contains(kind) && !other.contains(kind))
+        .collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+/// What `axis` claims that is false of these elements.
+fn false_claim(module: &Module, value: Value, axis: &Axis, elements: &[u64]) -> Option<String> {
+    let ty = module.element(value).storage();
+    let bits = (0..elements.len().ilog2()).map(|bit| 1u32 << bit);
+    for (index, &element) in elements.iter().enumerate() {
+        if ty.is_integer() && axis.constant().is_some_and(|constant| constant != ty.sign_extend(element)) {
+            return Some(format!("element {index} is not the constant"));
+        }
+        let clear = !(index as u32) & axis.known();
+        if element != 0 && element.trailing_zeros() < axis.zeros_without(clear) {
+            return Some(format!("element {index} is {element:#x}, with too few trailing zeros"));
+        }
+        for bit in bits.clone().filter(|bit| bit & clear != 0) {
+            let step = axis.step(bit)? as u64;
+            if ty.int().add(element, step) != elements[index | bit as usize] {
+                return Some(format!("the step of bit {bit} is wrong at element {index}"));
+            }
+        }
+    }
+    None
+}
+
+#[test]
+fn what_the_axis_analysis_claims_is_true() {
+    let mut claims = 0;
+    for seed in 0..200 {
+        let mut program =
+            Program::of_family(if seed % 10 == 0 { Family::Matmul } else { Family::General }, seed);
+        let module = Arc::new(program.module);
+        let axes = Axes::of(&module, module.entries()[0].body);
+        // Addresses are multiples of 16 and of nothing larger, which is all that a program may assume.
+        let address = |buffer: usize| ((buffer as u64 + 1) << 32) + 16;
+        let bits = |argument: &Argument| match *argument {
+            Argument::Pointer { buffer, offset } => address(buffer) + offset as u64,
+            Argument::Integer(value) => value as u64,
+        };
+        let arguments: Vec<_> = program.arguments.iter().map(bits).collect();
+        let mut observer = |value: Value, elements: &[u64]| {
+            claims += axes[value].known().count_ones();
+            if let Some(claim) = false_claim(&module, value, &axes[value], elements) {
+                let kind = module.def_op(value).map(|op| module.kind(op));
+                panic!("seed {seed}, {value:?} from {kind:?}: {claim}: {:?}", axes[value]);
+            }
+        };
+        let mut launch = Launch::new(program.grid, &arguments);
+        launch.observer = Some(&mut observer);
+        let buffers = program
+            .buffers
+            .iter_mut()
+            .enumerate()
+            .map(|(i, buffer)| Buffer { address: address(i), bytes: &mut buffer.bytes });
+        Interpreter::new(module.clone()).unwrap().launch(Program::ENTRY, launch, buffers.collect()).unwrap();
+    }
+    assert!(claims > 100_000);
+}
