@@ -8,5 +8,6 @@ mod files;
 mod generated;
 mod jit;
 mod run_command;
+mod shim;
 mod support;
 mod undefined;

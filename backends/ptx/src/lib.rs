@@ -6,6 +6,8 @@
 mod lower;
 mod options;
 #[doc(hidden)]
+pub mod remarks;
+#[doc(hidden)]
 pub mod scalar;
 #[doc(hidden)]
 pub mod thread;

@@ -42,7 +42,6 @@ impl Assembler {
     }
 
     /// Differs between assemblers that may give different code.
-    #[allow(dead_code)]
     pub fn identity(&self) -> String {
         match self {
             Assembler::Driver(gpu) => format!("the driver for CUDA {}", gpu.driver_version()),

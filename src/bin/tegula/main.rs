@@ -6,6 +6,8 @@ mod compile;
 mod dis;
 mod files;
 mod run;
+mod shim;
+mod tileiras;
 mod verify;
 
 use std::error::Error;
@@ -29,6 +31,9 @@ enum Command {
     As(as_bytecode::Args),
     Compile(compile::Args),
     Run(run::Args),
+    Shim(shim::Args),
+    #[command(hide = true)]
+    Tileiras(tileiras::Args),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +43,8 @@ fn main() -> ExitCode {
         Command::As(args) => as_bytecode::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Run(args) => run::run(args),
+        Command::Shim(args) => shim::run(args),
+        Command::Tileiras(args) => return tileiras::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,211 @@
+//! What the `tileiras` of `tegula shim` runs: NVIDIA's options and error format, over tegula's compiler.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use tegula::ir::{Diagnostic, Diagnostics, SourcePosition, Verified, Version};
+use tegula::runtime::{self, Arch, Compiled, Options, compiler_version};
+use tegula_ptx::remarks::{Remark, remarks};
+
+use crate::assemble::Assembler;
+use crate::{Result, files};
+
+/// Compile Tile IR bytecode to a cubin, taking the options of NVIDIA's tileiras
+#[derive(clap::Args)]
+#[command(disable_version_flag = true, args_override_self = true, override_usage = "tileiras [OPTIONS] FILE")]
+pub struct Args {
+    /// Bytecode or text
+    #[arg(required_unless_present_any = ["version", "list_versions"])]
+    file: Option<PathBuf>,
+    /// The GPU to compile for
+    #[arg(long, visible_alias = "arch", default_value = "sm_100")]
+    gpu_name: String,
+    /// Where to write the cubin
+    #[arg(short, long, default_value = "elf.o")]
+    output_file: PathBuf,
+    /// 0 is a plain lowering; 3 takes every fast path
+    #[arg(short = 'O', long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
+    opt_level: u8,
+    /// Map the code to source lines
+    #[arg(long)]
+    lineinfo: bool,
+    /// The same as --lineinfo: tegula describes no variables
+    #[arg(short = 'g', long)]
+    device_debug: bool,
+    /// Print the version
+    #[arg(long)]
+    version: bool,
+    /// Print the bytecode versions that are read
+    #[arg(long)]
+    list_versions: bool,
+    /// Has no effect, as a cubin holds no host code
+    #[arg(long, value_parser = ["x86_64", "aarch64", "arm64ec"])]
+    host_arch: Option<String>,
+    /// Has no effect, as a cubin holds no host code
+    #[arg(long, value_parser = ["linux", "windows"])]
+    host_os: Option<String>,
+    #[command(flatten)]
+    remarks: RemarkOptions,
+    #[arg(long, hide = true)]
+    sanitize: Option<String>,
+    #[arg(long, hide = true)]
+    preview: Option<String>,
+    #[arg(long, hide = true)]
+    apply_controls: Option<String>,
+    #[arg(short, hide = true)]
+    library: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct RemarkOptions {
+    /// Remarks of every kind on this subject
+    #[arg(long, value_enum)]
+    remarks: Option<Subject>,
+    /// Fast paths that were taken
+    #[arg(long, value_enum)]
+    remarks_passed: Option<Subject>,
+    /// Fast paths that were refused, with the reason
+    #[arg(long, value_enum)]
+    remarks_missed: Option<Subject>,
+    /// Gives nothing: what fails is an error
+    #[arg(long, value_enum)]
+    remarks_failed: Option<Subject>,
+    /// Facts about each kernel
+    #[arg(long, value_enum)]
+    remarks_analysis: Option<Subject>,
+    /// To standard error, or to a file
+    #[arg(long, default_value = "command-line", value_parser = ["command-line", "yaml"])]
+    remark_format: String,
+    /// Where YAML goes
+    #[arg(long, default_value = "tileir_remarks.yaml")]
+    remarks_output_file: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Subject {
+    None,
+    All,
+    Memory,
+    Tensorcore,
+}
+
+/// `loc("FILE":LINE:COLUMN): `, which cuTile Python finds its user's line in.
+fn location(position: Option<&SourcePosition>) -> String {
+    position.map_or_else(String::new, |at| {
+        format!("loc(\"{}\":{}:{}): ", at.file.replace(['"', '\n'], "?"), at.line, at.column)
+    })
+}
+
+impl RemarkOptions {
+    fn report(&self, module: &Verified, options: &Options) -> Result {
+        let subjects = [
+            self.remarks,
+            self.remarks_passed,
+            self.remarks_missed,
+            self.remarks_failed,
+            self.remarks_analysis,
+        ];
+        if subjects.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let (mut yaml, mut lines) = (String::new(), String::new());
+        for Remark { entry, op, taken, is_about_products, message } in remarks(module, options)? {
+            let (kind, wanted) = match taken {
+                Some(true) => ("Passed", self.remarks_passed),
+                Some(false) => ("Missed", self.remarks_missed),
+                None => ("Analysis", self.remarks_analysis),
+            };
+            let (subject, pass) = if is_about_products {
+                (Subject::Tensorcore, "Tensor-core")
+            } else {
+                (Subject::Memory, "Memory")
+            };
+            if !wanted.or(self.remarks).is_some_and(|wanted| wanted == Subject::All || wanted == subject) {
+                continue;
+            }
+            let position = op.and_then(|op| module.source_position(op));
+            writeln!(lines, "{}remark: [{kind}] {entry}: {message}", location(position.as_ref()))?;
+            let (file, line, column) =
+                position.as_ref().map_or(("<unknown file>", 0, 0), |at| (&*at.file, at.line, at.column));
+            let [file, entry, message] = [file, &entry, &message]
+                .map(|text| format!("'{}'", text.replace('\'', "''").replace(char::is_control, " ")));
+            writeln!(yaml, "--- !{kind}\nPass:            {pass}\nName:            Tegula{kind}")?;
+            writeln!(yaml, "DebugLoc:        {{ File: {file}, Line: {line}, Column: {column} }}")?;
+            writeln!(yaml, "Function:        {entry}\nArgs:\n  - Remark:      {message}\n...")?;
+        }
+        if self.remark_format == "yaml" {
+            return files::write(&self.remarks_output_file, yaml);
+        }
+        let _ = io::stderr().write_all(lines.as_bytes());
+        Ok(())
+    }
+}
+
+/// Front ends key their caches on this text, and some read the release from it.
+fn version_text() -> String {
+    let (release, assembler) =
+        (Version::LATEST, Assembler::find().map_or("none".to_owned(), |found| found.identity()));
+    format!(
+        "tileiras: this is tegula {}, not NVIDIA's compiler\nReads Tile IR up to release {release}, V{release}.0\nAssembler: {assembler}\n",
+        compiler_version()
+    )
+}
+
+fn arch_for(card: &str) -> Result<Arch> {
+    let number =
+        card.strip_prefix("sm_").and_then(|rest| rest.trim_end_matches(['a', 'f']).parse::<u32>().ok());
+    let arch = number.and_then(|number| Arch::for_capability(number / 10, number % 10));
+    Ok(arch.ok_or_else(|| format!("tegula cannot compile for --gpu-name {card}: it needs sm_75 or later"))?)
+}
+
+fn compile(args: &Args) -> Result {
+    let refused = [
+        ("--sanitize", &args.sanitize, "use compute-sanitizer, or `tegula run --check`"),
+        ("--preview", &args.preview, "it has no preview features"),
+        ("--apply-controls", &args.apply_controls, "controls are for NVIDIA's compiler"),
+        ("-l", &args.library, "it links no tile libraries"),
+    ];
+    if let Some((option, _, why)) = refused.iter().find(|(_, given, _)| given.is_some()) {
+        return Err(format!("tegula does not support {option}: {why}").into());
+    }
+    let Some(file) = args.file.as_ref().filter(|_| !args.version && !args.list_versions) else {
+        let versions = || Version::ALL.iter().map(|version| format!("{version}\n")).collect();
+        return files::write(Path::new("-"), if args.version { version_text() } else { versions() });
+    };
+    let options = Options::new(arch_for(&args.gpu_name)?).with_opt_level(args.opt_level);
+    let (options, module) = (options.with_lineinfo(args.lineinfo || args.device_debug), files::load(file)?);
+    let compiled = Compiled::new(&module, &options)?;
+    let cubin =
+        match Assembler::find().and_then(|assembler| assembler.assemble(compiled.ptx(), &args.gpu_name)) {
+            // An empty module only asks whether its version is read, and often names a card that the assembler lacks.
+            Err(_) if module.entries().is_empty() && module.globals().is_empty() => Vec::new(),
+            cubin => cubin?,
+        };
+    args.remarks.report(&module, &options)?;
+    files::write(&args.output_file, cubin)
+}
+
+fn describe(error: &Diagnostic, severity: &str) -> String {
+    let own = match &error.place().source {
+        Some(source) => format!("{}{severity}: {}\n", location(Some(source)), error.message()),
+        None if error.place().is_unknown() => format!("{severity}: {}\n", error.message()),
+        None => format!("{severity}: {}: {}\n", error.place(), error.message()),
+    };
+    error.notes().iter().fold(own, |text, note| text + &describe(note, "note"))
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let Err(error) = compile(&args) else { return ExitCode::SUCCESS };
+    let single =
+        error.downcast_ref::<runtime::Error>().map(runtime::Error::diagnostic).or(error.downcast_ref());
+    let text = match (single, error.downcast_ref::<Diagnostics>()) {
+        (Some(error), _) => describe(error, "error"),
+        (_, Some(errors)) => errors.iter().map(|error| describe(error, "error")).collect(),
+        _ => format!("error: {error}\n"),
+    };
+    let _ = io::stderr().write_all(text.as_bytes());
+    ExitCode::FAILURE
+}

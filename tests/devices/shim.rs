@@ -1,0 +1,151 @@
+//! The `tileiras` that `tegula shim` writes, called as front ends call it.
+
+#![cfg(unix)]
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Output;
+
+use tegula::ir::{Builder, Element, Module, ScalarType, SourcePosition, Version};
+
+use crate::support::{Folder, assert_exits, assert_says, gpu};
+
+/// Records its options, and gives the PTX back as the "cubin". Its version is the file `release`.
+const RECORDING_PTXAS: &str = r#"#!/bin/sh
+[ "$1" = --version ] && exec cat release
+echo "$@" > ptxas-options
+while [ "$2" != -o ]; do shift; done
+cp "$1" "$3"
+"#;
+
+fn prepared(test: &str) -> Folder {
+    let folder = Folder::new(test);
+    assert_exits(&folder.tegula("shim it's/bin"), 0, &[]);
+    folder.write("ptxas", RECORDING_PTXAS);
+    std::fs::set_permissions(folder.0.join("ptxas"), PermissionsExt::from_mode(0o755)).unwrap();
+    folder.write("k.bc", std::fs::read("tests/cases/models_matmul_f16/kernel.tilebc").unwrap());
+    folder
+}
+
+fn tileiras_with(folder: &Folder, ptxas: &str, words: &str) -> Output {
+    // Through `sh`: a script that another test's child still holds open cannot be executed directly.
+    folder.command("sh", &format!("it's/bin/tileiras {words}")).env("TEGULA_PTXAS", ptxas).output().unwrap()
+}
+
+fn tileiras(folder: &Folder, words: &str) -> Output {
+    tileiras_with(folder, "./ptxas", words)
+}
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn it_takes_the_options_of_cutile_python_and_cutile_rust() {
+    let folder = prepared("shim-options");
+    let python = "k.bc -o k.cubin --gpu-name sm_90 -O3 --lineinfo --remark-format=yaml --remarks=all --remarks-output-file=r";
+    assert_exits(&tileiras(&folder, python), 0, &[]);
+    assert_says(text(folder.read("k.cubin")), &[".target sm_90a", "wgmma"]);
+    assert_says(text(folder.read("ptxas-options")), &["-arch sm_90a"]);
+    assert_says(
+        text(folder.read("r")),
+        &["--- !Passed\nPass:            Tensor-core", "through wgmma", "--- !Analysis"],
+    );
+
+    let rust =
+        "--gpu-name sm_121 --opt-level 0 --device-debug --host-arch=aarch64 --host-os=linux -o k.cubin k.bc";
+    assert_exits(&tileiras(&folder, rust), 0, &[]);
+    assert_says(text(folder.read("k.cubin")), &[".target sm_89"]);
+    assert_says(text(folder.read("ptxas-options")), &["-arch sm_121"]);
+
+    let chosen =
+        text(tileiras(&folder, "k.bc --arch=sm_80 --remarks-passed=tensorcore --output-file=k.cubin").stderr);
+    assert!(
+        chosen.contains("remark: [Passed]") && chosen.lines().all(|line| line.contains("mma.sync")),
+        "{chosen}"
+    );
+}
+
+#[test]
+fn it_answers_version_probes_even_with_no_assembler() {
+    let folder = prepared("shim-probes");
+    assert_eq!(text(tileiras(&folder, "--list-versions").stdout), "13.1\n13.2\n13.3\n13.4\n13.5\n");
+    for &version in Version::ALL {
+        let mut probe = tegula::bytecode::write_as(&Module::default().verify().unwrap(), version).unwrap();
+        folder.write("probe", &probe);
+        assert_exits(&tileiras_with(&folder, "./missing", "probe -o out --gpu-name sm_120"), 0, &[]);
+        probe[9] += 40;
+        folder.write("probe", &probe);
+        assert_exits(&tileiras(&folder, "probe -o out --gpu-name sm_120"), 1, &["version"]);
+    }
+}
+
+#[test]
+fn its_version_names_tegula_and_changes_with_the_assembler() {
+    let folder = prepared("shim-version");
+    let [old, new] = ["Build 1", "Build 2"].map(|release| {
+        folder.write("release", release);
+        text(tileiras(&folder, "--version").stdout)
+    });
+    assert_says(&old, &["tegula", env!("CARGO_PKG_VERSION"), "V13.5.0"]);
+    assert_ne!(old, new);
+}
+
+#[test]
+fn it_refuses_by_name_what_it_cannot_honour() {
+    let folder = prepared("shim-refusals");
+    for (option, name) in [
+        ("--sanitize=memcheck", "--sanitize"),
+        ("--preview=simt", "--preview"),
+        ("-l x", "-l"),
+        ("--gpu-name sm_70", "sm_70"),
+    ] {
+        assert_exits(
+            &tileiras(&folder, &format!("k.bc --gpu-name sm_90 -o out {option}")),
+            1,
+            &["error: tegula", name],
+        );
+    }
+    assert_exits(&tileiras(&folder, "k.bc --frobnicate"), 2, &["--frobnicate"]);
+    assert_exits(
+        &tileiras_with(&folder, "./missing", "k.bc --gpu-name sm_90 -o out"),
+        1,
+        &["cannot run ./missing"],
+    );
+    assert!(!folder.0.join("out").exists());
+
+    folder.write("tileiras", "NVIDIA's");
+    assert_exits(&folder.tegula("shim ."), 1, &["is not tegula's"]);
+    assert_eq!(folder.read("tileiras"), b"NVIDIA's");
+    assert_exits(&folder.tegula("shim it's/bin"), 0, &[]);
+}
+
+#[test]
+fn an_error_has_the_form_that_cutile_python_parses() {
+    let (folder, mut b) = (prepared("shim-error"), Builder::new());
+    b.set_position(Some(SourcePosition { file: "/src/user.py".into(), line: 12, column: 4 }));
+    b.kernel("huge", [Element::pointer(ScalarType::F64)], |b, [data]| {
+        let tensor = b.make_tensor_view(data, [4096, 4096], [4096, 1])?;
+        let (view, zero) = (b.make_partition_view(tensor, &[4096, 4096])?, b.scalar(0)?);
+        let tile = b.load_view(view, &[zero, zero])?;
+        let product = b.mmaf(tile, tile, tile)?;
+        b.store_view(product, view, &[zero, zero]).map(drop)
+    })
+    .unwrap();
+    folder.write("huge.bc", tegula::bytecode::write(&b.finish().unwrap()).unwrap());
+    assert_exits(
+        &tileiras(&folder, "huge.bc --gpu-name sm_90 -o out"),
+        1,
+        &["loc(\"/src/user.py\":12:4): error: "],
+    );
+}
+
+#[test]
+fn without_ptxas_the_driver_writes_the_cubin() {
+    let (Some(device), folder) = (gpu(), prepared("shim-driver")) else { return };
+    assert_exits(
+        &tileiras_with(&folder, "off", &format!("k.bc --gpu-name {} -o out", device.arch())),
+        0,
+        &[],
+    );
+    assert!(folder.read("out").starts_with(b"\x7fELF"));
+}
