@@ -92,7 +92,7 @@ impl Smith<'_> {
         let view = self.b.make_tiled_view(tensor, shape, tiling, padding, Some(&dim_map))?;
         match self.dice.below(16) {
             14 => self.pool.extend(self.b.get_tensor_shape(tensor, I32)?),
-            15 if !self.b.module().tiled_view(view).is_some_and(|view| view.sparse_dim().is_some()) => {
+            15 if self.b.module().tiled_view(view).is_some_and(|view| view.sparse_dim().is_none()) => {
                 self.pool.extend(self.b.get_index_space_shape(view, I32)?)
             }
             _ => {}
