@@ -3,6 +3,28 @@
 //! A [`Device`] holds [`Tensor`]s. A [`Jit`] compiles a verified module for it, or finds it in a cache, and gives
 //! [`Kernel`]s to launch. [`Compiled`] is PTX for any architecture, made with no GPU, and [`Autotuner`] picks the
 //! fastest of several variants.
+//!
+//! ```
+//! use tegula_ir::{Builder, Element, ScalarType::F32};
+//! use tegula_runtime::{Device, Jit, args};
+//!
+//! let mut b = Builder::new();
+//! b.kernel("scale", [Element::pointer(F32), F32.into()], |b, [data, factor]| {
+//!     let tensor = b.make_tensor_view(data, [4], [1])?;
+//!     let (tiles, [block, ..]) = (b.make_partition_view(tensor, &[4])?, b.get_tile_block_id()?);
+//!     let (x, factor) = (b.load_view(tiles, &[block])?, b.broadcast_to(factor, &[4])?);
+//!     let scaled = b.mulf(x, factor)?;
+//!     b.store_view(scaled, tiles, &[block]).map(drop)
+//! })?;
+//! let module = b.finish()?;
+//!
+//! let device = Device::auto();
+//! let kernel = Jit::new(&device).load(&module)?.kernel("scale")?;
+//! let x = device.tensor(&[4], &[1f32, 2.0, 3.0, 4.0])?;
+//! kernel.launch([1, 1, 1], &args![&x, 2.5])?;
+//! assert_eq!(x.to_vec::<f32>()?, [2.5, 5.0, 7.5, 10.0]);
+//! # Ok::<(), tegula_runtime::Error>(())
+//! ```
 
 mod argument;
 mod array;
