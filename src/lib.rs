@@ -4,6 +4,8 @@ pub mod differential;
 
 pub use tegula_bytecode as bytecode;
 pub use tegula_ir as ir;
+pub use tegula_passes as passes;
+pub use tegula_ptx as ptx;
 pub use tegula_runtime as runtime;
 pub use tegula_smith as smith;
 

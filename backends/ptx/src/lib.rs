@@ -3,6 +3,7 @@
 //! [`compile`] plans each entry (warps, layouts, copies, stages), follows the plan into a thread IR, and
 //! returns a [`Program`], whose text is PTX that needs only the entry's own parameters to launch.
 
+mod explain;
 mod lower;
 mod options;
 #[doc(hidden)]
@@ -12,21 +13,50 @@ pub mod scalar;
 #[doc(hidden)]
 pub mod thread;
 
+use std::borrow::Cow;
+
+pub use explain::{Explanation, Note};
 pub use options::Options;
-use tegula_ir::{Diagnostic, Verified};
-use tegula_passes::plan;
+use tegula_ir::{Diagnostic, Module, Verified};
+use tegula_passes::plan::{self, Plan};
 pub use tegula_passes::target::Arch;
 pub use thread::Program;
 
 /// Compiles every entry of `module`.
 pub fn compile(module: &Verified, options: &Options) -> Result<Program, Diagnostic> {
+    compile_observed(module, options, |_, _| {})
+}
+
+/// Says, for every entry of `module`, what [`compile`] decides and why.
+pub fn explain(module: &Verified, options: &Options) -> Result<Vec<Explanation>, Diagnostic> {
+    let mut explanations = Vec::new();
+    compile_observed(module, options, |plan, kernel| explanations.push(explain::entry(plan, kernel)))?;
+    Ok(explanations)
+}
+
+fn compile_observed(
+    module: &Verified,
+    options: &Options,
+    mut observe: impl FnMut(&Plan, &thread::Kernel),
+) -> Result<Program, Diagnostic> {
+    let module = prepared(module);
     let mut program = Program::new(options.arch);
     program.lineinfo = options.lineinfo;
-    let globals = lower::declare_globals(module, &mut program);
+    let globals = lower::declare_globals(&module, &mut program);
     for entry in module.entries() {
-        let pins = options.pins_in(module, entry)?;
-        let facts = plan::analyse(module, entry, options.request(&pins))?;
-        program = lower::kernel(program, &plan::plan(&facts)?, &globals)?;
+        let pins = options.pins_in(&module, entry)?;
+        let facts = plan::analyse(&module, entry, options.request(&pins))?;
+        let plan = plan::plan(&facts)?;
+        program = lower::kernel(program, &plan, &globals)?;
+        program.kernels.last().into_iter().for_each(|kernel| observe(&plan, kernel));
     }
     Ok(program)
+}
+
+fn prepared(module: &Module) -> Cow<'_, Module> {
+    let mut module = Cow::Borrowed(module);
+    if plan::legalise::is_needed(&module) {
+        plan::legalise::run(module.to_mut());
+    }
+    module
 }

@@ -48,13 +48,20 @@ fn access_layouts(facts: &Facts, op: Op, layout: &Layout) -> Wants {
     wants
 }
 
+/// Accesses whose layouts are not the assigner's to choose.
+pub(super) struct Fixed {
+    /// Loads by `cp.async`, which needs whole vectors.
+    pub asynchronous: Vec<Op>,
+    /// Stores that must work in their tiles' layouts, for want of scratch.
+    pub direct: Vec<Op>,
+}
+
 struct Assigner<'a> {
     facts: &'a Facts<'a>,
     role: &'a mut Role,
     mmas: &'a FxHashMap<Op, Mma>,
     pipeline: &'a Pipeline,
-    /// The loads that this role copies with `cp.async`, which needs whole vectors.
-    asynchronous: &'a [Op],
+    fixed: &'a Fixed,
     proposals: VecDeque<(Value, Layout)>,
     floated: FxHashSet<(Value, Layout)>,
 }
@@ -64,13 +71,13 @@ pub(super) fn layouts(
     role: &mut Role,
     mmas: &FxHashMap<Op, Mma>,
     pipeline: &Pipeline,
-    asynchronous: &[Op],
+    fixed: &Fixed,
 ) -> Result<(), Setback> {
     let m = facts.m;
     let ops: Vec<Op> = facts.ops().filter(|&op| role.slice.runs(op)).collect();
     let mut held: Vec<Value> = role.held(facts).collect();
     let (proposals, floated) = Default::default();
-    let mut assigner = Assigner { facts, role, mmas, pipeline, asynchronous, proposals, floated };
+    let mut assigner = Assigner { facts, role, mmas, pipeline, fixed, proposals, floated };
     assigner.spread(
         facts.request.pins.iter().copied().filter(|pin| pin.1.warp_count() == assigner.role.warps).collect(),
     );
@@ -121,7 +128,7 @@ impl Assigner<'_> {
             let access = &accesses[&op];
             let widest = widest_stores.get(&m.element_count(access.tile)).map_or(0, |&width| width);
             let vector = (128 / widest.clamp(access.width, 4 * access.width)).ilog2() as usize;
-            let layout = match self.asynchronous.contains(&op) {
+            let layout = match self.fixed.asynchronous.contains(&op) {
                 true => access.coalesced_over(async_vector(self.facts, op), self.role.warps),
                 false => access.coalesced(self.role.warps, vector),
             };
@@ -138,7 +145,10 @@ impl Assigner<'_> {
         }
         let access = &self.facts.accesses[&op];
         let order: Bits = access.order.iter().copied().filter(|&bit| bit != tile.block()).collect();
-        let layout = match access.suits(&tile) || self.asynchronous.contains(&op) {
+        let layout = match access.suits(&tile)
+            || self.fixed.asynchronous.contains(&op)
+            || self.fixed.direct.contains(&op)
+        {
             true => tile,
             false if tile.block() == 0 => access.coalesced(self.role.warps, usize::MAX),
             false => Layout::blocked_in(tile.all(), &order, access.vector, self.role.warps)

@@ -4,6 +4,7 @@
 pub mod access;
 mod assign;
 pub mod copies;
+pub mod legalise;
 pub mod mma;
 pub mod overlap;
 pub mod pipeline;
@@ -104,6 +105,11 @@ impl Plan<'_> {
         32 * (self.compute.warps + self.registers.producer_warps)
     }
 
+    /// One warpgroup alone leaves the tensor cores idle whenever it does anything else.
+    fn is_short_of_warps(&self) -> bool {
+        self.uses_wgmma() && self.registers.resident == 1 && self.compute.warps < 8
+    }
+
     pub fn uses_wgmma(&self) -> bool {
         self.mmas.values().any(|mma| mma.engine == mma::Engine::Warpgroup)
     }
@@ -114,6 +120,15 @@ impl Plan<'_> {
             .accesses
             .keys()
             .any(|&op| self.facts.m.kind(op).effects().writes() && !self.bulk_stores.stores.contains_key(&op))
+    }
+
+    /// Whether `op` is the entry's only write, and stores whole tiles of one partition through the copy engine.
+    pub fn is_sole_write(&self, op: Op) -> bool {
+        let m = self.facts.m;
+        let view = m.optional(op, tegula_ir::Role::View).and_then(|view| m.tiled_view(view));
+        self.bulk_stores.stores.contains_key(&op)
+            && view.is_some_and(|view| view.tiling == tegula_ir::Tiling::Partition)
+            && self.facts.ops().all(|other| other == op || !crate::analysis::tokens::acts_as_write(m, other))
     }
 
     /// Whether factor `which` of a product reaches the instructions without passing through scratch.
@@ -128,6 +143,8 @@ impl Plan<'_> {
 struct Attempt {
     pipeline: bool,
     cluster: bool,
+    /// Stores go straight from registers and rings are as short as they can be, for one more resident block.
+    is_lean: bool,
 }
 
 /// Why an attempt failed.
@@ -159,11 +176,17 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
         m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1)
     });
     let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
-    let mut attempt = Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90 };
+    let mut attempt = Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90, is_lean: false };
     let mut setbacks = Vec::new();
     loop {
         let message = match try_plan(facts, attempt) {
             Ok(mut plan) => {
+                if plan.is_short_of_warps()
+                    && let Ok(lean) = try_plan(facts, Attempt { is_lean: true, ..attempt })
+                    && lean.registers.resident > plan.registers.resident
+                {
+                    plan = lean;
+                }
                 plan.remarks.append(&mut setbacks);
                 resources::remark_on_hints(&mut plan);
                 return Ok(plan);
@@ -174,7 +197,7 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
                 format!("no cluster: {reason}")
             }
             Err(Setback::Pipeline(reason)) => {
-                attempt = Attempt { pipeline: false, cluster: false };
+                (attempt.pipeline, attempt.cluster) = (false, false);
                 format!("no pipeline: {reason}")
             }
         };
@@ -197,7 +220,14 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     };
     compute.warps = resources::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?;
     mma::distribute(facts, &mut mmas, compute.warps, cluster);
-    assign::layouts(facts, &mut compute, &mmas, &pipeline, &[])?;
+    let is_store = |op: &Op| {
+        matches!(facts.m.kind(*op), OpKind::StoreView | OpKind::StorePtr) && facts.accesses[op].width >= 16
+    };
+    let direct = assign::Fixed {
+        direct: facts.ops().filter(|op| attempt.is_lean && is_store(op)).collect(),
+        asynchronous: Vec::new(),
+    };
+    assign::layouts(facts, &mut compute, &mmas, &pipeline, &direct)?;
     if cluster > 1 {
         assign::check_cluster(facts, &compute, &mmas)?;
     }
@@ -206,13 +236,17 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         true => None,
         false => Some(pipeline.producer(facts)?),
     };
-    let mut bulk_stores = BulkStores::choose(facts, &compute, &mut tensor_maps, &mut remarks);
+    let mut bulk_stores = match attempt.is_lean {
+        true => BulkStores::default(),
+        false => BulkStores::choose(facts, &compute, &mut tensor_maps, &mut remarks),
+    };
     let mut overlaps = overlap::choose(facts, &compute, &mmas, &pipeline, pressure / cluster, &mut remarks);
     let (registers, shared) = resources::allot(resources::Demand {
         facts,
         compute: &compute,
         producer: producer.as_ref(),
         mmas: &mmas,
+        is_lean: attempt.is_lean,
         pressure: pressure / cluster,
         tensor_maps: tensor_maps.len() as u32,
         pipeline: &mut pipeline,

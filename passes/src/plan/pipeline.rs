@@ -16,6 +16,7 @@ use crate::layout::shared::SharedLayout;
 
 /// A smaller tile is not worth a buffer and two barriers.
 const MIN_STAGED_BYTES: usize = 512;
+const MIN_STREAMED_BYTES: usize = 16 << 10;
 /// The copy engine's swizzle repeats at this distance.
 pub const BUFFER_ALIGNMENT: u32 = 1024;
 
@@ -98,11 +99,25 @@ fn aliases(m: &Module, load: Op, follows: impl Fn(Op) -> bool) -> Vec<Value> {
     tiles
 }
 
-/// The loops that multiply matrices.
-fn product_loops(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
+/// The loops whose loads are worth running ahead: those that multiply matrices, and in a kernel without any,
+/// those that stream large tiles. Otherwise many resident blocks hide the latency at less cost.
+fn loops_to_pipeline(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
     let m = facts.m;
-    let products = facts.ops().filter(|&op| is_mma(m, op) && live.runs(op));
-    products.flat_map(|op| m.ancestors(op)).filter(|&op| is_loop(m, op)).collect()
+    let around = |chosen: &dyn Fn(Op) -> bool| -> FxHashSet<Op> {
+        let ops = facts.ops().filter(|&op| live.runs(op) && chosen(op));
+        ops.flat_map(|op| m.ancestors(op)).filter(|&op| is_loop(m, op)).collect()
+    };
+    if facts.ops().any(|op| is_mma(m, op)) {
+        return around(&|op| is_mma(m, op));
+    }
+    // A kernel that strides over the grid has few blocks.
+    let least = if facts.has(OpKind::GetNumTileBlocks) { MIN_STAGED_BYTES } else { MIN_STREAMED_BYTES };
+    let least = facts.request.tuning.streamed_bytes.map_or(least, |bytes| bytes as usize);
+    around(&|op| facts.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least)
+}
+
+fn tile_bytes(m: &Module, tile: Value) -> usize {
+    m.element_count(tile) * m.scalar_type(tile).bytes()
 }
 
 impl Pipeline {
@@ -119,7 +134,7 @@ impl Pipeline {
     pub(super) fn stage(facts: &Facts, mmas: &FxHashMap<Op, Mma>, remarks: &mut Vec<Remark>) -> Pipeline {
         let m = facts.m;
         let live = super::slice::for_compute(facts, &Pipeline::default());
-        let loops = product_loops(facts, &live);
+        let loops = loops_to_pipeline(facts, &live);
         let is_factor = |tile: &Value| m.uses(*tile).any(|usage| is_mma(m, usage.op) && usage.index < 2);
         let innermost = |&op: &Op| !nested(m, op).any(|inner| loops.contains(&inner));
         let innermost: FxHashSet<Op> = loops.iter().copied().filter(innermost).collect();
@@ -129,7 +144,7 @@ impl Pipeline {
             .filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op))
         {
             let tile = m.result(op);
-            let is_large = m.element_count(tile) * m.scalar_type(tile).bytes() >= MIN_STAGED_BYTES;
+            let is_large = tile_bytes(m, tile) >= MIN_STAGED_BYTES;
             let feeds = || {
                 aliases(m, op, |op| is_relabelling(m, op) || is_tf32_rounding(m, op)).iter().any(is_factor)
             };
@@ -369,8 +384,14 @@ impl Pipeline {
         };
         let asynchronous: Vec<Op> =
             self.loads.iter().filter(|load| load.1.copy == Copy::Async).map(|load| *load.0).collect();
-        assign::layouts(facts, &mut role, &no_products, &nothing, &asynchronous)
-            .map_err(|_| Setback::Pipeline("a tile is too large for the producer warps".into()))?;
+        assign::layouts(
+            facts,
+            &mut role,
+            &no_products,
+            &nothing,
+            &assign::Fixed { asynchronous, direct: Vec::new() },
+        )
+        .map_err(|_| Setback::Pipeline("a tile is too large for the producer warps".into()))?;
         Ok(role)
     }
 }

@@ -157,10 +157,15 @@ pub(super) fn compute_warps(
         .map(|op| m.operands(op)[0]);
     let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
     let least = (largest / 256).clamp(1, 4);
+    let least = if expected_residents(facts).is_some_and(|blocks| blocks <= 2) {
+        (largest / 256).clamp(1, 16)
+    } else {
+        least
+    };
     let roomy = [(least, 48), (8, 64), (16, 80)]
         .into_iter()
-        .find(|&(warps, most)| fits(warps, most) && largest <= 32 * warps * 2 * most);
-    Ok(roomy.map_or(32, |found| found.0))
+        .find(|&(warps, most)| warps >= least && fits(warps, most) && largest <= 32 * warps * 2 * most);
+    Ok(roomy.map_or(32, |found| found.0).min(if pipeline.is_empty() { 32 } else { 16 }))
 }
 
 pub(super) struct Demand<'a> {
@@ -168,6 +173,7 @@ pub(super) struct Demand<'a> {
     pub compute: &'a Role,
     pub producer: Option<&'a Role>,
     pub mmas: &'a FxHashMap<Op, Mma>,
+    pub is_lean: bool,
     pub pressure: u32,
     pub tensor_maps: u32,
     pub pipeline: &'a mut Pipeline,
@@ -311,7 +317,7 @@ impl Demand<'_> {
         // In order of worth. One product an iteration leaves less time for a load to arrive than two do.
         let loads_per_iteration: u32 = inner.iter().map(|&ring| per_iteration[ring]).sum();
         let is_fast = deepen(2, &mut take) & (loads_per_iteration > 1 || deepen(3, &mut take));
-        if !is_fast && !is_frugal {
+        if !(is_fast || is_frugal || (self.is_lean && loads_per_iteration > 1)) {
             return None;
         }
         while scratch < factors && take(scratch) {

@@ -37,6 +37,10 @@ tuning! {
     overlap,
     /// Buffers that each warp has for stores through the copy engine.
     store_buffers,
+    /// The smallest tile for which a loop without products is pipelined.
+    streamed_bytes,
+    x,
+    y,
 }
 
 impl FromStr for Tuning {

@@ -4,6 +4,7 @@ mod as_bytecode;
 mod assemble;
 mod compile;
 mod dis;
+mod explain;
 mod files;
 mod run;
 mod shim;
@@ -30,6 +31,7 @@ enum Command {
     Dis(dis::Args),
     As(as_bytecode::Args),
     Compile(compile::Args),
+    Explain(explain::Args),
     Run(run::Args),
     Shim(shim::Args),
     #[command(hide = true)]
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Dis(args) => dis::run(args),
         Command::As(args) => as_bytecode::run(args),
         Command::Compile(args) => compile::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Run(args) => run::run(args),
         Command::Shim(args) => shim::run(args),
         Command::Tileiras(args) => return tileiras::run(args),

@@ -210,6 +210,19 @@ impl<'a> Lowerer<'a> {
         })
     }
 
+    /// Whether two elements of the tensor of `op`, whose sizes fit 32 bits, may have one address.
+    pub(super) fn may_fold(&mut self, op: Op) -> Operand {
+        let Some((tensor, dims)) = &self.plan.facts.accesses[&op].view else { return Operand::TRUE };
+        dims.windows(2).fold(Operand::FALSE, |folds, pair| {
+            let (extent, stride) =
+                (self.size(tensor.extents[pair[0]], U32), self.size(tensor.strides[pair[0]], U32));
+            let (span, next) =
+                (self.b.mul_wide(U32, extent, stride), self.size(tensor.strides[pair[1]], U64));
+            let overlaps = self.b.setp(Cmp::Lt, U64, next, span);
+            self.b.or(Class::Pred, folds, overlaps)
+        })
+    }
+
     /// How many of the `side` positions from `start` are below `extent`.
     fn room(&mut self, extent: Size, start: Operand, side: u32, ty: Ty) -> Operand {
         let extent = self.size(extent, ty);

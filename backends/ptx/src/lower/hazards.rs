@@ -92,16 +92,36 @@ impl Lowerer<'_> {
         if self.is_producer() || !(after_write || after_read) {
             return;
         }
+        if pending.bulk_stores && !after_read && self.plan.is_sole_write(op) {
+            return self.order_after_itself(op);
+        }
         if pending.bulk_stores {
             let issuer = self.b.elect();
             self.b.bulk_wait(issuer, 0, false);
             self.b.fence(issuer, Fence::ProxyAsyncGlobal);
             self.hazards.pending.bulk_stores = false;
         }
+        self.meet_tile_block();
+    }
+
+    fn meet_tile_block(&mut self) {
         self.barrier();
         if let Some(phase) = self.hazards.cluster_phase {
             self.meet_other_block(phase);
         }
+    }
+
+    /// Two tiles of a partition are the same, and then so are the warps that store each element, or they are
+    /// disjoint. So other warps matter only if the strides fold the tensor onto itself.
+    fn order_after_itself(&mut self, store: Op) {
+        let issuer = self.b.elect();
+        self.b.bulk_wait(issuer, 0, false);
+        let (folds, before) = (self.may_fold(store), self.hazards.pending.clone());
+        self.b.if_(folds, true);
+        self.b.fence(issuer, Fence::ProxyAsyncGlobal);
+        self.meet_tile_block();
+        self.b.end_if();
+        self.hazards.pending = before;
     }
 
     /// The cluster's own barrier counts the producer warps too, so the compute warps have an `mbarrier`.

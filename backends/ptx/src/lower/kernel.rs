@@ -118,14 +118,14 @@ fn set_up(b: &mut Builder, plan: &Plan, parameters: &[Operand], warp: Operand) -
         b.fence(true, Fence::ProxyAsyncShared);
         b.sync_block();
     }
-    meet_cluster(b, plan);
+    meet_cluster(b, plan, true);
     Ok(slot)
 }
 
 /// No block may touch the other's barriers before they are initialised, or after it has ended.
-fn meet_cluster(b: &mut Builder, plan: &Plan) {
+fn meet_cluster(b: &mut Builder, plan: &Plan, is_relaxed: bool) {
     if plan.cluster > 1 {
-        b.cluster_arrive(true);
+        b.cluster_arrive(is_relaxed);
         b.cluster_wait();
     }
 }
@@ -152,13 +152,13 @@ impl Start<'_> {
             b.cp_async_wait(0);
         }
         b.end_if();
-        meet_cluster(b, plan);
+        meet_cluster(b, plan, false);
         b.else_();
         if let Some((gained, _)) = plan.registers.rebalanced {
             b.setmaxnreg(true, gained);
         }
         let scratch_end = self.run(b, &plan.compute, 0)?;
-        meet_cluster(b, plan);
+        meet_cluster(b, plan, false);
         b.end_if();
         Ok(scratch_end)
     }
