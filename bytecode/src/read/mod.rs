@@ -173,8 +173,8 @@ impl<'a> Reader<'a> {
                 "`{name}` is a device function, a preview feature that is not supported"
             ));
         }
-        if flags > 7 {
-            return start.error(format_args!("unknown function flags {flags:#x}"));
+        if flags & !(function_flag::KERNEL | function_flag::HINTS) != 0 {
+            return start.error(format_args!("an entry is private or has unknown flags: {flags:#x}"));
         }
         self.debug.start_function(at)?;
         let mut entry = Entry::new(&name, self.new_region(&start, &parameters)?);

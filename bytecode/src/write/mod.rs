@@ -28,8 +28,13 @@ pub fn write_as(module: &Verified, version: Version) -> Result<Vec<u8>, Diagnost
 }
 
 fn encode(m: &Module, version: Version) -> Result<Vec<u8>, Diagnostic> {
-    if let Some(function) = m.entries().iter().find(|entry| entry.results.is_some()) {
-        return Err(m.entry_error(function, "bytecode cannot hold a `testing$func`"));
+    for entry in m.entries() {
+        if entry.results.is_some() {
+            return Err(m.entry_error(entry, "bytecode cannot hold a `testing$func`"));
+        }
+        if m.args(entry.body).iter().any(|&parameter| m.is_token(parameter)) {
+            return Err(m.entry_error(entry, "bytecode cannot hold a parameter that is a token"));
+        }
     }
     let mut writer = Writer {
         m,

@@ -34,7 +34,9 @@ impl Writer<'_> {
             TypeData::Token => self.add_type(type_tag::TOKEN, |_, _| {}),
             TypeData::TensorView(tensor) => self.tensor_view(tensor),
             TypeData::TiledView(view) => self.tiled_view(view),
-            TypeData::Open(_) => unreachable!("a verified module has no open types"),
+            TypeData::Open(_) | TypeData::Bare(_) => {
+                unreachable!("a verified kernel has no open or bare types")
+            }
         };
         *self.type_indices[ty.index()].insert(index)
     }

@@ -13,6 +13,7 @@ impl TypeData {
             Self::Open(known) => {
                 known.shape.as_ref().map_or(Ok(()), |shape| check_tile(shape, ScalarType::I8.into()))
             }
+            Self::Bare(element) => check_tile(&[2], *element),
             Self::Token => Ok(()),
         }
     }

@@ -52,6 +52,8 @@ pub enum TypeData {
     TensorView(TensorView),
     /// `partition_view`, `strided_view` or `gather_scatter_view`.
     TiledView(TiledView),
+    /// A number or pointer type outside a tile. Only a parameter of a `testing$func` can have it.
+    Bare(Element),
     /// A type that is not known yet, or only in part. Each value of such a type is a variable of its own for
     /// type inference to solve.
     Open(OpenType),

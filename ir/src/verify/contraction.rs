@@ -87,23 +87,16 @@ impl<'m> Rules<'m> {
     /// `reduce` and `scan`.
     pub(super) fn combination(self) -> Checked {
         let (m, op) = (self.m, self.op);
-        let (count, body, identities) = (m.operands(op).len(), m.regions(op)[0], m.identities(op));
-        let Some(first) = self.group(Role::Values).next() else {
-            return Err("expected at least one operand".into());
-        };
+        let (body, identities) = (m.regions(op)[0], m.identities(op));
+        let first = self.group(Role::Values).next().expect("the operands have been counted");
         let yielded = m.operands(m.terminator(body));
-        for (what, wanted, found) in
-            [("identities", count, identities.len()), ("yielded values", count, yielded.len())]
-        {
-            ensure!(found == wanted, "expected {wanted} {what} for {count} operands, found {found}");
-        }
+
         let mut shape = self.tile(first)?.shape.clone();
         let dim = self.dim_of(self.tile(first)?)?;
         if self.kind() == OpKind::Reduce {
             shape.remove(dim);
         }
-        let (mut args, mut yielded) =
-            (self.list("body argument", m.args(body)), self.list("yielded value", yielded));
+        let mut args = self.list("body argument", m.args(body));
         for ((operand, result), identity) in self.group(Role::Values).zip(self.results()).zip(identities) {
             self.same_shape(operand, first)?;
             let element = self.tile(operand)?.element;
@@ -113,12 +106,11 @@ impl<'m> Rules<'m> {
                 identity.ty
             );
             self.is_tile(result, &shape, element)?;
-            args.by_ref()
-                .take(2)
-                .chain(yielded.next())
-                .try_for_each(|value| self.is_tile(value, &[], element))?;
+            args.by_ref().take(2).try_for_each(|arg| self.is_tile(arg, &[], element))?;
         }
-        Ok(())
+        self.yield_counts()?;
+        let mut yielded = self.list("yielded value", yielded).zip(identities);
+        yielded.try_for_each(|(value, identity)| self.is_tile(value, &[], identity.ty))
     }
 }
 

@@ -19,9 +19,8 @@ pub(crate) fn check_exit(m: &Module, op: Op, returns: Option<&[Type]>, checks_ty
     let types =
         |values: &[Value]| values.iter().map(|&value| m.ty(value)).collect::<smallvec::SmallVec<[Type; 8]>>();
     let (what, wanted) = match (kind, target.map(|target| (m.kind(target), target))) {
-        (Yield, Some((If, target))) => ("the results of the `if`", types(m.results(target))),
-        // The rule of the op checks the types.
-        (Yield, Some((Reduce | Scan, _))) => return Ok(()),
+        // The rule of that op checks the types.
+        (Yield, Some((If | Reduce | Scan, _))) => return Ok(()),
         (Yield, _) => return Err("it must stand directly in an `if`, `reduce` or `scan`".into()),
         (Break, Some((Loop, target))) => ("the results of the `loop`", types(m.results(target))),
         (Break, _) => return Err("it must stand in a `loop`, with only `if` ops in between".into()),
@@ -64,7 +63,11 @@ impl<'m> Rules<'m> {
         let (args, results) = match self.kind() {
             OpKind::For => (count + 1, Some(count)),
             OpKind::Loop => (count, None),
-            OpKind::Reduce | OpKind::Scan => (2 * count, Some(count)),
+            OpKind::Reduce | OpKind::Scan => {
+                ensure!(count > 0, "expected at least one operand");
+
+                (2 * count, Some(count))
+            }
             _ => (0, None),
         };
         let found = m.results(op).len();
@@ -72,10 +75,37 @@ impl<'m> Rules<'m> {
             results.is_none_or(|results| results == found),
             "expected {count} results, one for each of its values, found {found}"
         );
+        if let Some(crate::Attr::Identities(identities)) = m.attr(op, crate::AttrKey::Identities) {
+            ensure!(
+                identities.len() == count,
+                "expected {count} identities, one for each operand, found {}",
+                identities.len()
+            );
+        }
         for &region in m.regions(op) {
             let found = m.args(region).len();
             ensure!(found == args, "expected {args} region arguments, found {found}");
             check_terminated(m, region)?;
+            ensure!(
+                m.results(op).is_empty() || !m.is_omitted(region),
+                "with results, it needs an `else` region"
+            );
+        }
+        Ok(())
+    }
+
+    /// A `yield` gives one value for each result, whatever the types are.
+    pub(super) fn yield_counts(self) -> Checked {
+        let found = self.m.results(self.op).len();
+        if matches!(self.kind(), OpKind::If | OpKind::Reduce | OpKind::Scan) {
+            for (name, values) in self.yields() {
+                let name = if self.kind() == OpKind::If { name } else { "the yield" };
+                ensure!(
+                    values.len() == found,
+                    "expected {name} to have {found} values, one for each result, found {}",
+                    values.len()
+                );
+            }
         }
         Ok(())
     }
@@ -99,12 +129,23 @@ impl<'m> Rules<'m> {
     }
 
     pub(super) fn branch(self) -> Checked {
-        let (m, op) = (self.m, self.op);
         self.scalar_of(self.get(Role::Condition), &[ScalarType::I1])?;
-        ensure!(
-            m.results(op).is_empty() || !m.is_omitted(m.regions(op)[1]),
-            "with results, it needs an `else` region"
-        );
-        self.no_views(self.results())
+
+        self.no_views(self.results())?;
+        self.yield_counts()?;
+        self.yields().try_for_each(|(name, values)| {
+            self.list(name, values)
+                .zip(self.results())
+                .try_for_each(|(value, result)| self.same_type(value, result))
+        })
+    }
+
+    /// What each region yields, unless it ends otherwise.
+    fn yields(self) -> impl Iterator<Item = (&'static str, &'m [Value])> {
+        let ends = self.m.regions(self.op).iter().map(move |&region| self.m.terminator(region));
+        let named = ["the `then` region's yield", "the `else` region's yield"].into_iter().zip(ends);
+        named
+            .filter(move |&(_, end)| self.m.kind(end) == OpKind::Yield)
+            .map(move |(name, end)| (name, self.m.operands(end)))
     }
 }

@@ -48,10 +48,11 @@ impl Rules<'_> {
             OpKind::Exp | OpKind::TanH => &[Approx, Full],
             _ => IEEE,
         })?;
+        ensure!(!self.m.flush_to_zero(self.op) || element == F32, "flush_to_zero needs f32, found {element}");
         let rounding = self.m.rounding(self.op);
         let needs_f32 = rounding == Approx || (rounding == Full && self.kind() == OpKind::DivF);
         ensure!(!needs_f32 || element == F32, "the rounding mode {rounding} needs f32, found {element}");
-        ensure!(!self.m.flush_to_zero(self.op) || element == F32, "flush_to_zero needs f32, found {element}");
+
         Ok(())
     }
 

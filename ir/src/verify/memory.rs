@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The types that atomics move without arithmetic.
-const WORDS: &[ScalarType] = &[I32, I64, F32, TF32, F64];
+const WORDS: &[ScalarType] = &[I32, I64, F32, F64];
 
 pub(crate) fn check_get_global(m: &Module, op: Op, global: Option<&Global>) -> Checked {
     let name = m.symbol(op).escape_debug();

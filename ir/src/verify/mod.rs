@@ -98,10 +98,11 @@ impl<'m> Verifier<'m> {
             }
         }
         for entry in module.entries() {
-            if let Err(problem) = verifier.signature(entry) {
+            let signature = verifier.signature(entry);
+            verifier.region(entry, entry.body, 1);
+            if let Err(problem) = signature {
                 verifier.report(module.entry_error(entry, problem));
             }
-            verifier.region(entry, entry.body, 1);
         }
         Diagnostics::check(verifier.errors)
     }
@@ -142,7 +143,10 @@ impl<'m> Verifier<'m> {
     }
 
     fn types(&mut self, values: &[Value]) -> Result<(), String> {
-        values.iter().try_for_each(|&value| self.ty(self.module.ty(value)))
+        values.iter().try_for_each(|&value| match self.module.type_of(value) {
+            TypeData::Bare(element) => Err(format!("expected a tile, token or view type, found {element}")),
+            _ => self.ty(self.module.ty(value)),
+        })
     }
 
     fn global(&mut self, global: &Global) -> Result<(), String> {
@@ -160,13 +164,15 @@ impl<'m> Verifier<'m> {
 
     fn signature(&mut self, entry: &Entry) -> Result<(), String> {
         let m = self.module;
-        self.types(m.args(entry.body))?;
+        m.args(entry.body).iter().try_for_each(|&parameter| self.ty(m.ty(parameter)))?;
         entry.results.iter().flatten().try_for_each(|&ty| self.ty(ty))?;
         if entry.results.is_none() {
             for (position, &parameter) in m.args(entry.body).iter().enumerate() {
                 let ty = m.type_of(parameter);
-                let is_scalar = !matches!(ty, TypeData::Tile(tile) if !tile.shape.is_empty());
-                ensure!(is_scalar, "parameter {position} must be a scalar, found {ty}");
+                // Text allows a token too, though neither bytecode nor a launch can give one.
+                let is_scalar =
+                    m.is_token(parameter) || ty.as_tile().is_some_and(|tile| tile.shape.is_empty());
+                ensure!(is_scalar, "parameter {position} must be a scalar tile, found {ty}");
             }
         }
         control::check_terminated(m, entry.body)?;

@@ -24,7 +24,7 @@ pub(crate) fn check_op(m: &Module, op: Op, checks_types: bool) -> Checked {
     let (kind, rules) = (m.kind(op), Rules { m, op });
     rules.table_row()?;
     if !checks_types {
-        return Ok(());
+        return rules.yield_counts();
     }
     use OpKind::*;
     match kind {

@@ -94,8 +94,9 @@ impl<'m> Rules<'m> {
         let fits = whole.ty.shape().iter().zip(part.ty.shape()).all(|(whole, part)| part <= whole);
         ensure!(fits, "the extents of {part}, {}, must divide those of {whole}, {}", part.ty, whole.ty);
         let (rank, found) = (whole.ty.shape().len(), self.m.indices(self.op).len());
+        self.group(Role::Indices).try_for_each(|index| self.scalar_of(index, &[I32]))?;
         ensure!(found == rank, "expected {rank} indices, found {found}");
-        self.group(Role::Indices).try_for_each(|index| self.scalar_of(index, &[I32]))
+        Ok(())
     }
 
     pub(super) fn insert(self) -> Checked {

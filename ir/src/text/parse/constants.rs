@@ -18,18 +18,7 @@ impl Literal {
         let bits = match (self, ty.float()) {
             (Self::Bool(truth), _) if ty == ScalarType::I1 => u64::from(truth),
             (Self::Bool(_), _) => return Err(format!("expected a number of type {ty}, found a boolean")),
-            (Self::Float(value), Some(format)) => {
-                let bits = format.from_f64(value);
-                let largest = format.to_f64(format.largest(false));
-                // Narrow types saturate, so a result in range does not show that the value was.
-                let last_step = largest - format.to_f64(format.largest(false) - ty.decode(1));
-                let fits = format.is_finite(bits) && value.abs() <= largest + last_step / 2.0;
-                ensure!(
-                    fits && (value >= 0.0 || format.is_negative(bits)),
-                    "{value:e} is out of range for {ty}"
-                );
-                bits
-            }
+            (Self::Float(value), Some(format)) => format.from_f64(value),
             (Self::Hex(encoded), Some(_)) => {
                 ensure!(ty.encode(ty.decode(encoded)) == encoded, "{encoded:#x} has too many bits for {ty}");
                 ty.decode(encoded)
@@ -89,20 +78,21 @@ impl Parser<'_> {
         let dense = match elements {
             Elements::Hex(bytes) => Dense::decode(element, data.shape().iter().product(), &bytes)
                 .or_else(|problem| self.s.error_at(start, problem))?,
-            Elements::Listed(_, shape) if !shape.is_empty() && shape != data.shape() => {
-                return self.s.error_at(
-                    start,
-                    format_args!("the elements have the shape {shape:?}, and the type is {data}"),
-                );
-            }
-            Elements::Listed(literals, _) => {
+            Elements::Listed(literals, shape) => {
                 let bits = literals.into_iter().map(|(literal, offset)| {
                     literal
                         .number(element)
                         .map(|number| number.bits)
                         .or_else(|problem| self.s.error_at(offset as usize, problem))
                 });
-                Dense::new(element, bits.collect::<Result<Vec<_>>>()?)
+                let dense = Dense::new(element, bits.collect::<Result<Vec<_>>>()?);
+                if !shape.is_empty() && shape != data.shape() {
+                    return self.s.error_at(
+                        start,
+                        format_args!("the elements have the shape {shape:?}, and the type is {data}"),
+                    );
+                }
+                dense
             }
         };
         Ok((dense, ty))

@@ -43,6 +43,12 @@ impl<'t> Parser<'t> {
                     let values = draft.group(*role).clone();
                     self.operand_types(draft.kind, &values, matches!(piece, Piece::SharedType(_)))?;
                 }
+                Piece::Attr(AttrKey::MemoryScope)
+                    if draft.attrs == [crate::MemoryOrder::Weak.into()]
+                        && draft.kind.effects() != crate::Effects::ReadWrite =>
+                {
+                    return self.s.expected("no memory scope after `weak`");
+                }
                 Piece::Attr(key) => draft.attrs.extend(self.custom_attribute(*key)?),
                 Piece::ResultTypes if matches!(draft.kind.info().results, Results::One) => {
                     draft.results = vec![self.ty()?]
@@ -66,7 +72,8 @@ impl<'t> Parser<'t> {
         let lead = if let Piece::Literal(text) = part[0] { text } else { "" };
         let keyword = split_tokens(lead).next().filter(|token| *token != ",");
         let is_present = match (syntax::anchor(part), keyword) {
-            (Piece::Types(role) | Piece::SharedType(role), _) => !draft.group(*role).is_empty(),
+            (Piece::Types(role), _) => !draft.group(*role).is_empty(),
+            (Piece::SharedType(role), _) => !draft.group(*role).is_empty() || self.s.peek(","),
             (_, Some(keyword)) => self.s.peek(keyword),
             (Piece::Operands(role), None) => {
                 (lead.trim().is_empty() || self.s.eat(","))
@@ -115,6 +122,11 @@ impl<'t> Parser<'t> {
 
     /// The types of `values`; if `may_share`, one may stand for all.
     fn operand_types(&mut self, kind: OpKind, values: &[Value], may_share: bool) -> Result<()> {
+        if values.is_empty() && self.peek_type() {
+            let message =
+                format_args!("`{kind}`: there are no operands or indices for this type to stand for");
+            return self.s.error_at(self.s.offset, message);
+        }
         let (mut start, mut written, mut is_shared) = (0, Type::OPEN, false);
         for (position, &value) in values.iter().enumerate() {
             if position == 1 && may_share {
@@ -129,7 +141,7 @@ impl<'t> Parser<'t> {
                 }
                 (start, written) = (self.s.mark(), self.ty()?);
             }
-            self.check_type(kind, start, written, value)?;
+            self.check_type(kind, start, written, value);
         }
         Ok(())
     }
@@ -270,10 +282,7 @@ impl<'t> Parser<'t> {
             let is_pointer =
                 self.m.type_data(written).element().is_some_and(|element| element.pointee().is_some());
             let values = if is_pointer { &draft.groups[..1] } else { &draft.groups[1..] };
-            values
-                .iter()
-                .flatten()
-                .try_for_each(|&value| self.check_type(draft.kind, start, written, value))?;
+            values.iter().flatten().for_each(|&value| self.check_type(draft.kind, start, written, value));
         }
         let found = self.m.type_data(result);
         let crate::TypeData::TensorView(tensor) = found else {

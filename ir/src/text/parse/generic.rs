@@ -57,10 +57,7 @@ impl Parser<'_> {
             );
             return self.s.error_at(draft.start, message);
         }
-        types
-            .iter()
-            .zip(&operands)
-            .try_for_each(|(&ty, &value)| self.check_type(kind, draft.start, ty, value))?;
+        types.iter().zip(&operands).for_each(|(&ty, &value)| self.check_type(kind, draft.start, ty, value));
         draft.attrs = self.op_attributes(kind, &entries)?;
 
         let sizes = group_sizes(kind, operands.len(), attrs::find(&entries, "operandSegmentSizes"));

@@ -41,6 +41,7 @@ pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
         aliases: HashMap::new(),
         values: HashMap::new(),
         defined: Vec::new(),
+        deferred: Ok(()),
         depth: 0,
         attr_depth: 0,
         expanded_bytes: 0,
@@ -114,6 +115,8 @@ struct Parser<'t> {
     values: HashMap<&'t str, SmallVec<[Value; 2]>>,
     /// The keys of `values`, oldest first.
     defined: Vec<&'t str>,
+    /// The first operand that is undefined or of another type. A fault in the same op's syntax comes before it.
+    deferred: Result<()>,
     /// The regions and modules that are open.
     depth: usize,
     /// The brackets and aliases that are open in the attribute or type being read.

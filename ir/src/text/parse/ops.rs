@@ -74,31 +74,30 @@ impl<'t> Parser<'t> {
             Some(values) => {
                 self.s.error_at(start, format_args!("`%{name}` has only {} results", values.len()))
             }
-            None => self.s.error_at(start, format_args!("`%{name}` is not defined here")),
+            None => {
+                if self.deferred.is_ok() {
+                    self.deferred = self.s.error_at(start, format_args!("`%{name}` is not defined here"));
+                }
+                let scratch = self.m.new_region(&[Type::OPEN]);
+                Ok(self.m.args(scratch)[0])
+            }
         }
     }
 
-    /// Checks that the type written at `offset` is that of `value`.
-    pub(super) fn check_type(
-        &mut self,
-        kind: OpKind,
-        offset: usize,
-        written: Type,
-        value: Value,
-    ) -> Result<()> {
-        if self.m.ty(value) == written {
-            return Ok(());
+    /// Checks that the type written at `offset` is that of `value`, or `_`.
+    pub(super) fn check_type(&mut self, kind: OpKind, offset: usize, written: Type, value: Value) {
+        if self.m.ty(value) != written && written != Type::OPEN && self.deferred.is_ok() {
+            let (written, found) = (self.m.type_data(written), self.m.type_of(value));
+            let message =
+                format_args!("`{kind}`: expected an operand of the type written, {written}, found {found}");
+            self.deferred = self.s.error_at(offset, message);
         }
-        let (written, found) = (self.m.type_data(written), self.m.type_of(value));
-        self.s.error_at(
-            offset,
-            format_args!("`{kind}`: expected an operand of the type written, {written}, found {found}"),
-        )
     }
 
     /// `{ ops }`. Without `args`, a label may give them. Without a terminator, it gets one of kind `implied`.
     pub(super) fn region(&mut self, args: &[Argument<'t>], implied: Option<OpKind>) -> Result<Region> {
         let (start, outer) = (self.s.mark(), self.defined.len());
+        self.deferred.clone()?;
         self.s.expect("{")?;
         if self.depth >= MAX_NESTING {
             return self.s.error_at(start, format_args!("regions nest over the limit of {MAX_NESTING} deep"));
@@ -177,6 +176,7 @@ impl<'t> Parser<'t> {
         } else {
             self.custom_op(&mut draft)?
         }
+        self.deferred.clone()?;
         let op = self
             .make(&draft)
             .or_else(|problem| self.s.error_at(start, format_args!("`{kind}`: {problem}")))?;

@@ -39,7 +39,8 @@ impl Parser<'_> {
         let start = self.s.mark();
         match self.type_alias()?.as_deref() {
             Some(Parsed::Type(ty)) => return Ok(self.m.type_data(*ty).clone()),
-            Some(_) => return self.s.error_at(start, "expected an alias of a tile, token or view type"),
+            Some(Parsed::Element(element)) => return Ok(TypeData::Bare(*element)),
+            Some(_) => return self.s.error_at(start, "expected an alias of a type"),
             None => {}
         }
         match self.s.eat_one_of(TYPE_NAMES).map(|name| TYPE_NAMES[name]) {
@@ -48,7 +49,10 @@ impl Parser<'_> {
             Some("_") => Ok(TypeData::Open(OpenType::default())),
             Some("tensor_view") => self.tensor_view().map(TypeData::TensorView),
             Some(view) => self.nested(|parser| parser.tiled_view(view)).map(TypeData::TiledView),
-            None => self.s.expected("a tile, token or view type"),
+            None if self.s.peek("ptr") => self.element().map(TypeData::Bare),
+            None => self
+                .eat_scalar_type()
+                .map_or_else(|| self.s.expected("a type"), |ty| Ok(TypeData::Bare(ty.into()))),
         }
     }
 

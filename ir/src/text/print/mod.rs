@@ -185,7 +185,10 @@ impl<'a> Printer<'a> {
         self.new_line()?;
         let keyword = if entry.results.is_some() { "testing$func" } else { "entry" };
         write!(self.out, "{keyword} @{}", name(&entry.name))?;
-        self.arguments(entry.body);
+        // The types of views are long.
+        let has_views =
+            self.module.args(entry.body).iter().any(|&arg| self.module.tensor_view(arg).is_some());
+        self.arguments(entry.body, if has_views { "\n      " } else { "" });
         if let Some(results @ [_, ..]) = entry.results.as_deref() {
             let types = results.iter().map(|&ty| self.module.type_data(ty));
             write!(self.out, " -> ({})", joined(types, ", "))?;

@@ -40,10 +40,14 @@ impl Printer<'_> {
         self.out.write_str("}")
     }
 
-    /// Prints `(%a: type, ...)`.
-    pub(super) fn arguments(&mut self, region: Region) {
+    /// Prints `(%a: type, ...)`, with `lead` before each.
+    pub(super) fn arguments(&mut self, region: Region, lead: &str) {
         self.out.push('(');
         self.list(self.module.args(region), |printer, &arg| {
+            if !lead.is_empty() {
+                printer.out.truncate(printer.out.trim_end_matches(' ').len());
+                printer.out.push_str(lead);
+            }
             printer.values(&[arg]);
             printer.out.push_str(": ");
             printer.types(&[arg]);
@@ -178,7 +182,7 @@ impl Printer<'_> {
                 } else {
                     self.out.push(' ')
                 }
-                self.arguments(regions[0]);
+                self.arguments(regions[0], "");
                 self.region(regions[0], None)
             }
             OpKind::If => {

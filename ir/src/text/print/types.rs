@@ -144,6 +144,7 @@ impl Display for TypeData {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tile(tile) => tile.fmt(f),
+            Self::Bare(element) => element.fmt(f),
             Self::Token => f.write_str("token"),
             Self::TensorView(tensor) => tensor.fmt(f),
             Self::TiledView(view) => view.fmt(f),
