@@ -28,14 +28,7 @@ pub fn write_as(module: &Verified, version: Version) -> Result<Vec<u8>, Diagnost
 }
 
 fn encode(m: &Module, version: Version) -> Result<Vec<u8>, Diagnostic> {
-    for entry in m.entries() {
-        if entry.results.is_some() {
-            return Err(m.entry_error(entry, "bytecode cannot hold a `testing$func`"));
-        }
-        if m.args(entry.body).iter().any(|&parameter| m.is_token(parameter)) {
-            return Err(m.entry_error(entry, "bytecode cannot hold a parameter that is a token"));
-        }
-    }
+    m.entries().iter().try_for_each(|entry| m.check_kernel(entry))?;
     let mut writer = Writer {
         m,
         version,

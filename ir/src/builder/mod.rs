@@ -395,6 +395,9 @@ impl Builder {
         match self.try_emit(kind, groups, attrs, regions, extras, results) {
             Ok(op) => {
                 self.module.set_location(op, location);
+                self.anchor
+                    .into_iter()
+                    .for_each(|anchor| self.module.set_origin(op, self.module.origin(anchor)));
                 Ok(op)
             }
             // An error at one of the op's terminators has its place already.
@@ -553,7 +556,7 @@ impl Builder {
 }
 
 impl Module {
-    /// Runs `build` with a builder whose ops go just before `anchor` and take its debug location: the way for a
+    /// Runs `build` with a builder whose ops go just before `anchor` and take its place: the way for a
     /// pass to make checked ops.
     pub fn build_before<T>(&mut self, anchor: Op, build: impl FnOnce(&mut Builder) -> T) -> T {
         let mut builder =

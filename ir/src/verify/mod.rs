@@ -57,6 +57,19 @@ impl Module {
         Verifier::run(self, true)
     }
 
+    /// Checks that `entry` can be launched and written as bytecode. Text also allows a `testing$func`, and
+    /// parameters that are tokens or views.
+    pub fn check_kernel(&self, entry: &Entry) -> Result<(), Diagnostic> {
+        let problem = match self.args(entry.body).iter().position(|&parameter| !self.is_tile(parameter)) {
+            _ if entry.results.is_some() => {
+                "a `testing$func` is for text only, not for bytecode or a launch".into()
+            }
+            Some(position) => format!("parameter {position} must be a scalar tile for bytecode or a launch"),
+            None => return Ok(()),
+        };
+        Err(self.entry_error(entry, problem))
+    }
+
     /// Checks all but types, which may be open or disagree: what type inference asks of its input.
     pub fn check_structure(&self) -> Result<(), Diagnostics> {
         Verifier::run(self, false)
@@ -169,9 +182,9 @@ impl<'m> Verifier<'m> {
         if entry.results.is_none() {
             for (position, &parameter) in m.args(entry.body).iter().enumerate() {
                 let ty = m.type_of(parameter);
-                // Text allows a token too, though neither bytecode nor a launch can give one.
+                // Text allows tokens and views too: see `check_kernel`.
                 let is_scalar =
-                    m.is_token(parameter) || ty.as_tile().is_some_and(|tile| tile.shape.is_empty());
+                    !matches!(ty, TypeData::Bare(_)) && ty.as_tile().is_none_or(|tile| tile.shape.is_empty());
                 ensure!(is_scalar, "parameter {position} must be a scalar tile, found {ty}");
             }
         }

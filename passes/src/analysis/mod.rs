@@ -4,5 +4,6 @@
 pub mod axis;
 #[doc(hidden)]
 pub mod flow;
+pub mod range;
 #[doc(hidden)]
 pub mod tokens;

@@ -6,6 +6,7 @@ mod compile;
 mod dis;
 mod explain;
 mod files;
+mod opt;
 mod run;
 mod shim;
 mod tileiras;
@@ -30,6 +31,7 @@ enum Command {
     Verify(verify::Args),
     Dis(dis::Args),
     As(as_bytecode::Args),
+    Opt(opt::Args),
     Compile(compile::Args),
     Explain(explain::Args),
     Run(run::Args),
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args),
         Command::Dis(args) => dis::run(args),
         Command::As(args) => as_bytecode::run(args),
+        Command::Opt(args) => opt::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Run(args) => run::run(args),

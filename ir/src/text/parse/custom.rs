@@ -47,7 +47,7 @@ impl<'t> Parser<'t> {
                     if draft.attrs == [crate::MemoryOrder::Weak.into()]
                         && draft.kind.effects() != crate::Effects::ReadWrite =>
                 {
-                    return self.s.expected("no memory scope after `weak`");
+                    return self.s.expected("a value (a weak access takes no memory scope)");
                 }
                 Piece::Attr(key) => draft.attrs.extend(self.custom_attribute(*key)?),
                 Piece::ResultTypes if matches!(draft.kind.info().results, Results::One) => {

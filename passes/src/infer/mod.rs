@@ -1,0 +1,143 @@
+//! Type inference. Element types and shapes are solved apart: the first by unification, the second by flowing
+//! forward and broadcasting where they meet.
+
+mod elements;
+mod shapes;
+
+use tegula_ir::{
+    Attr, Def, Dense, Diagnostic, Module, Number, Op, OpKind, ScalarType, TypeData, Value, ValueMap,
+};
+
+use self::elements::Known;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// Gives every open value a type, and broadcasts operands to the shapes that their ops need.
+///
+/// - Element types never convert: the operands and results that an op ties together get one type, across loops
+///   and branches. Only a literal takes whichever type its use has. With nothing to go by, a value is `f32` if
+///   a float op or literal touches it, and otherwise `i32`.
+/// - Shapes combine as in NumPy. A carried value or branch result gets the shape that holds all that flows into it.
+///
+/// A conflict is an error at the op that meets it, with a note at each of the two places that disagree.
+///
+/// ```
+/// use tegula_ir::{Builder, ScalarType::F16};
+///
+/// let mut b = Builder::new();
+/// b.defer_types(true).kernel("scale", [F16.into()], |b, [factor]| {
+///     let (ramp, half) = (b.iota(8, tegula_ir::ScalarType::I32)?, b.literal(0.5)?);
+///     let tile = b.itof(ramp, F16, tegula_ir::Signedness::Signed)?;
+///     b.fma(tile, factor, half).map(drop)
+/// })?;
+/// let mut module = b.into_module();
+/// tegula_passes::infer_types(&mut module)?;
+/// assert!(module.verify()?.to_string().contains("constant <f16: 5.000000e-01> : tile<8xf16>"));
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
+pub fn infer_types(module: &mut Module) -> Result {
+    let m = module;
+    m.check_structure()?;
+    separate_literals(m);
+    let ops: Vec<_> = m.walk_all().collect();
+    let mut elements = elements::solve(m, &ops)?;
+    let shapes = shapes::solve(m, &ops)?;
+
+    let parameters = m.entries().iter().flat_map(|entry| m.args(entry.body));
+    let defined = ops
+        .iter()
+        .flat_map(|&op| m.results(op).iter().chain(m.regions(op).iter().flat_map(|&region| m.args(region))));
+    let open: Vec<_> = parameters.chain(defined).copied().filter(|&value| m.is_open(value)).collect();
+    let mut literals = vec![false; m.value_count()];
+    for value in open {
+        let data = match elements.get(value) {
+            Known::Other(ty) => m.type_data(ty).clone(),
+            Known::Element(element) => TypeData::tile(shapes.get(value), element),
+        };
+        data.check().map_err(|problem| note(m, value, problem))?;
+        let ty = m.intern(data);
+        m.set_type(value, ty);
+        literals[value.index()] = m.constant(value).is_some();
+        if let Def::Result(op, position) = m.def(value) {
+            convert_numbers(m, op, position).map_err(|problem| m.error(op, problem))?;
+        }
+    }
+    ops.into_iter().try_for_each(|op| shapes::broadcast_operands(m, op, &literals))
+}
+
+/// Gives each use of an open literal a copy of its own, so that one `1` can serve two types.
+fn separate_literals(m: &mut Module) {
+    for op in m
+        .walk_all()
+        .filter(|&op| m.kind(op) == OpKind::Constant && m.is_open(m.result(op)))
+        .collect::<Vec<_>>()
+    {
+        for other in m.uses(m.result(op)).skip(1).collect::<Vec<_>>() {
+            let copy = m.clone_op(op, &mut ValueMap::default());
+            m.insert_after(op, copy);
+            m.set_operand(other.op, other.index, m.result(copy));
+        }
+    }
+}
+
+/// Converts the literal or identity behind a result that has just got its type.
+fn convert_numbers(m: &mut Module, op: Op, position: usize) -> std::result::Result<(), String> {
+    let Some(to) = m.type_of(m.results(op)[position]).element().and_then(|element| element.scalar()) else {
+        return Ok(());
+    };
+    if let Some(dense) = m.dense(op) {
+        let bits = dense
+            .stored()
+            .map(|bits| convert(Number { ty: dense.element(), bits }, to).map(|number| number.bits));
+        m.set_attr(op, Attr::Value(Dense::new(to, bits.collect::<std::result::Result<Vec<_>, _>>()?)));
+    } else if m.identities(op).get(position).is_some_and(|identity| identity.ty != to) {
+        let mut identities = m.identities(op).to_vec();
+        identities[position] = convert(identities[position], to)?;
+        m.set_attr(op, Attr::Identities(identities));
+    }
+    Ok(())
+}
+
+fn convert(number: Number, to: ScalarType) -> std::result::Result<Number, String> {
+    let integer =
+        if number.ty == ScalarType::I1 { number.bits as i64 } else { number.ty.sign_extend(number.bits) };
+    match (number.ty.float(), to.float()) {
+        _ if number.ty == to => Ok(number),
+        (Some(format), Some(_)) => Ok(Number::new(to, format.to_f64(number.bits))),
+        (None, Some(format)) => {
+            let mode = tegula_ir::scalar::Rounding::NearestEven;
+            Ok(Number::from_bits(to, format.from_int(ScalarType::I64.int(), integer as u64, true, mode)))
+        }
+        (None, None) if [true, false].iter().any(|&signed| to.int().holds(integer.into(), signed)) => {
+            Ok(Number::from_bits(to, integer as u64))
+        }
+        (None, None) => Err(format!("the literal {integer} does not fit in {to}")),
+        (Some(_), None) => Err(format!("the float literal {number} is used as {to}")),
+    }
+}
+
+/// A remark at the place that defines `value`.
+fn note(m: &Module, value: Value, message: impl std::fmt::Display) -> Diagnostic {
+    match m.def(value) {
+        Def::Result(op, _) => m.error(op, message),
+        Def::Arg(region, position) => {
+            let message = format_args!("argument {position}: {message}");
+            match (m.owner(region), m.entries().iter().find(|entry| entry.body == region)) {
+                (Some(op), _) => m.error(op, message),
+                (None, Some(entry)) => m.entry_error(entry, message),
+                (None, None) => Diagnostic::new(message),
+            }
+        }
+    }
+}
+
+/// The values that the operands of a terminator or the initial values of a loop flow into.
+fn receivers(m: &Module, op: Op) -> &[Value] {
+    let carried = |op: Op| &m.args(m.regions(op)[0])[usize::from(m.kind(op) == OpKind::For)..];
+    match (m.kind(op), m.exit_target(op)) {
+        (OpKind::For | OpKind::Loop, _) => carried(op),
+        (OpKind::Continue, Some(target)) => carried(target),
+        (_, Some(target)) => m.results(target),
+        _ => &[],
+    }
+}
