@@ -40,8 +40,8 @@ impl Smith<'_> {
                 smith.b.splat(&[m, 1], MASKED as f32)?,
                 smith.b.splat(&[m, 1], 1f32)?,
             ];
-            let bounds = [smith.index(0)?, smith.maybe_known(trips)?, smith.index(1)?];
-            let last = smith.count(bounds, &first, |smith, step, carried| {
+            let trips = smith.maybe_known(trips)?;
+            let last = smith.repeat(trips, &first, |smith, step, carried| {
                 let (key, zeros) = (smith.read(&keys, [zero, step])?, smith.b.splat(&[m, n], 0f32)?);
                 let mut scores = smith.b.mmaf(query, key, zeros)?;
                 if causal {

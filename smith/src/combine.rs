@@ -128,8 +128,30 @@ impl Smith<'_> {
         self.b.mmaf(lhs, rhs, acc)
     }
 
+    /// A product of narrow floats, with a scale from 1/2 to 4 for each 32 elements along K.
+    fn scaled_product(&mut self) -> Made {
+        let ty = self.dice.pick(&[F8E4M3FN, F8E5M2, F4E2M1FN]);
+        let ([m, n], k) = ([(); 2].map(|()| self.dice.pick(&[16, 8, 32, 64, 2])), self.dice.pick(&[32, 64]));
+        let mut operand = |shape: [usize; 2], ty| {
+            let tile = self.tile(&shape, I32)?;
+            if ty != F8E8M0FNU {
+                return self.small(tile, ty);
+            }
+            let exponents = self.small(tile, I8)?;
+            let biased = self.by(AddI, exponents, 127)?;
+            self.b.bitcast(biased, ty)
+        };
+        let scales = [operand([m, k / 32], F8E8M0FNU)?, operand([k / 32, n], F8E8M0FNU)?];
+        let (lhs, rhs, acc) = (operand([m, k], ty)?, operand([k, n], ty)?, operand([m, n], F32)?);
+        let product = self.b.mmaf_scaled(lhs, rhs, acc, scales)?;
+        self.by(AddF, product, 0)
+    }
+
     /// A product of tiles from the pool, in any shape.
     pub(crate) fn small_product(&mut self) -> Made {
+        if self.dice.one_in(10) {
+            return self.scaled_product();
+        }
         let (ty, sum) = self.dice.pick(&PRODUCTS);
         let [m, n, k] = [(); 3].map(|()| self.dice.pick(&[16, 8, 32, 64, 16, 32, 1, 2, 4]));
         let batch: &[usize] = self.dice.pick(&[&[][..], &[], &[], &[1], &[2]]);

@@ -20,8 +20,16 @@ impl Smith<'_> {
         let values: Vec<_> = (0..self.dice.below(3) + 1).map(|_| self.recent()).collect();
         let may_loop = self.visit.1 * MAX_TRIPS <= MAX_VISITS;
         let results = match self.dice.below(12) {
-            4..=8 if may_loop => self.counted_loop(&values)?,
-            9 | 10 if may_loop => self.open_loop(&values)?,
+            4..=8 if may_loop => {
+                let trips = self.trips()?;
+                self.counted_loop(trips, &values, |smith, trip, carried| smith.trip(trip, carried, Continue))?
+            }
+            9 | 10 if may_loop => {
+                let (trips, returns) = (self.trips()?, self.depth == 0 && self.dice.one_in(4));
+                self.open_loop(trips, &values, |smith, trip, carried| {
+                    smith.trip(trip, carried, if returns { Return } else { Break })
+                })?
+            }
             11 if self.depth == 0 => {
                 let condition = self.condition()?;
                 self.leave_if(condition, Return, &[])?
@@ -45,13 +53,20 @@ impl Smith<'_> {
         for &old in like {
             let new = self.tile(&self.shape(old), self.ty(old))?;
             let kind = if self.ty(old).is_float() { AddF } else { AddI };
-            results.push(if self.dice.one_in(2) { self.op(kind, &[old, new], &[])? } else { new });
+            // Handing one carried value on to another tests the order of the copies.
+            let twins: Vec<_> =
+                like.iter().copied().filter(|&other| self.types(&[other]) == self.types(&[old])).collect();
+            results.push(match self.dice.below(5) {
+                0 | 1 => new,
+                2 | 3 => self.op(kind, &[old, new], &[])?,
+                _ => self.dice.pick(&twins),
+            });
         }
         self.keep_results(first, 1)?;
         Ok(results)
     }
 
-    fn leave_if(&mut self, condition: Value, exit: OpKind, values: &[Value]) -> Made<Vec<Value>> {
+    pub(crate) fn leave_if(&mut self, condition: Value, exit: OpKind, values: &[Value]) -> Made<Vec<Value>> {
         let then = self.region(&[], exit, |_, _| Ok(values.to_vec()))?;
         let otherwise = self.region(&[], Yield, |_, _| Ok(Vec::new()))?;
         self.nest(If, &[&[condition]], &[], &[then, otherwise])
@@ -65,16 +80,34 @@ impl Smith<'_> {
         self.maybe_known(trips)
     }
 
-    fn enter_trip(&mut self, trip: Value, carried: &[Value]) -> Made<()> {
-        self.visit = (self.shifted(trip, self.visit.0, MAX_TRIPS)?, self.visit.1 * MAX_TRIPS);
-        self.pool.push(trip);
-        self.pool.extend(carried);
-        Ok(())
+    /// A loop of any form that makes `trips` trips. `body` gets the trip's number.
+    pub(crate) fn repeat(
+        &mut self,
+        trips: Value,
+        carried: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Made<Vec<Value>>,
+    ) -> Made<Vec<Value>> {
+        match self.dice.below(8) {
+            6 => self.counted_loop(trips, carried, body),
+            7 => self.open_loop(trips, carried, body),
+            _ => {
+                let bounds = [self.index(0)?, trips, self.index(1)?];
+                self.count(bounds, carried, body)
+            }
+        }
     }
 
-    fn counted_loop(&mut self, carried: &[Value]) -> Made<Vec<Value>> {
-        let (trips, stride) = (self.trips()?, self.dice.pick(&[1, 1, 2, 3, 16]));
-        let (lower, step) = (self.b.scalar(self.dice.pick(&[0, 0, 1, -3, 32]))?, self.maybe_known(stride)?);
+    /// A `for` with some start, step and width.
+    fn counted_loop(
+        &mut self,
+        trips: Value,
+        carried: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Made<Vec<Value>>,
+    ) -> Made<Vec<Value>> {
+        let stride = self.dice.pick(&[1, 1, 2, 3, 16]);
+        // With the last start, a step past the upper bound comes close to wrapping.
+        let start = self.dice.pick(&[0, 0, 1, -3, 32, i32::MAX - 7 * stride as i32]);
+        let (lower, step) = (self.b.scalar(start)?, self.maybe_known(stride)?);
         let mut bounds = [lower, self.shifted(lower, trips, stride)?, step];
         if self.dice.one_in(6) {
             for bound in &mut bounds {
@@ -85,30 +118,37 @@ impl Smith<'_> {
             let counter = smith.convert(counter, I32)?;
             let travelled = smith.b.subi(counter, lower)?;
             let trip = smith.by(DivI, travelled, stride)?;
-            smith.enter_trip(trip, carried)?;
-            if smith.dice.one_in(6) {
-                let (skips, swapped) = (smith.condition()?, smith.body(carried)?);
-                smith.leave_if(skips, Continue, &swapped)?;
-            }
-            smith.body(carried)
+            body(smith, trip, carried)
         })
     }
 
-    fn open_loop(&mut self, carried: &[Value]) -> Made<Vec<Value>> {
-        let trips = self.trips()?;
+    /// A `loop` that counts its own trips.
+    fn open_loop(
+        &mut self,
+        trips: Value,
+        carried: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Made<Vec<Value>>,
+    ) -> Made<Vec<Value>> {
         let first = [&[self.index(0)?], carried].concat();
         let body = self.region(&self.types(&first), Continue, |smith, arguments| {
             let (trip, carried) = (arguments[0], &arguments[1..]);
             let done = smith.b.cmpi(Comparison::Equal, trip, trips, Signedness::Signed)?;
             smith.leave_if(done, Break, carried)?;
-            smith.enter_trip(trip, carried)?;
-            let next = smith.body(carried)?;
-            if smith.dice.one_in(3) {
-                let early = smith.condition()?;
-                smith.leave_if(early, Break, &next)?;
-            }
+            let next = body(smith, trip, carried)?;
             Ok([vec![smith.by(AddI, trip, 1)?], next].concat())
         })?;
         self.nest(Loop, &[&first], carried, &[body])
+    }
+
+    /// One trip of a general loop, which `exit` may cut short.
+    fn trip(&mut self, trip: Value, carried: &[Value], exit: OpKind) -> Made<Vec<Value>> {
+        self.visit = (self.shifted(trip, self.visit.0, MAX_TRIPS)?, self.visit.1 * MAX_TRIPS);
+        self.pool.push(trip);
+        self.pool.extend(carried);
+        if self.dice.one_in(4) {
+            let (leaves, values) = (self.condition()?, self.body(carried)?);
+            self.leave_if(leaves, exit, if exit == Return { &[] } else { &values })?;
+        }
+        self.body(carried)
     }
 }

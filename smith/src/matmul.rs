@@ -1,8 +1,8 @@
 //! Tiled matrix products.
 
-use tegula_ir::OpKind::{MaxF, MulF, RemI};
+use tegula_ir::OpKind::{AddI, MaxF, MulF, RemI};
 use tegula_ir::ScalarType::{self, BF16, F16, F32, F64, I8, I32};
-use tegula_ir::{Builder, Value};
+use tegula_ir::{Builder, Signedness, Value};
 
 use crate::combine::PRODUCTS;
 use crate::operand::Matrix;
@@ -38,8 +38,14 @@ enum Extra {
     SecondProduct,
     /// Doubles each left tile on its way.
     ScaledLeft,
+    /// Leaves out every third product, but not its loads.
+    SkippedProducts,
     /// Leaves out every third step.
     SkippedSteps,
+    /// Overwrites the right tile that the next step loads.
+    Rewrites,
+    /// Carries the pointers to the left tile, and advances them.
+    WalkingPointers,
 }
 
 struct Product {
@@ -48,6 +54,13 @@ struct Product {
     second: Option<Matrix>,
     extra: Extra,
     sum: ScalarType,
+}
+
+impl Product {
+    /// The type of the row sums.
+    fn wide(&self) -> ScalarType {
+        if self.sum == I32 { I32 } else { F32 }
+    }
 }
 
 fn add(b: &mut Builder, x: Value, y: Value) -> Made {
@@ -71,15 +84,22 @@ impl Smith<'_> {
             _ if sum == F16 || ty.bits() == 8 => 1,
             _ => 3,
         };
-        let extra = match self.dice.below(10) {
-            6 => Extra::RowSums,
-            7 if m * n <= 1 << 14 => Extra::SecondProduct,
-            8 if matches!(ty, F16 | BF16 | F32 | F64) => Extra::ScaledLeft,
-            9 => Extra::SkippedSteps,
-            _ => Extra::Nothing,
-        };
         let (lhs, rhs) =
             (self.input(ty, [rows, depth], [m, k], bound)?, self.input(ty, [depth, columns], [k, n], bound)?);
+        let computes = matches!(ty, F16 | BF16 | F32 | F64);
+        let extra = match self.dice.below(14) {
+            8 => Extra::RowSums,
+            9 if m * n <= 1 << 14 => Extra::SecondProduct,
+            10 if computes => Extra::ScaledLeft,
+            11 => Extra::SkippedProducts,
+            12 => Extra::SkippedSteps,
+            // Each column of tiles must have just one reader.
+            5..=7 | 13 if computes && tiles[0] == 1 && rhs.is_writable() && self.dice.one_in(2) => {
+                Extra::Rewrites
+            }
+            1..=7 if lhs.is_through_pointers() => Extra::WalkingPointers,
+            _ => Extra::Nothing,
+        };
         let second = (extra == Extra::SecondProduct)
             .then(|| self.input(ty, [depth, columns], [k, n], bound))
             .transpose()?;
@@ -95,6 +115,10 @@ impl Smith<'_> {
                 (first, token) = (smith.convert(old, sum)?, Some(read));
             }
             let mut tile = smith.accumulate(&product, [i, j], trips, first)?;
+            // A second loop of 7 trips could pass 2048.
+            if extra != Extra::Rewrites && trips <= 3 && smith.dice.one_in(8) {
+                tile = smith.accumulate(&product, [i, j], trips, tile)?;
+            }
             if let Some(bias) = &bias {
                 let top = smith.index(0)?;
                 let row = smith.read(bias, [top, j])?;
@@ -105,48 +129,99 @@ impl Smith<'_> {
                 tile = smith.by(MaxF, tile, 0)?;
             }
             let tile = smith.convert(tile, stored)?;
+            if token.is_none() && out.is_plain() && stored != BF16 && smith.dice.one_in(6) {
+                return smith.add_atomically(&out, [i, j], tile);
+            }
             smith.write(&out, [i, j], tile, token).map(drop)
         })
     }
 
     /// The loop over K.
-    fn accumulate(&mut self, product: &Product, [i, j]: [Value; 2], trips: usize, first: Value) -> Made {
-        let (shape, wide) = (self.shape(first), if product.sum == I32 { I32 } else { F32 });
+    fn accumulate(&mut self, product: &Product, at: [Value; 2], trips: usize, first: Value) -> Made {
+        let shape = self.shape(first);
         let mut carried = vec![first];
         match product.extra {
-            Extra::RowSums => carried.push(self.b.splat(&shape[..1], number(wide, 0.0))?),
+            Extra::RowSums => carried.push(self.b.splat(&shape[..1], number(product.wide(), 0.0))?),
             Extra::SecondProduct => carried.push(self.like(first, 0.0)?),
-            Extra::Nothing | Extra::ScaledLeft | Extra::SkippedSteps => {}
+            Extra::Rewrites => carried.push(self.b.make_token()?),
+            Extra::WalkingPointers => {
+                let start = [at[0], self.index(0)?];
+                carried.push(self.tile_pointers(&product.lhs, start)?[0]);
+            }
+            Extra::Nothing | Extra::ScaledLeft | Extra::SkippedProducts | Extra::SkippedSteps => {}
         }
-        let bounds = [self.index(0)?, self.maybe_known(trips)?, self.index(1)?];
-        let results = self.count(bounds, &carried, |smith, step, carried| {
-            let mut lhs = smith.read(&product.lhs, [i, step])?;
-            let rhs = smith.read(&product.rhs, [step, j])?;
-            if product.extra == Extra::ScaledLeft {
-                lhs = smith.by(MulF, lhs, 2)?;
+        let mut count = self.maybe_known(trips)?;
+        if self.dice.one_in(6) {
+            // As in a triangular product, blocks make different numbers of trips.
+            let coordinate = self.dice.pick(&at);
+            let own = self.by(AddI, coordinate, 1)?;
+            count = self.b.mini(count, own, Signedness::Signed)?;
+        }
+        let results = self.repeat(count, &carried, |smith, step, carried| {
+            if product.extra != Extra::SkippedSteps {
+                return smith.step(product, at, step, trips, carried);
             }
-            if product.extra == Extra::SkippedSteps {
-                let phase = smith.by(RemI, step, 3)?;
-                let taken = smith.is_below(phase, 2)?;
-                return smith.when(taken, carried, |smith| Ok(vec![smith.product(lhs, rhs, carried[0])?]));
-            }
-            let mut next = vec![smith.product(lhs, rhs, carried[0])?];
-            if let Some(second) = &product.second {
-                let rhs = smith.read(second, [step, j])?;
-                next.push(smith.product(lhs, rhs, carried[1])?);
-            } else if product.extra == Extra::RowSums {
-                let widened = smith.convert(lhs, wide)?;
-                let sums = smith.b.reduce(widened, 1, number(wide, 0.0), add)?;
-                next.push(add(&mut smith.b, carried[1], sums)?);
-            }
-            Ok(next)
+            let taken = smith.is_taken(step)?;
+            smith.when(taken, carried, |smith| smith.step(product, at, step, trips, carried))
         })?;
         let other = match product.extra {
             Extra::RowSums => self.along(results[1], &shape, 0)?,
             Extra::SecondProduct => results[1],
-            Extra::Nothing | Extra::ScaledLeft | Extra::SkippedSteps => return Ok(results[0]),
+            _ => return Ok(results[0]),
         };
         let other = self.convert(other, product.sum)?;
         add(&mut self.b, results[0], other)
+    }
+
+    fn is_taken(&mut self, step: Value) -> Made {
+        let phase = self.by(RemI, step, 3)?;
+        self.is_below(phase, 2)
+    }
+
+    /// One trip of the loop over K.
+    fn step(
+        &mut self,
+        product: &Product,
+        [i, j]: [Value; 2],
+        step: Value,
+        trips: usize,
+        carried: &[Value],
+    ) -> Made<Vec<Value>> {
+        let mut lhs = match product.extra {
+            Extra::WalkingPointers => self.read_through(&product.lhs, [i, step], carried[1])?,
+            _ => self.read(&product.lhs, [i, step])?,
+        };
+        let [rhs, read] =
+            self.read_after(&product.rhs, [step, j], (product.extra == Extra::Rewrites).then(|| carried[1]))?;
+        if product.extra == Extra::ScaledLeft {
+            lhs = self.by(MulF, lhs, 2)?;
+        }
+        if product.extra == Extra::SkippedProducts {
+            let taken = self.is_taken(step)?;
+            return self.when(taken, carried, |smith| Ok(vec![smith.product(lhs, rhs, carried[0])?]));
+        }
+        let sum = self.product(lhs, rhs, carried[0])?;
+        let other = match (product.extra, &product.second) {
+            (_, Some(second)) => {
+                let rhs = self.read(second, [step, j])?;
+                self.product(lhs, rhs, carried[1])?
+            }
+            (Extra::RowSums, _) => {
+                let widened = self.convert(lhs, product.wide())?;
+                let sums = self.b.reduce(widened, 1, number(product.wide(), 0.0), add)?;
+                add(&mut self.b, carried[1], sums)?
+            }
+            (Extra::Rewrites, _) => {
+                let (next, negated) = (self.by(AddI, step, 1)?, self.b.negf(rhs)?);
+                let next = self.by(RemI, next, trips.max(1))?;
+                self.write(&product.rhs, [next, j], negated, Some(read))?
+            }
+            (Extra::WalkingPointers, _) => {
+                let advance = self.b.splat(&self.shape(lhs), product.lhs.column_step() as i32)?;
+                self.b.offset(carried[1], advance)?
+            }
+            _ => return Ok(vec![sum]),
+        };
+        Ok(vec![sum, other])
     }
 }

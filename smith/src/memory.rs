@@ -3,7 +3,7 @@
 //! Three kinds of memory keep them free of races. Each load of new data has a buffer that nothing writes. Each store of
 //! a result has a buffer with room for every visit. And each block has scratch memory, whose accesses tokens order.
 
-use tegula_ir::OpKind::{AddI, AndI, MulI};
+use tegula_ir::OpKind::{AddI, AndI, MulI, XorI};
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Padding, Tiling, Value};
 
@@ -175,6 +175,9 @@ impl Smith<'_> {
             }
             return self.b.store_ptr(pointers, tile).map(drop);
         }
+        if self.dice.one_in(6) {
+            return self.scatter(tile, aligned);
+        }
         let (dim_map, along) = (self.dim_map(shape.len()), self.dice.below(shape.len()));
         let mut extents: Vec<_> = shape.iter().map(|&tile| self.extent(tile, 1)).collect();
         extents[along] += shape[along] * (visits - 1);
@@ -184,6 +187,27 @@ impl Smith<'_> {
         let mut indices = vec![self.index(0)?; shape.len()];
         indices[along] = visit;
         self.access_hints();
+        self.b.store_view(tile, view, &indices).map(drop)
+    }
+
+    /// As [`keep`](Self::keep), with the slices along one dimension shuffled, or with gaps between the visits.
+    fn scatter(&mut self, tile: Value, aligned: bool) -> Made<()> {
+        let (shape, (visit, visits)) = (self.shape(tile), self.visit);
+        let (along, mut indices) = (self.dice.below(shape.len()), vec![self.index(0)?; shape.len()]);
+        let (mut extents, mut steps) = (shape.clone(), shape.clone());
+        let tiling = if self.dice.one_in(2) {
+            let lanes = self.b.iota(shape[along], I32)?;
+            let shuffled = self.by(XorI, lanes, (shape[along] - 1) & 0x55)?;
+            indices[along] = self.shifted(shuffled, visit, shape[along])?;
+            Tiling::GatherScatter { sparse_dim: along }
+        } else {
+            (indices[along], steps[along]) = (visit, shape[along] + self.dice.pick(&[1, 2, 8]));
+            Tiling::Strided { traversal_strides: steps[..].into() }
+        };
+        extents[along] = steps[along] * (visits - 1) + self.extent(shape[along], 1);
+        let tensor = self.tensor(self.ty(tile), &extents, Content::Any, aligned)?;
+        let tensor = self.tensor_view(&tensor)?;
+        let view = self.b.make_tiled_view(tensor, &shape, tiling, None, None)?;
         self.b.store_view(tile, view, &indices).map(drop)
     }
 

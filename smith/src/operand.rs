@@ -1,8 +1,8 @@
 //! Matrices that are read and written a tile at a time, in each of the ways that real kernels use.
 
-use tegula_ir::OpKind::{DivI, MulI, RemI};
+use tegula_ir::OpKind::{DivI, MulI, RemI, Return};
 use tegula_ir::ScalarType::{self, F32, I32, TF32};
-use tegula_ir::{Builder, Diagnostic, Padding, Tiling, Value};
+use tegula_ir::{AtomicMode, Builder, Comparison, Diagnostic, Padding, Signedness, Tiling, Value};
 
 use crate::smith::{Made, Smith, number};
 use crate::tensor::{Content, Tensor};
@@ -32,6 +32,25 @@ pub(crate) struct Matrix {
     view: Option<Value>,
     /// For each row, the row to read.
     table: Option<Value>,
+}
+
+impl Matrix {
+    pub(crate) fn is_through_pointers(&self) -> bool {
+        matches!(self.route, Route::Pointers | Route::Gathered)
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.route != Route::Gathered
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        self.route == Route::Plain
+    }
+
+    /// The elements from one tile to the next in its row.
+    pub(crate) fn column_step(&self) -> usize {
+        self.tile[1] * self.tensor.strides[1]
+    }
 }
 
 impl Smith<'_> {
@@ -110,7 +129,7 @@ impl Smith<'_> {
     }
 
     /// The pointers to one tile, and which of them are inside the matrix.
-    fn tile_pointers(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made<[Value; 2]> {
+    pub(crate) fn tile_pointers(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made<[Value; 2]> {
         let mut parts = Vec::new();
         for (dim, index) in at.into_iter().enumerate() {
             let lanes = self.b.iota(matrix.tile[dim], I32)?;
@@ -136,11 +155,9 @@ impl Smith<'_> {
         at: [Value; 2],
         token: Option<Value>,
     ) -> Made<[Value; 2]> {
-        let loaded = if matches!(matrix.route, Route::Pointers | Route::Gathered) {
+        let loaded = if matrix.is_through_pointers() {
             let [pointers, inside] = self.tile_pointers(matrix, at)?;
-            let zeros =
-                self.b.splat(&matrix.tile, number(if matrix.ty == TF32 { F32 } else { matrix.ty }, 0.0))?;
-            self.after(token).masked(inside).padded(zeros).load_ptr(pointers)?
+            self.load_inside(matrix, pointers, inside, token)?
         } else {
             let (view, indices) = (self.matrix_view(matrix)?, self.view_indices(matrix, at)?);
             self.access_hints();
@@ -152,6 +169,32 @@ impl Smith<'_> {
             _ => loaded,
         };
         Ok([if matrix.ty == TF32 { self.b.ftof(tile, TF32)? } else { tile }, self.b.token_of(loaded)?])
+    }
+
+    fn load_inside(&mut self, matrix: &Matrix, pointers: Value, inside: Value, token: Option<Value>) -> Made {
+        let zeros =
+            self.b.splat(&matrix.tile, number(if matrix.ty == TF32 { F32 } else { matrix.ty }, 0.0))?;
+        self.after(token).masked(inside).padded(zeros).load_ptr(pointers)
+    }
+
+    /// Loads the tile at `at` through pointers that the caller keeps.
+    pub(crate) fn read_through(&mut self, matrix: &Matrix, at: [Value; 2], pointers: Value) -> Made {
+        let inside = self.tile_pointers(matrix, at)?[1];
+        let tile = self.load_inside(matrix, pointers, inside, None)?;
+        if matrix.ty == TF32 { self.b.ftof(tile, TF32) } else { Ok(tile) }
+    }
+
+    pub(crate) fn add_atomically(&mut self, matrix: &Matrix, at: [Value; 2], tile: Value) -> Made<()> {
+        let tensor = self.tensor_view(&matrix.tensor)?;
+        let view = self.b.make_partition_view(tensor, &matrix.tile)?;
+        self.b
+            .atomic_red_view(
+                view,
+                &at,
+                if matrix.ty.is_float() { AtomicMode::AddF } else { AtomicMode::Add },
+                tile,
+            )
+            .map(drop)
     }
 
     pub(crate) fn read(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made {
@@ -203,7 +246,14 @@ impl Smith<'_> {
                 body(self, [x, y])
             }
             1 => {
-                self.grid = [(rows * columns) as u32, 1, 1];
+                let spare = self.dice.pick(&[0, 0, 0, 1]);
+                self.grid = [(rows * columns + spare) as u32, 1, 1];
+                if spare > 0 {
+                    let count = self.maybe_known(rows * columns)?;
+                    let is_spare =
+                        self.b.cmpi(Comparison::GreaterThanOrEqual, x, count, Signedness::Signed)?;
+                    self.leave_if(is_spare, Return, &[])?;
+                }
                 let at = split(self, x)?;
                 body(self, at)
             }

@@ -82,7 +82,7 @@ fn programs_use_every_op_whose_result_is_exact() {
         |program: Program| program.module.walk_all().map(|op| program.module.kind(op)).collect::<Vec<_>>();
     let used: HashSet<_> = (0..400).flat_map(|seed| kinds(Program::from_seed(seed))).collect();
     let inexact = [Atan2, Cos, CosH, Exp, FPowF, FPowI, Log, Log2, Rsqrt, Sin, SinH, Tan, TanH];
-    let other = [Print, MmaFScaled, MultimemLoadReduceView, MultimemReduceView, MultimemStoreView];
+    let other = [Print, MultimemLoadReduceView, MultimemReduceView, MultimemStoreView];
     let missing: Vec<_> = OpKind::ALL
         .iter()
         .filter(|kind| !used.contains(kind) && !inexact.contains(kind) && !other.contains(kind))

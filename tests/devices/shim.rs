@@ -48,7 +48,7 @@ fn it_takes_the_options_of_cutile_python_and_cutile_rust() {
     assert_says(text(folder.read("ptxas-options")), &["-arch sm_90a"]);
     assert_says(
         text(folder.read("r")),
-        &["--- !Passed\nPass:            Tensor-core", "through wgmma", "--- !Analysis"],
+        &["--- !Passed\nPass:            Tensor-core", "wgmma", "--- !Analysis"],
     );
 
     let rust =
@@ -60,7 +60,7 @@ fn it_takes_the_options_of_cutile_python_and_cutile_rust() {
     let chosen =
         text(tileiras(&folder, "k.bc --arch=sm_80 --remarks-passed=tensorcore --output-file=k.cubin").stderr);
     assert!(
-        chosen.contains("remark: [Passed]") && chosen.lines().all(|line| line.contains("mma.sync")),
+        chosen.contains("remark: [Passed]") && chosen.contains("mma.sync") && !chosen.contains("cp.async"),
         "{chosen}"
     );
 }

@@ -7,8 +7,6 @@ mod explain;
 mod lower;
 mod options;
 #[doc(hidden)]
-pub mod remarks;
-#[doc(hidden)]
 pub mod scalar;
 #[doc(hidden)]
 pub mod thread;

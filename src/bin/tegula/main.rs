@@ -7,6 +7,7 @@ mod dis;
 mod explain;
 mod files;
 mod opt;
+mod remarks;
 mod run;
 mod shim;
 mod tileiras;

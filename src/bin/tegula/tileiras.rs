@@ -1,16 +1,14 @@
 //! What the `tileiras` of `tegula shim` runs: NVIDIA's options and error format, over tegula's compiler.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::ValueEnum;
-use tegula::ir::{Diagnostic, Diagnostics, SourcePosition, Verified, Version};
+use tegula::ir::{Diagnostic, Diagnostics, Version};
 use tegula::runtime::{self, Arch, Compiled, Options, compiler_version};
-use tegula_ptx::remarks::{Remark, remarks};
 
 use crate::assemble::Assembler;
+use crate::remarks::{RemarkOptions, location};
 use crate::{Result, files};
 
 /// Compile Tile IR bytecode to a cubin, taking the options of NVIDIA's tileiras
@@ -57,91 +55,6 @@ pub struct Args {
     apply_controls: Option<String>,
     #[arg(short, hide = true)]
     library: Option<String>,
-}
-
-#[derive(clap::Args)]
-struct RemarkOptions {
-    /// Remarks of every kind on this subject
-    #[arg(long, value_enum)]
-    remarks: Option<Subject>,
-    /// Fast paths that were taken
-    #[arg(long, value_enum)]
-    remarks_passed: Option<Subject>,
-    /// Fast paths that were refused, with the reason
-    #[arg(long, value_enum)]
-    remarks_missed: Option<Subject>,
-    /// Gives nothing: what fails is an error
-    #[arg(long, value_enum)]
-    remarks_failed: Option<Subject>,
-    /// Facts about each kernel
-    #[arg(long, value_enum)]
-    remarks_analysis: Option<Subject>,
-    /// To standard error, or to a file
-    #[arg(long, default_value = "command-line", value_parser = ["command-line", "yaml"])]
-    remark_format: String,
-    /// Where YAML goes
-    #[arg(long, default_value = "tileir_remarks.yaml")]
-    remarks_output_file: PathBuf,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Subject {
-    None,
-    All,
-    Memory,
-    Tensorcore,
-}
-
-/// `loc("FILE":LINE:COLUMN): `, which cuTile Python finds its user's line in.
-fn location(position: Option<&SourcePosition>) -> String {
-    position.map_or_else(String::new, |at| {
-        format!("loc(\"{}\":{}:{}): ", at.file.replace(['"', '\n'], "?"), at.line, at.column)
-    })
-}
-
-impl RemarkOptions {
-    fn report(&self, module: &Verified, options: &Options) -> Result {
-        let subjects = [
-            self.remarks,
-            self.remarks_passed,
-            self.remarks_missed,
-            self.remarks_failed,
-            self.remarks_analysis,
-        ];
-        if subjects.iter().all(Option::is_none) {
-            return Ok(());
-        }
-        let (mut yaml, mut lines) = (String::new(), String::new());
-        for Remark { entry, op, taken, is_about_products, message } in remarks(module, options)? {
-            let (kind, wanted) = match taken {
-                Some(true) => ("Passed", self.remarks_passed),
-                Some(false) => ("Missed", self.remarks_missed),
-                None => ("Analysis", self.remarks_analysis),
-            };
-            let (subject, pass) = if is_about_products {
-                (Subject::Tensorcore, "Tensor-core")
-            } else {
-                (Subject::Memory, "Memory")
-            };
-            if !wanted.or(self.remarks).is_some_and(|wanted| wanted == Subject::All || wanted == subject) {
-                continue;
-            }
-            let position = op.and_then(|op| module.source_position(op));
-            writeln!(lines, "{}remark: [{kind}] {entry}: {message}", location(position.as_ref()))?;
-            let (file, line, column) =
-                position.as_ref().map_or(("<unknown file>", 0, 0), |at| (&*at.file, at.line, at.column));
-            let [file, entry, message] = [file, &entry, &message]
-                .map(|text| format!("'{}'", text.replace('\'', "''").replace(char::is_control, " ")));
-            writeln!(yaml, "--- !{kind}\nPass:            {pass}\nName:            Tegula{kind}")?;
-            writeln!(yaml, "DebugLoc:        {{ File: {file}, Line: {line}, Column: {column} }}")?;
-            writeln!(yaml, "Function:        {entry}\nArgs:\n  - Remark:      {message}\n...")?;
-        }
-        if self.remark_format == "yaml" {
-            return files::write(&self.remarks_output_file, yaml);
-        }
-        let _ = io::stderr().write_all(lines.as_bytes());
-        Ok(())
-    }
 }
 
 /// Front ends key their caches on this text, and some read the release from it.
