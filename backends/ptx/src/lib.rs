@@ -18,6 +18,7 @@ pub use options::Options;
 use tegula_ir::{Diagnostic, Module, Verified};
 use tegula_passes::plan::{self, Plan};
 pub use tegula_passes::target::Arch;
+use tegula_passes::transform::simplify;
 pub use thread::Program;
 
 /// Compiles every entry of `module`.
@@ -37,7 +38,10 @@ fn compile_observed(
     options: &Options,
     mut observe: impl FnMut(&Plan, &thread::Kernel),
 ) -> Result<Program, Diagnostic> {
-    let module = prepared(module);
+    module.entries().iter().try_for_each(|entry| module.check_kernel(entry))?;
+    // Simplifying may merge a pinned tile into another.
+    let simplified = (options.opt_level > 0 && options.pins.is_empty()).then(|| simplify(module));
+    let module = legalised(simplified.as_ref().unwrap_or(module));
     let mut program = Program::new(options.arch);
     program.lineinfo = options.lineinfo;
     let globals = lower::declare_globals(&module, &mut program);
@@ -51,7 +55,7 @@ fn compile_observed(
     Ok(program)
 }
 
-fn prepared(module: &Module) -> Cow<'_, Module> {
+fn legalised(module: &Module) -> Cow<'_, Module> {
     let mut module = Cow::Borrowed(module);
     if plan::legalise::is_needed(&module) {
         plan::legalise::run(module.to_mut());

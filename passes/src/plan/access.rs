@@ -172,7 +172,7 @@ impl Access {
         // The cache serves the rest of a sector to the thread's next load.
         if self.is_load {
             needed /= 2;
-            covered = covered.max(vector + together(layout.lane_mask() | layout.register_mask()).min(1));
+            covered = covered.max(vector + together(layout.lane_mask() | layout.register_mask()).min(2));
         }
         layout.per_thread() >> vector <= FEW_ACCESSES && (self.is_load || layout.per_thread() <= FEW_ACCESSES)
             || covered >= self.run

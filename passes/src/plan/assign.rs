@@ -96,6 +96,16 @@ pub(super) fn layouts(
             assigner.spread([(left.value, left.fragments)][..].into());
         }
     }
+    for mma in products
+        .iter()
+        .map(|op| &mmas[op])
+        .filter(|mma| mma.engine == Engine::Warpgroup && mma.element_bytes() != 2)
+    {
+        let right = &mma.factors[1];
+        if pipeline.tiles.contains_key(&right.value) {
+            assigner.spread([(right.value, mma.turning_layout(1))][..].into());
+        }
+    }
     assigner.spread_from_accesses(&ops);
     held.sort_by_key(|&value| Reverse(m.element_count(value)));
     for value in held {

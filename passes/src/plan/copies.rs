@@ -139,8 +139,11 @@ pub(super) fn choose(facts: &Facts, load: Op, remarks: &mut Vec<Remark>) -> Copy
 /// How many index bits one `cp.async` may cover. It can stop short at a view's edge, but not follow a mask.
 pub fn async_vector(facts: &Facts, load: Op) -> usize {
     let access = &facts.accesses[&load];
-    let inner =
-        index_bits(facts.m, access.tile).dims().iter().copied().find(|dim| dim & access.order[0] != 0);
+    let inner = index_bits(facts.m, access.tile)
+        .dims()
+        .iter()
+        .copied()
+        .find(|dim| access.order.first().is_some_and(|first| dim & first != 0));
     let allowed = inner.unwrap_or(0) & if access.view.is_some() { u32::MAX } else { access.mask_uniform };
     access.order[..access.vector].iter().take_while(|&bit| bit & allowed != 0).count()
 }

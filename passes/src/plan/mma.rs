@@ -37,6 +37,8 @@ pub struct Factor {
     pub from_acc: BitMap,
     /// The layout in which instructions take it from registers.
     pub fragments: Layout,
+    /// Whether, if it passes through scratch, rows there run along its side rather than along K.
+    pub is_transposed: bool,
 }
 
 /// The plan of one `mmaf` or `mmai`.
@@ -87,6 +89,7 @@ impl Mma {
                 side: ones(bits.dim(side)).collect(),
                 from_acc: BitMap::new((0..rank).rev().flat_map(column), bits.all()),
                 fragments: Layout::replicated(bits.all(), 1),
+                is_transposed: false,
             }
         };
         Mma {
@@ -132,6 +135,22 @@ impl Mma {
         let rest = ones(all & !block & !factor.depth.iter().sum::<u32>());
         let order: Bits = factor.depth.iter().copied().chain(rest).collect();
         Layout::blocked_in(all, &order, 2, warps).with_block(block)
+    }
+
+    /// The layout in which to turn factor `which` over in registers, if its buffer has rows along its side and
+    /// `wgmma` needs them along K: each thread takes a word from each of the rows that make up 16 bytes of K.
+    pub(super) fn turning_layout(&self, which: usize) -> Layout {
+        let (factor, bytes) = (&self.factors[which], self.element_bytes());
+        let (word, row) = ((4 / bytes).ilog2() as usize, (16 / bytes).ilog2() as usize);
+        let (all, block, (depth, side)) =
+            (factor.from_acc.target(), factor.fragments.block(), (&factor.depth, &factor.side));
+        let mut order: Bits =
+            [&side[..word], &depth[..row], &side[word..3], &depth[row..depth.len().min(row + word)]]
+                .concat()
+                .into();
+        order.extend(side[3..].iter().copied().filter(|&bit| bit != block));
+        order.extend(ones(all & !block & !order.iter().sum::<u32>()));
+        Layout::blocked_in(all, &order, word + row, self.acc.warp_count()).with_block(block)
     }
 
     /// The fewest bits of K that a slice of the factors in shared memory may have.
@@ -265,13 +284,17 @@ impl Mma {
     pub fn scratch_layout(&self, which: usize, depth: usize) -> SharedLayout {
         let factor = &self.factors[which];
         let all = factor.from_acc.target();
-        let outer = all & !factor.depth.iter().sum::<u32>() & !factor.fragments.block();
-        SharedLayout::swizzled(
-            all,
-            &factor.depth[..depth],
-            &ones(outer).collect::<Bits>(),
-            self.element_bytes(),
-        )
+        let others = all & !factor.depth.iter().sum::<u32>() & !factor.fragments.block();
+        let (inner, outer): (Bits, Bits) = if factor.is_transposed {
+            let side: u32 = factor.side.iter().sum();
+            (
+                ones(others & side).collect(),
+                factor.depth[..depth].iter().copied().chain(ones(others & !side)).collect(),
+            )
+        } else {
+            (factor.depth[..depth].into(), ones(others).collect())
+        };
+        SharedLayout::swizzled(all, &inner, &outer, self.element_bytes())
     }
 }
 
@@ -323,6 +346,22 @@ pub(super) fn distribute(facts: &Facts, mmas: &mut FxHashMap<Op, Mma>, warps: u3
         mma.acc = mma.accumulator_layout(warps, cluster, chained || mma.engine == Engine::Warpgroup);
         for which in 0..2 {
             mma.factors[which].fragments = mma.fragment_layout(&mma.factors[which]);
+        }
+    }
+}
+
+/// Lets factors pass through scratch along the dimension in which threads hold neighbours, where engines allow.
+pub(super) fn orient(mmas: &mut FxHashMap<Op, Mma>, layouts: &FxHashMap<Value, Layout>) {
+    for mma in mmas.values_mut().filter(|mma| mma.element_bytes() == 2 || mma.engine == Engine::Scalar) {
+        for which in 0..2 {
+            let factor = &mut mma.factors[which];
+            let run = |bits: &[u32], home: &Layout| {
+                bits.iter().take(3).take_while(|&bit| bit & home.register_mask() != 0).count()
+            };
+            factor.is_transposed = factor.side.len() >= 4
+                && layouts
+                    .get(&factor.value)
+                    .is_some_and(|home| run(&factor.side, home) > run(&factor.depth, home));
         }
     }
 }

@@ -228,6 +228,7 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         asynchronous: Vec::new(),
     };
     assign::layouts(facts, &mut compute, &mmas, &pipeline, &direct)?;
+    mma::orient(&mut mmas, &compute.layouts);
     if cluster > 1 {
         assign::check_cluster(facts, &compute, &mmas)?;
     }

@@ -16,6 +16,9 @@ const DEFERRED_REGISTERS: u32 = 200;
 pub enum Overlap {
     /// Every product of the body only adds to a carried accumulator, so an iteration waits for the one before.
     Accumulate,
+    /// The same for the one product of a body whose right factor comes from registers: that is written to one of
+    /// two buffers while the iteration before reads the other.
+    Buffer(Op),
     /// `last` is put off until `first` of the next iteration has started, so that it runs on the tensor cores
     /// while the arithmetic between the two runs on the other units.
     Defer {
@@ -61,7 +64,7 @@ impl Body<'_> {
             .then_some(usage.index)
     }
 
-    fn only_accumulates(&self) -> bool {
+    fn accumulation(&self) -> Option<Overlap> {
         let m = self.facts.m;
         let mut chained = 0;
         for (position, &arg) in carried_args(m, self.op).iter().enumerate() {
@@ -76,8 +79,14 @@ impl Body<'_> {
                 chained += length;
             }
         }
-        chained == self.products.len()
-            && self.products.iter().all(|&op| self.in_place(op, 0) && self.in_place(op, 1))
+        match self.products[..] {
+            _ if chained < self.products.len() => None,
+            ref all if all.iter().all(|&op| self.in_place(op, 0) && self.in_place(op, 1)) => {
+                Some(Overlap::Accumulate)
+            }
+            [op] if self.in_place(op, 0) => Some(Overlap::Buffer(op)),
+            _ => None,
+        }
     }
 
     fn deferral(&self, per_thread: u32, level: u32) -> Result<Overlap, &'static str> {
@@ -147,8 +156,8 @@ pub(super) fn choose(
             continue;
         }
         let body = Body { facts, compute, mmas, pipeline, op, products };
-        if body.only_accumulates() {
-            overlaps.insert(op, Overlap::Accumulate);
+        if let Some(overlap) = body.accumulation() {
+            overlaps.insert(op, overlap);
         } else if level >= 2 {
             match body.deferral(pressure / (32 * compute.warps), level) {
                 Ok(overlap) => drop(overlaps.insert(op, overlap)),

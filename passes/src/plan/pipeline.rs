@@ -14,7 +14,7 @@ use crate::analysis::flow::{ancestor_in, index_bits, is_exit, is_loop, nested, s
 use crate::layout::bits::{Bits, ones};
 use crate::layout::shared::SharedLayout;
 
-/// A smaller tile is not worth a buffer and two barriers.
+/// A smaller tile is not worth a buffer and two barriers, unless the copy engine does the work.
 const MIN_STAGED_BYTES: usize = 512;
 const MIN_STREAMED_BYTES: usize = 16 << 10;
 /// The copy engine's swizzle repeats at this distance.
@@ -47,6 +47,7 @@ pub struct Group {
     pub last_user: Op,
     /// Whether the compute warps read it with their own instructions, not only through `wgmma`.
     pub is_read_by_threads: bool,
+    pub is_read_by_wgmma: bool,
     bytes: u32,
 }
 
@@ -144,7 +145,9 @@ impl Pipeline {
             .filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op))
         {
             let tile = m.result(op);
-            let is_large = tile_bytes(m, tile) >= MIN_STAGED_BYTES;
+            let copy = copies::choose(facts, op, &mut Vec::new());
+            let is_large = tile_bytes(m, tile)
+                >= if copy == Copy::Tensor { MIN_STAGED_BYTES / 4 } else { MIN_STAGED_BYTES };
             let feeds = || {
                 aliases(m, op, |op| is_relabelling(m, op) || is_tf32_rounding(m, op)).iter().any(is_factor)
             };
@@ -152,7 +155,7 @@ impl Pipeline {
                 .ancestors(op)
                 .find(|&outer| is_loop(m, outer))
                 .is_some_and(|outer| innermost.contains(&outer));
-            if !loops.is_empty() && is_large && (in_loop || feeds()) {
+            if !loops.is_empty() && is_large && ((in_loop && copy != Copy::Registers) || feeds()) {
                 match refusal(facts, op, &live) {
                     Some(reason) => {
                         remarks.push(Remark { op: Some(op), message: format!("not pipelined: {reason}") })
@@ -277,7 +280,8 @@ impl Pipeline {
                 let map = TensorMap::for_load(facts, load, layout, self.loads[&load].rounds, is_multicast);
                 self.maps.insert(load, map.intern(tensor_maps));
             }
-            let (last_user, is_read_by_threads) = self.readers(facts, compute, mmas, load, &position);
+            let (last_user, [is_read_by_threads, is_read_by_wgmma]) =
+                self.readers(facts, compute, mmas, load, &position);
             if !self.groups.last().is_some_and(|group| self.may_join(facts, compute, group, load, last_user))
             {
                 self.groups.push(Group {
@@ -285,6 +289,7 @@ impl Pipeline {
                     ring: 0,
                     last_user,
                     is_read_by_threads,
+                    is_read_by_wgmma,
                     bytes: 0,
                 });
                 multicast.push(false);
@@ -295,6 +300,7 @@ impl Pipeline {
             group.loads.push(load);
             group.bytes += bytes;
             group.is_read_by_threads |= is_read_by_threads;
+            group.is_read_by_wgmma |= is_read_by_wgmma;
             multicast[at] |= is_multicast;
         }
         let regions: FxHashSet<Region> = loads.iter().map(|&load| m.parent(load)).collect();
@@ -330,7 +336,7 @@ impl Pipeline {
         }
     }
 
-    /// The last op of the load's region that reads its buffer, and whether any thread reads it directly.
+    /// The last op of the load's region that reads its buffer, and whether threads, and `wgmma`, do.
     fn readers(
         &self,
         facts: &Facts,
@@ -338,20 +344,21 @@ impl Pipeline {
         mmas: &FxHashMap<Op, Mma>,
         load: Op,
         position: &FxHashMap<Op, usize>,
-    ) -> (Op, bool) {
+    ) -> (Op, [bool; 2]) {
         let m = facts.m;
-        let (mut last, mut by_threads) = (load, false);
+        let (mut last, mut readers) = (load, [false; 2]);
         for tile in self.tiles_of(m, load) {
             let products = m.uses(tile).filter(|usage| self.feeds_in_place(m, mmas, usage.op, usage.index));
             let unloaded = m.def_op(tile).filter(|_| compute.is_held(tile));
             for reader in products.map(|usage| usage.op).chain(unloaded).filter(|&op| compute.slice.runs(op))
             {
-                by_threads |= mmas.get(&reader).is_none_or(|mma| mma.engine != Engine::Warpgroup);
+                readers[usize::from(mmas.get(&reader).is_some_and(|mma| mma.engine == Engine::Warpgroup))] =
+                    true;
                 let outer = ancestor_in(m, reader, m.parent(load)).unwrap_or(load);
                 last = std::cmp::max_by_key(last, outer, |op| position[op]);
             }
         }
-        (last, by_threads)
+        (last, readers)
     }
 
     /// A group is waited for once, at its last load, so nothing may need the others before that.

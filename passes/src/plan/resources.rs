@@ -45,6 +45,8 @@ pub struct SharedMemory {
     pub slot_word: u32,
     /// The barrier at which the compute warps of a cluster meet.
     pub cluster_barrier: u32,
+    /// Two halves that an [`Overlap::Buffer`] fills in turn.
+    pub factor_buffers: Range<u32>,
     pub producer_scratch: Range<u32>,
     /// Last, so that only what is used of it is declared.
     pub compute_scratch: Range<u32>,
@@ -148,7 +150,12 @@ pub(super) fn compute_warps(
     }
     if !mmas.is_empty() {
         let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
-        return Ok(if fits(4, 144) { (largest / 256).clamp(1, 4) } else { 8 });
+        // Multiply-adds hold several steps of both factors beside the accumulator.
+        return Ok(if fits(4, if uses(Engine::Scalar) { 72 } else { 144 }) {
+            (largest / 256).clamp(1, 4)
+        } else {
+            8
+        });
     }
     let tiles = role.held(facts).chain(facts.accesses.values().map(|access| access.tile));
     let folded = facts
@@ -201,21 +208,32 @@ impl Demand<'_> {
     /// Scratch for factors that come from registers: the least that works, and what avoids slicing K.
     fn factor_scratch(&self) -> (u32, u32) {
         let (mut least, mut whole) = (0, 0);
-        for (&op, mma) in self.mmas.iter().filter(|(op, _)| self.compute.slice.runs(**op)) {
-            let is_ready = |which: usize| {
-                self.pipeline.feeds_in_place(self.facts.m, self.mmas, op, which)
-                    || self.compute.gives_fragments(mma, which)
-            };
-            let depth = mma.factors[0].depth.len();
-            let bytes = |depth| {
-                (0..2)
-                    .filter(|&which| !is_ready(which))
-                    .map(|which| mma.slice_bytes(which, depth))
-                    .sum::<u32>()
-            };
-            (least, whole) = (least.max(bytes(mma.least_depth())), whole.max(bytes(depth)));
+        let is_buffered = |op: &Op| self.overlaps.values().any(|overlap| *overlap == Overlap::Buffer(*op));
+        for (&op, mma) in self.mmas.iter().filter(|(op, _)| self.compute.slice.runs(**op) && !is_buffered(op))
+        {
+            least = least.max(self.factor_bytes(op, mma.least_depth()));
+            whole = whole.max(self.factor_bytes(op, mma.factors[0].depth.len()));
         }
         (least, whole)
+    }
+
+    /// Bytes for the lowest `depth` bits of K of those factors of `op` that come from registers.
+    fn factor_bytes(&self, op: Op, depth: usize) -> u32 {
+        let mma = &self.mmas[&op];
+        let is_ready = |&which: &usize| {
+            self.pipeline.feeds_in_place(self.facts.m, self.mmas, op, which)
+                || self.compute.gives_fragments(mma, which)
+        };
+        (0..2).filter(|which| !is_ready(which)).map(|which| mma.slice_bytes(which, depth)).sum()
+    }
+
+    /// Bytes of each of the two buffers in which overlapped products get such factors.
+    fn factor_buffer(&self) -> u32 {
+        let bytes = |overlap: &Overlap| match *overlap {
+            Overlap::Buffer(op) => self.factor_bytes(op, self.mmas[&op].factors[0].depth.len()),
+            _ => 0,
+        };
+        self.overlaps.values().map(bytes).max().unwrap_or(0)
     }
 
     /// The depth at which no overlap stalls a ring for ever.
@@ -230,7 +248,7 @@ impl Demand<'_> {
                 .filter(|group| group.ring == ring && m.parent_op(group.loads[0]) == Some(op));
             let groups: Vec<_> = groups.collect();
             let lagging = groups.iter().position(|group| match overlap {
-                Overlap::Accumulate => true,
+                Overlap::Accumulate | Overlap::Buffer(_) => true,
                 Overlap::Defer { last, .. } => group.last_user == *last,
             });
             depth = depth.max(lagging.map_or(0, |at| 2 * groups.len() - at) as u32);
@@ -291,7 +309,8 @@ impl Demand<'_> {
         let mut depths: Vec<u32> = rings.clone().map(|ring| self.overlap_depth(ring)).collect();
         let slots: Vec<u32> = self.pipeline.rings.iter().map(|ring| ring.slot_bytes).collect();
         let padding = if least_factors > 0 { BUFFER_ALIGNMENT } else { 0 };
-        let fixed = control + producer_scratch + scratch + padding + store_buffer;
+        let factor_buffer = self.factor_buffer();
+        let fixed = control + producer_scratch + scratch + padding + store_buffer + 2 * factor_buffer;
         let mut left = budget.checked_sub(
             depths
                 .iter()
@@ -349,6 +368,7 @@ impl Demand<'_> {
             (ring.depth, ring.offset) = (depth, place(depth * ring.slot_bytes).start);
         }
         (self.bulk_stores.buffers, self.bulk_stores.offset) = (buffers, place(buffers * store_buffer).start);
+        let factor_buffers = place(2 * factor_buffer);
         let control = place(control);
         let mut barriers = control.start + 16;
         for ring in &mut self.pipeline.rings {
@@ -361,6 +381,7 @@ impl Demand<'_> {
             map_workshop: 0,
             slot_word: control.start,
             cluster_barrier: control.start + 8,
+            factor_buffers,
             producer_scratch,
             compute_scratch: start..start + scratch,
         })

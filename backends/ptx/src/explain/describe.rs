@@ -172,6 +172,9 @@ impl Writer<'_> {
         } else if let Some(overlap) = plan.overlaps.get(&op) {
             let how = match overlap {
                 Overlap::Accumulate => "products run on into the next iteration",
+                Overlap::Buffer(_) => {
+                    "the product runs on while the next iteration prepares its right factor"
+                }
                 Overlap::Defer { alternates: false, .. } => {
                     "the last product runs beside the next iteration's arithmetic"
                 }

@@ -54,11 +54,6 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
         Some(plan.registers.resident).filter(|&blocks| blocks > 0 && plan.registers.at_launch.is_none());
     let mut parameters = Vec::new();
     for &parameter in m.args(entry.body) {
-        if entry.results.is_some() || !m.is_tile(parameter) || !m.shape(parameter).is_empty() {
-            return Err(
-                m.entry_error(entry, "only an entry with scalar and pointer parameters can be compiled")
-            );
-        }
         let element = m.scalar_type(parameter);
         let mut bits = b.add_param(element.bytes() as u32);
         if element.bits() == 4 {
@@ -171,7 +166,7 @@ impl Start<'_> {
             true => (PRODUCER_BARRIER, plan.shared.producer_scratch.clone()),
             false => (COMPUTE_BARRIER, plan.shared.compute_scratch.clone()),
         };
-        let rings = Rings::new(b, plan, is_producer);
+        let (rings, flight) = (Rings::new(b, plan, is_producer), super::wgmma::Flight::new(b));
         let mut hazards = super::hazards::Hazards::default();
         hazards.cluster_phase = (plan.cluster > 1).then(|| b.var_with(U32, 0));
         let mut lowerer = Lowerer {
@@ -186,7 +181,7 @@ impl Start<'_> {
             values: Default::default(),
             hazards,
             rings,
-            flight: Default::default(),
+            flight,
             targets: Default::default(),
         };
         for (&value, &parameter) in plan.facts.m.args(plan.facts.entry.body).iter().zip(&self.parameters) {

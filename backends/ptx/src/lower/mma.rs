@@ -107,6 +107,13 @@ impl Lowerer<'_> {
         }
     }
 
+    /// A factor that is on its way to shared memory, in whichever layout it has.
+    pub(super) fn factor_in_registers(&mut self, mma: &Mma, which: usize) -> Result<(Layout, Tile)> {
+        let value = mma.factors[which].value;
+        let layout = self.role.layouts.get(&value).copied().unwrap_or_else(|| mma.spread_layout(which));
+        Ok((layout, self.get(value, &layout)?))
+    }
+
     /// Calls `multiply` for slices of K that are as deep as scratch allows.
     pub(super) fn for_each_slice(
         &mut self,
@@ -116,10 +123,9 @@ impl Lowerer<'_> {
         let mma = &self.plan.mmas[&op];
         let ready = [self.ready_factor(op, 0)?, self.ready_factor(op, 1)?];
         let mut waiting = Vec::new();
-        for (which, factor) in mma.factors.iter().enumerate().filter(|(which, _)| ready[*which].is_none()) {
-            let layout =
-                self.role.layouts.get(&factor.value).copied().unwrap_or_else(|| mma.spread_layout(which));
-            waiting.push((which, layout, self.get(factor.value, &layout)?));
+        for which in (0..2).filter(|&which| ready[which].is_none()) {
+            let (layout, elements) = self.factor_in_registers(mma, which)?;
+            waiting.push((which, layout, elements));
         }
         let bytes = |depth| waiting.iter().map(|(which, ..)| mma.slice_bytes(*which, depth)).sum::<u32>();
         let whole = mma.factors[0].depth.len();

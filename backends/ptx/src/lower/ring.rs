@@ -153,7 +153,8 @@ impl<'a> Lowerer<'a> {
         }
         for group in self.rings.freed_by.get(&op).cloned().unwrap_or_default() {
             let index = self.rings.turn(group).index;
-            if !self.flight.release_later(group, index) {
+            if !(self.plan.pipeline.groups[group].is_read_by_wgmma && self.flight.release_later(group, index))
+            {
                 self.release(group, index, Operand::TRUE);
             }
         }

@@ -18,7 +18,7 @@ use super::team::TURN_BARRIER;
 use super::{Lowerer, Result, Tile};
 use crate::scalar;
 use crate::thread::Ty::{F32, U32};
-use crate::thread::{Class, Cmp, FloatOp, Operand, Round, Wgmma};
+use crate::thread::{Builder, Class, Cmp, Fence, FloatOp, Operand, Round, Wgmma};
 
 /// A descriptor holds 14 bits of an address, in units of 16 bytes.
 const DESCRIPTOR_ADDRESS_MASK: u32 = 0x3_FFFF;
@@ -46,8 +46,9 @@ struct Deferred {
     is_waiting: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Flight {
+    /// Which of the two factor buffers is written next.
+    factor_half: Operand,
     batches: VecDeque<Batch>,
     /// Whether the batches were started outside the open branch, so that only code outside may wait for them.
     is_inherited: bool,
@@ -57,6 +58,11 @@ pub(super) struct Flight {
 }
 
 impl Flight {
+    pub fn new(b: &mut Builder) -> Flight {
+        let (batches, lagging) = Default::default();
+        Flight { factor_half: b.var_with(U32, 0), batches, is_inherited: false, deferred: None, lagging }
+    }
+
     pub fn inherit(&mut self) -> bool {
         std::mem::replace(&mut self.is_inherited, !self.batches.is_empty())
     }
@@ -254,6 +260,9 @@ impl Lowerer<'_> {
                 (cells, is_zero)
             }
         };
+        if self.plan.overlaps.values().any(|overlap| *overlap == Overlap::Buffer(op)) {
+            return self.buffered_product(op, cells);
+        }
         let waits_at_once = !(0..2).all(|which| self.plan.is_ready(op, which));
         self.for_each_slice(op, |this, factors, slice| {
             let instructions = this.instructions(op, factors, slice)?;
@@ -268,6 +277,27 @@ impl Lowerer<'_> {
             self.await_products();
         }
         self.define_cells(result, &mma.acc, cells);
+        Ok(())
+    }
+
+    /// Every warp waits for the product before ahead of the barrier, so the half that it read is free after it.
+    fn buffered_product(&mut self, op: Op, cells: Tile) -> Result {
+        let (mma, halves) = (&self.plan.mmas[&op], &self.plan.shared.factor_buffers);
+        let slice = Slice { depth: mma.factors[0].depth.len(), number: 0 };
+        let (half, (layout, elements)) = (self.flight.factor_half, self.factor_in_registers(mma, 1)?);
+        let offset = self.b.mad(U32, half, halves.len() / 2, halves.start);
+        let (address, shared) = (self.shared_address(offset), mma.scratch_layout(1, slice.depth));
+        self.write_shared(mma.element, (address, &shared), &layout, 0, &elements);
+        self.b.fence(true, Fence::ProxyAsyncShared);
+        self.b.wgmma_wait(0);
+        self.barrier();
+        if let Some(left) = self.ready_factor(op, 0)? {
+            let instructions = self.instructions(op, &[left, Factor::Shared(offset, shared)], slice)?;
+            self.issue(op, &instructions, &cells, false, Some(self.m.result(op)));
+        }
+        let other = self.b.xor(U32, half, 1);
+        self.b.assign(half, other);
+        self.define_cells(self.m.result(op), &mma.acc, cells);
         Ok(())
     }
 
@@ -298,7 +328,7 @@ impl Lowerer<'_> {
         let (m, pipeline) = (self.m, &self.plan.pipeline);
         match overlap {
             None => {}
-            Some(Overlap::Accumulate) => {
+            Some(Overlap::Accumulate | Overlap::Buffer(_)) => {
                 let is_inside = |at: &usize| m.parent_op(pipeline.groups[*at].loads[0]) == Some(op);
                 self.flight.lagging = (0..pipeline.groups.len())
                     .filter(is_inside)
@@ -347,7 +377,7 @@ impl Lowerer<'_> {
         if let Some(deferred) = &mut self.flight.deferred {
             deferred.is_waiting |= self.plan.overlaps.contains_key(&op);
         }
-        if self.overlap_of(op) != Some(&Overlap::Accumulate) {
+        if !matches!(self.overlap_of(op), Some(Overlap::Accumulate | Overlap::Buffer(_))) {
             return self.await_products();
         }
         let batches = std::mem::take(&mut self.flight.batches);
@@ -366,7 +396,7 @@ impl Lowerer<'_> {
     pub(super) fn end_overlap(&mut self, op: Op) -> Result {
         match self.overlap_of(op) {
             None => {}
-            Some(Overlap::Accumulate) => {
+            Some(Overlap::Accumulate | Overlap::Buffer(_)) => {
                 self.b.wgmma_wait(0);
                 for (group, before) in std::mem::take(&mut self.flight.lagging) {
                     let had_one = self.b.setp(Cmp::Ne, U32, before, NO_SLOT);
