@@ -19,15 +19,13 @@ pub struct Parameter {
 
 /// The parameters of `entry`.
 pub(crate) fn parameters(module: &Module, entry: &Entry) -> Result<Vec<Parameter>, Diagnostic> {
+    module.check_kernel(entry)?;
     let mut parameters = Vec::new();
     // Each value that is a parameter under another name, or a view that starts at one.
     let mut aliases = HashMap::new();
     for (index, &value) in module.args(entry.body).iter().enumerate() {
-        let Some(tile) = module.type_of(value).as_tile().filter(|tile| tile.shape.is_empty()) else {
-            return Err(module.entry_error(entry, format_args!("parameter {index} is not a scalar")));
-        };
-        let bounds = (i64::MIN, i64::MAX);
-        parameters.push(Parameter { ty: tile.element, divisor: 1, bounds, places: Default::default() });
+        let (ty, bounds) = (module.element(value), (i64::MIN, i64::MAX));
+        parameters.push(Parameter { ty, divisor: 1, bounds, places: Default::default() });
         aliases.insert(value, index);
     }
     // What is assumed after a possible `return` need not hold at every launch.

@@ -80,9 +80,14 @@ impl Smith<'_> {
         match self.dice.below(4) {
             2 if from.is_float() => {
                 // Four-bit elements come in pairs.
-                let choices = if self.b.module().element_count(tile) > 1 { 4 } else { 3 };
-                let narrow = self.dice.pick(&[F8E4M3FN, F8E5M2, TF32, F4E2M1FN][..choices]);
-                let tile = if narrow == F4E2M1FN { self.without_nans(tile)? } else { tile };
+                let choices = if self.b.module().element_count(tile) > 1 { 6 } else { 5 };
+                let narrow =
+                    self.dice.pick(&[F8E4M3FN, F8E5M2, TF32, F8E8M0FNU, F8E5M3FNU, F4E2M1FN][..choices]);
+                let tile = match narrow {
+                    F4E2M1FN => self.without_nans(tile)?,
+                    F8E8M0FNU | F8E5M3FNU => self.b.absf(tile)?,
+                    _ => tile,
+                };
                 let narrow = self.convert(tile, narrow)?;
                 self.convert(narrow, if to.is_float() { to } else { from })
             }
@@ -112,8 +117,8 @@ impl Smith<'_> {
         let signedness = self.signedness();
         match (from.is_float(), to.is_float()) {
             (true, true) => {
-                let mode = self.dice.one_in(4).then(|| self.dice.pick(Rounding::for_conversion(from, to)));
-                self.b.with(mode.unwrap_or(Rounding::NearestEven)).ftof(tile, to)
+                let modes = Rounding::for_conversion(from, to);
+                self.b.with(if self.dice.one_in(3) { self.dice.pick(modes) } else { modes[0] }).ftof(tile, to)
             }
             (true, false) if to == I1 => {
                 let zero = self.like(tile, 0.0)?;

@@ -40,6 +40,9 @@ impl Smith<'_> {
         let stored =
             if ty.is_float() && self.dice.one_in(10) { self.dice.pick(&[F8E4M3FN, F8E5M2]) } else { ty };
         let tile = match self.dice.below(5) {
+            2 if ty.is_float() && shape.len() == 2 && shape[1] > 1 && self.dice.one_in(4) => {
+                self.load_nibbles(shape)?
+            }
             0..=2 if !shape.is_empty() => self.load_from_view(shape, stored)?,
             _ => self.load_from_pointers(shape, stored)?,
         };
@@ -101,6 +104,18 @@ impl Smith<'_> {
             self.b.with(Attr::InBounds(vec![true; rank]));
         }
         self.access_hints();
+        self.b.load_view(view, &indices)
+    }
+
+    /// A matrix of four-bit floats, two to a byte.
+    fn load_nibbles(&mut self, shape: &[usize]) -> Made {
+        let [rows, columns] = [self.extent(shape[0], 2), self.extent(shape[1], 2).next_multiple_of(2)];
+        let aligned = self.dice.one_in(2);
+        let bytes = self.buffer(I8, rows * columns / 2, Content::Any, aligned)?;
+        let base = self.b.ptr_to_ptr(bytes, Element::pointer(F4E2M1FN))?;
+        let tensor = self.b.make_tensor_view(base, [rows as i64, columns as i64], [columns as i64, 1])?;
+        let view = self.b.make_tiled_view(tensor, shape, Tiling::Partition, Some(Padding::Zero), None)?;
+        let indices = [self.index_below(2)?, self.index_below(2)?];
         self.b.load_view(view, &indices)
     }
 

@@ -100,6 +100,9 @@ impl Program {
 
     /// Describes the first element at which two final contents of a buffer differ. All NaNs count as equal.
     pub fn difference(&self, buffer: usize, got: &[u8], expected: &[u8]) -> Option<String> {
+        if got == expected {
+            return None;
+        }
         let ty = self.buffers[buffer].element;
         // The sign of a product's zero sum depends on the order of its terms.
         let zeros_differ = self.family == Family::General;

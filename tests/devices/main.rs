@@ -11,3 +11,4 @@ mod run_command;
 mod shim;
 mod support;
 mod undefined;
+mod unrecorded;

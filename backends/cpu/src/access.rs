@@ -7,11 +7,14 @@ use tegula_ir::{AtomicMode, MemoryOrder, MemoryScope, Op, OpKind, Reduction, Rol
 
 use crate::block::{Block, Outcome};
 use crate::memory::{Cell, little_endian};
-use crate::races::{Access, Event, Strength};
+use crate::races::{Access, Event, SHADOW_PAGE, Strength};
 use crate::value::{Datum, Lanes, Tile, TileWriter};
 
 /// Unused addresses after each `alloca`, so that an overrun hits nothing.
-const ALLOCA_GAP: u64 = 1 << 12;
+const ALLOCA_GAP: u64 = SHADOW_PAGE;
+
+/// What each memory op costs beside its elements. It also bounds what the race checker remembers.
+const STEPS_PER_ACCESS: u64 = 32;
 
 /// Scratch memory of the running block.
 pub(crate) struct Alloca {
@@ -85,6 +88,15 @@ impl<'a> Block<'a> {
         Ok(Tile::splat(address))
     }
 
+    /// Frees all but the first `kept`.
+    pub(crate) fn release_allocas(&mut self, kept: usize) {
+        while self.allocas.len() > kept
+            && let Some(Alloca { address, bytes }) = self.allocas.pop()
+        {
+            self.races.iter_mut().for_each(|races| races.forget(address..address + bytes.len() as u64));
+        }
+    }
+
     /// Runs any op that reads or writes memory. With one device, a multimem op has one copy to act on.
     pub(crate) fn access(&mut self, op: Op) -> Outcome {
         let (module, kind) = (self.module, self.module.kind(op));
@@ -143,6 +155,7 @@ impl<'a> Block<'a> {
     }
 
     fn begin_access(&mut self, op: Op) -> Outcome<Option<Access>> {
+        self.spend(op, STEPS_PER_ACCESS)?;
         let before = self.past(op)?;
         let (module, block) = (self.module, self.id);
         Ok(self.races.as_mut().map(|races| {

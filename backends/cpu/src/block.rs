@@ -48,13 +48,7 @@ impl<'a> Block<'a> {
         (self.id, self.steps_left) = (id, self.grid.step_limit);
         let body = self.grid.entry.body;
         for (&parameter, &bits) in self.module.args(body).iter().zip(self.grid.arguments) {
-            let datum = match self.module.type_of(parameter).as_tile() {
-                Some(tile) => Tile::splat(bits & tile.element.storage().mask()).into(),
-                None => {
-                    return Err(self.module.entry_error(self.grid.entry, "has a parameter that is no tile"));
-                }
-            };
-            self.set(parameter, datum);
+            self.set(parameter, Tile::splat(bits & self.module.element(parameter).storage().mask()).into());
         }
         self.run_region(body).map(drop)
     }
@@ -71,7 +65,7 @@ impl<'a> Block<'a> {
             };
             prepared.last_uses.iter().for_each(|value| self.values[value.index()] = Datum::Absent);
             if let Some(exit) = exit {
-                self.allocas.truncate(allocas);
+                self.release_allocas(allocas);
                 return Ok(exit);
             }
         }
@@ -157,7 +151,10 @@ impl<'a> Block<'a> {
         self.steps_left = self.steps_left.checked_sub(steps).ok_or_else(|| {
             self.error(
                 op,
-                format_args!("the limit of {} steps is reached: a loop may be endless", self.grid.step_limit),
+                format_args!(
+                    "the limit of {} steps is reached: a loop is endless, or needs a higher step limit",
+                    self.grid.step_limit
+                ),
             )
         })?;
         Ok(())

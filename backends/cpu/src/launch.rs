@@ -108,7 +108,7 @@ impl Interpreter {
         buffers: Vec<Buffer<'_>>,
     ) -> Result<(), Diagnostic> {
         let module = &**self.module;
-        let entry = module.entry(entry).filter(|entry| entry.results.is_none()).ok_or_else(|| {
+        let entry = module.entry(entry).ok_or_else(|| {
             Diagnostic::new(format_args!("the module has no kernel named `{}`", entry.escape_debug()))
         })?;
         let blocks = validate(module, entry, &launch, &buffers)?;
@@ -121,7 +121,12 @@ impl Interpreter {
         }
         let in_order = launch.check || launch.observer.is_some() || blocks_interact(module, entry.body);
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = if in_order { 1 } else { cores().min(MAX_INTERPRETED_ELEMENTS / peak.max(1)) };
+        // A memory op briefly needs several times its tile.
+        let threads = if in_order || blocks == 1 {
+            1
+        } else {
+            cores().min(MAX_INTERPRETED_ELEMENTS / (4 * peak).max(1))
+        };
 
         let addressed = || (0..).map(|index| GLOBALS + index * GLOBAL_SPACING).zip(module.globals());
         let globals = addressed().zip(&mut self.globals);
@@ -167,6 +172,7 @@ fn validate(
     launch: &Launch<'_>,
     buffers: &[Buffer<'_>],
 ) -> Result<u64, Diagnostic> {
+    module.check_kernel(entry)?;
     let (wanted, given) = (module.args(entry.body).len(), launch.arguments.len());
     if wanted != given {
         return Err(module.entry_error(entry, format_args!("takes {wanted} arguments, not {given}")));

@@ -4,12 +4,13 @@
 //! publishes that set at its address, and an acquire joins what it finds there. Each byte remembers its accesses back
 //! to the last weak write, and a new access must come after every one that it conflicts with.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tegula_ir::Op;
 
-const SHADOW_PAGE: u64 = 1 << 12;
+pub(crate) const SHADOW_PAGE: u64 = 1 << 12;
 
 /// A set of events, as sorted half-open ranges that do not touch.
 #[derive(Clone, Debug, Default)]
@@ -164,6 +165,16 @@ impl Races {
             last = Some((std::mem::replace(list, new), new));
         }
         Ok(false)
+    }
+
+    /// Drops the history of memory that has been freed, and that shares no page with any other.
+    pub(crate) fn forget(&mut self, addresses: Range<u64>) {
+        for page in addresses.start / SHADOW_PAGE..addresses.end.div_ceil(SHADOW_PAGE) {
+            self.shadow.remove(&page);
+        }
+        if !self.released.is_empty() {
+            addresses.for_each(|address| drop(self.released.remove(&address)));
+        }
     }
 
     fn synchronize(&mut self, access: &mut Access, address: u64) {

@@ -38,6 +38,11 @@ impl Error {
         self
     }
 
+    /// Says that the context is sound, if it is; every error says when it is not.
+    pub(crate) fn with_context_state(self) -> Error {
+        if self.context_lost { self } else { self.with_detail("the CUDA context can still be used") }
+    }
+
     /// Whether the CUDA context is unusable from here on, as it is after a fault or a failed assert on the device.
     pub fn context_lost(&self) -> bool {
         self.context_lost

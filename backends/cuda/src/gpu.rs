@@ -99,11 +99,14 @@ impl Gpu {
     /// Waits for the stream. A fault is reported with the kernels launched since the last wait.
     pub fn synchronize(&self) -> Result<(), Error> {
         let suspects = std::mem::take(&mut *self.in_flight());
-        self.stream.synchronize().map_err(|error| match suspects.len() {
-            0 => Error::driver("waiting for the GPU", error),
-            1 => Error::driver(format_args!("kernel `{}`", suspects[0]), error),
-            _ => Error::driver(format_args!("one of the kernels `{}`", suspects.join("`, `")), error),
-        })
+        self.stream
+            .synchronize()
+            .map_err(|error| match suspects.len() {
+                0 => Error::driver("waiting for the GPU", error),
+                1 => Error::driver(format_args!("kernel `{}`", suspects[0]), error),
+                _ => Error::driver(format_args!("one of the kernels `{}`", suspects.join("`, `")), error),
+            })
+            .map_err(Error::with_context_state)
     }
 
     /// The time that the GPU spends on what `work` sends to the stream.

@@ -95,7 +95,8 @@ impl Function {
                 null_mut(),
             )
         }
-        .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))?;
+        .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))
+        .map_err(Error::with_context_state)?;
         gpu.note_launch(&self.name);
         Ok(())
     }

@@ -89,6 +89,9 @@ fn read_tensors(sources: &[String]) -> Result<BTreeMap<String, Array>> {
         let path = named.map_or(&**source, |(_, path)| path);
         let contents = files::read(Path::new(path), MAX_TENSOR_FILE_BYTES)?;
         let tensors = match named {
+            Some((name @ ("" | "__metadata__"), _)) => {
+                return Err(format!("a tensor cannot be named {name:?}").into());
+            }
             Some((name, _)) => read_npy(&contents).map(|array| BTreeMap::from([(name.to_owned(), array)])),
             None if path.ends_with(".npy") => {
                 return Err(format!("a .npy file needs a name: --tensors NAME={path}").into());
