@@ -3,6 +3,7 @@
 pub mod differential;
 
 pub use tegula_bytecode as bytecode;
+pub use tegula_frontend as frontend;
 pub use tegula_ir as ir;
 pub use tegula_passes as passes;
 pub use tegula_ptx as ptx;

@@ -48,3 +48,6 @@ pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
 pub const MAX_KERNEL_INSTRUCTIONS: usize = 1 << 20;
 /// Bytes that the `alloca`s of one entry ask for.
 pub const MAX_ALLOCA_BYTES: u64 = 1 << 24;
+
+/// Iterations of one host loop in a traced kernel.
+pub const MAX_UNROLLED_ITERATIONS: usize = 1 << 16;

@@ -35,7 +35,8 @@ impl Error {
         Error { kind, diagnostic: Diagnostic::new(message) }
     }
 
-    pub(crate) fn of(kind: ErrorKind, diagnostic: impl Into<Diagnostic>) -> Error {
+    #[doc(hidden)]
+    pub fn of(kind: ErrorKind, diagnostic: impl Into<Diagnostic>) -> Error {
         Error { kind, diagnostic: diagnostic.into() }
     }
 

@@ -85,8 +85,21 @@ impl Jit {
     /// The module, loaded on the device. Keep the [`Kernel`](crate::Kernel)s: each call hashes the module.
     pub fn load(&self, module: &Verified) -> Result<Library, Error> {
         let key = self.key(&[b"module", fingerprint(module)?.bytes()]);
-        let slot = self.slot(key);
-        let loaded = slot.get_or_init(|| self.load_anew(&key, module)).clone();
+        self.load_once(key, || self.load_anew(&key, module))
+    }
+
+    /// What `load` gave when this `name` was last asked for, which spares a front end making the module again.
+    #[doc(hidden)]
+    pub fn load_named(
+        &self,
+        name: &[u8],
+        load: impl FnOnce() -> Result<Library, Error>,
+    ) -> Result<Library, Error> {
+        self.load_once(self.key(&[b"named", name]), load)
+    }
+
+    fn load_once(&self, key: Key, load: impl FnOnce() -> Result<Library, Error>) -> Result<Library, Error> {
+        let loaded = self.slot(key).get_or_init(load).clone();
         // A failure may pass, as when memory was short.
         loaded.inspect_err(|_| drop(lock(&self.memory).libraries.remove(&key)))
     }

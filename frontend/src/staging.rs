@@ -1,0 +1,250 @@
+//! Chooses by type between an operation on the host and one in the kernel.
+//!
+//! Each choice is two traits with one method name. That for kernel values takes `Probe` itself, and the fallback a
+//! reference to it, which method lookup tries second.
+
+#![allow(missing_docs, reason = "only the macros use this")]
+
+use std::ops::{Range, RangeInclusive};
+
+use tegula_ir::Comparison;
+
+use crate::flow::{Branch, Stage};
+use crate::operators::compare;
+use crate::{Carry, Combine, Condition, Dyn, Integer, Literal, S0, Scalar, Steps, Tile, Visitor, range};
+
+pub struct Probe<T>(pub T);
+
+pub type Flag = Scalar<bool>;
+
+/// Nothing, of the type of the other arm's result.
+pub fn same_type<T>(_: &Option<T>) -> Option<T> {
+    None
+}
+
+macro_rules! comparisons {
+    ($($method:ident $comparison:ident $host_trait:ident $bound:ident $operator:tt,)*) => {
+        pub trait TileComparison: Sized {
+            type Output;
+
+            #[track_caller]
+            fn compare(self, comparison: Comparison) -> Self::Output;
+
+            $(#[track_caller]
+            fn $method(self) -> Self::Output {
+                self.compare(Comparison::$comparison)
+            })*
+        }
+
+        $(pub trait $host_trait {
+            fn $method(self) -> bool;
+        }
+
+        impl<A: $bound<B> + ?Sized, B: ?Sized> $host_trait for &Probe<(&A, &B)> {
+            fn $method(self) -> bool {
+                *self.0.0 $operator *self.0.1
+            }
+        })*
+    };
+}
+comparisons! {
+    staged_eq Equal HostEq PartialEq ==,
+    staged_ne NotEqual HostNe PartialEq !=,
+    staged_lt LessThan HostLt PartialOrd <,
+    staged_le LessThanOrEqual HostLe PartialOrd <=,
+    staged_gt GreaterThan HostGt PartialOrd >,
+    staged_ge GreaterThanOrEqual HostGe PartialOrd >=,
+}
+
+impl<A: Combine<B>, B: Copy> TileComparison for Probe<(&A, &B)> {
+    type Output = Tile<bool, A::Shape>;
+
+    fn compare(self, comparison: Comparison) -> Self::Output {
+        compare(comparison, self.0.0.combine(*self.0.1))
+    }
+}
+
+pub trait ScalarRange<I> {
+    #[track_caller]
+    fn staged_range(self) -> Steps<I>;
+    #[track_caller]
+    fn staged_range_inclusive(self) -> Steps<I>;
+}
+
+impl<I: Integer, A: Combine<B, Elem = I, Shape = S0>, B> ScalarRange<I> for Probe<(A, B)> {
+    fn staged_range(self) -> Steps<I> {
+        let [start, end] = self.0.0.combine(self.0.1);
+        range(start, end)
+    }
+
+    fn staged_range_inclusive(self) -> Steps<I> {
+        let [start, last] = self.0.0.combine(self.0.1);
+        range(start, last + 1)
+    }
+}
+
+pub trait HostRange<T> {
+    fn staged_range(self) -> Range<T>;
+    fn staged_range_inclusive(self) -> RangeInclusive<T>;
+}
+
+impl<T: Clone> HostRange<T> for &Probe<(T, T)> {
+    fn staged_range(self) -> Range<T> {
+        self.0.0.clone()..self.0.1.clone()
+    }
+
+    fn staged_range_inclusive(self) -> RangeInclusive<T> {
+        self.0.0.clone()..=self.0.1.clone()
+    }
+}
+
+/// `&&` and `||`, which evaluate their right side only if the left is not `decisive`.
+pub trait ShortCircuit<Right>: Condition {
+    type Output;
+
+    #[track_caller]
+    fn short_circuit(self, decisive: bool, right: impl FnOnce() -> Right) -> Self::Output;
+}
+
+impl ShortCircuit<bool> for bool {
+    type Output = bool;
+
+    fn short_circuit(self, decisive: bool, right: impl FnOnce() -> bool) -> bool {
+        if self == decisive { decisive } else { right() }
+    }
+}
+
+impl ShortCircuit<Scalar<bool>> for bool {
+    type Output = Scalar<bool>;
+
+    fn short_circuit(self, decisive: bool, right: impl FnOnce() -> Scalar<bool>) -> Scalar<bool> {
+        if self == decisive { Scalar::new(decisive) } else { right() }
+    }
+}
+
+impl<Right: crate::Operand<bool, S0>> ShortCircuit<Right> for Scalar<bool> {
+    type Output = Scalar<bool>;
+
+    fn short_circuit(self, decisive: bool, right: impl FnOnce() -> Right) -> Scalar<bool> {
+        if let Stage::Host(left) = self.stage() {
+            return if left == decisive { self } else { Scalar::new(right()) };
+        }
+        let (mut branch, mut right, mut result) = (Branch::new(self, &mut []), Some(right), self);
+        for arm in [true, false] {
+            branch.enter(arm);
+            result = match right.take_if(|_| arm != decisive) {
+                Some(right) => Scalar::new(right()),
+                None => Scalar::new(decisive),
+            };
+            branch.leave(Some(&mut result), &mut []);
+        }
+        branch.finish(Some(&mut result), &mut []);
+        result
+    }
+}
+
+/// Stands in for a variable that does not implement [`Carry`].
+pub struct Opaque(&'static str);
+
+impl Carry for Opaque {
+    fn visit(&mut self, visitor: &mut Visitor) {
+        visitor.opaque(self.0);
+    }
+}
+
+pub trait KnownVariable {
+    type Carried: Carry;
+
+    fn staged_variable(self) -> Self::Carried;
+}
+
+impl<'a, T: Carry + ?Sized> KnownVariable for Probe<&'a mut T> {
+    type Carried = &'a mut T;
+
+    fn staged_variable(self) -> &'a mut T {
+        self.0
+    }
+}
+
+pub trait OpaqueVariable {
+    fn staged_variable(self) -> Opaque;
+}
+
+impl<T: ?Sized> OpaqueVariable for &Probe<&mut T> {
+    fn staged_variable(self) -> Opaque {
+        Opaque(std::any::type_name::<T>())
+    }
+}
+
+/// A compile-time argument whose whole value can be part of a cache key.
+pub trait Constant {
+    fn identify(&self, key: &mut Vec<u8>);
+}
+
+impl<N: Literal> Constant for N {
+    fn identify(&self, key: &mut Vec<u8>) {
+        key.extend(match self.exact() {
+            crate::element::Exact::Integer(value) => value.to_le_bytes(),
+            crate::element::Exact::Float(value) => i128::from(value.to_bits()).to_le_bytes(),
+        });
+    }
+}
+
+impl<T: Constant> Constant for [T] {
+    fn identify(&self, key: &mut Vec<u8>) {
+        self.len().identify(key);
+        self.iter().for_each(|element| element.identify(key));
+    }
+}
+
+macro_rules! constants {
+    ($([$($generics:tt)*] $type:ty => |$value:ident| $parts:expr;)*) => {$(
+        impl<$($generics)*> Constant for $type {
+            fn identify(&self, key: &mut Vec<u8>) {
+                let $value = self;
+                $parts.identify(key);
+            }
+        }
+    )*};
+}
+constants! {
+    [T: Constant, const N: usize] [T; N] => |array| array[..];
+    [T: Constant] Vec<T> => |vector| vector[..];
+    [T: Constant] Option<T> => |option| option.as_slice();
+    [const R: usize] Dyn<R> => |shape| shape.0;
+    [] str => |text| text.as_bytes();
+    [] crate::cute::Layout => |layout| layout.to_string().as_bytes();
+}
+
+pub trait KnownConstant {
+    fn staged_key(self) -> Option<Vec<u8>>;
+}
+
+impl<T: Constant + ?Sized> KnownConstant for Probe<&T> {
+    fn staged_key(self) -> Option<Vec<u8>> {
+        let mut key = vec![];
+        self.0.identify(&mut key);
+        Some(key)
+    }
+}
+
+pub trait OpaqueConstant {
+    fn staged_key(self) -> Option<Vec<u8>>;
+}
+
+/// A closure that captures nothing is told apart by its type alone.
+impl<T> OpaqueConstant for &Probe<&T> {
+    fn staged_key(self) -> Option<Vec<u8>> {
+        (size_of::<T>() == 0).then(Vec::new)
+    }
+}
+
+pub trait UnsizedConstant {
+    fn staged_key(self) -> Option<Vec<u8>>;
+}
+
+impl<T: ?Sized> UnsizedConstant for &mut Probe<&T> {
+    fn staged_key(self) -> Option<Vec<u8>> {
+        None
+    }
+}
