@@ -138,9 +138,7 @@ pub(crate) fn access_hints(latency: Option<i32>, allow_tma: Option<bool>) -> Att
     let hints = latency
         .into_iter()
         .fold(Hints::default(), |hints, latency| hints.with("default", "latency", latency));
-    Attr::Hints(
-        allow_tma.into_iter().fold(hints, |hints, allow| hints.with("default", "allow_tma", allow)).into(),
-    )
+    Attr::Hints(allow_tma.into_iter().fold(hints, |hints, allow| hints.with("default", "allow_tma", allow)))
 }
 
 impl<E: Elem, S: Ranked<R>, const R: usize> Tiles<E, S, R> {

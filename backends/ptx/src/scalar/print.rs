@@ -56,8 +56,8 @@ impl Line {
 
 /// Executes a `print_tko` in the threads where `guard` holds, which should be one of the tile block.
 ///
-/// `fetch(b, n, index)` gives the element of the `n`th printed value at a row-major `B32` index. That
-/// is the constant 0 for a value of one element, and a register in a loop for any other.
+/// `fetch(b, n, index)` gives the element of the `n`th printed value at a row-major `B32` index.
+/// Up to 32 elements in all are printed by one call, which other blocks cannot interrupt.
 pub fn print(
     b: &mut Builder,
     guard: Operand,
@@ -79,20 +79,31 @@ pub fn print(
         let Some((position, &value)) = values.next() else { break };
         let (shape, scalar) = (module.shape(value), module.element(value).storage());
         line.text(&"[".repeat(shape.len()));
-        let first = fetch(b, position, Operand::ZERO);
-        line.element(b, conversion, scalar, first);
         let count = module.element_count(value);
-        if count > 1 {
+        // Extents are powers of two, so every run of this many elements has the same brackets inside it.
+        let mut run = |b: &mut Builder, line: &mut Line, start: Operand| {
+            for offset in 0..count.min(MAX_ARGUMENTS) {
+                if offset > 0 {
+                    line.text(&separator(
+                        row_lengths(shape).take_while(|&row| offset.is_multiple_of(row)).count(),
+                    ));
+                }
+                let index = b.add(U32, start, offset);
+                let element = fetch(b, position, index);
+                line.element(b, conversion, scalar, element);
+            }
+        };
+        run(b, &mut line, Operand::ZERO);
+        if count > MAX_ARGUMENTS {
             line.flush(b, Operand::TRUE);
-            let index = b.var_with(U32, 1);
+            let start = b.var_with(U32, MAX_ARGUMENTS);
             let rest = b.loop_(false);
             b.no_unroll();
-            separate(b, shape, index);
-            let element = fetch(b, position, index);
-            line.element(b, conversion, scalar, element);
+            separate(b, shape, start);
+            run(b, &mut line, start);
             line.flush(b, Operand::TRUE);
-            let next = b.add(U32, index, 1);
-            b.assign(index, next);
+            let next = b.add(U32, start, MAX_ARGUMENTS);
+            b.assign(start, next);
             let more = b.setp(Cmp::Lt, U32, next, count);
             b.end_loop_while(rest, more);
         }
@@ -102,15 +113,24 @@ pub fn print(
     b.end_if();
 }
 
-/// Prints what stands before the element at `index`: a comma, inside as many brackets as rows end there.
+/// The number of elements inside each level of brackets, innermost first.
+fn row_lengths(shape: &[usize]) -> impl Iterator<Item = usize> {
+    (0..shape.len()).rev().map(|axis| shape[axis..].iter().product())
+}
+
+/// A comma, inside as many brackets as rows end there.
+fn separator(rows_ended: usize) -> String {
+    format!("{}, {}", "]".repeat(rows_ended), "[".repeat(rows_ended))
+}
+
+/// Prints what stands before the element at `index`, which starts a run.
 fn separate(b: &mut Builder, shape: &[usize], index: Operand) {
-    let (mut pending, mut row) = (Operand::TRUE, 1);
-    for (ended, extent) in shape.iter().rev().enumerate() {
-        row *= extent;
+    let mut pending = Operand::TRUE;
+    for (ended, row) in row_lengths(shape).enumerate().filter(|&(_, row)| row > MAX_ARGUMENTS) {
         let within = b.rem(U32, index, row);
         let continues = b.setp(Cmp::Ne, U32, within, 0);
         let here = b.and(Class::Pred, pending, continues);
-        b.vprintf(here, format!("{}, {}", "]".repeat(ended), "[".repeat(ended)).as_bytes(), &[]);
+        b.vprintf(here, separator(ended).as_bytes(), &[]);
         pending = b.not(Class::Pred, continues);
     }
 }
