@@ -3,5 +3,6 @@
 mod builder;
 mod hazards;
 mod hopper;
+mod scalar;
 mod support;
 mod syntax;
