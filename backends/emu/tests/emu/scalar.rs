@@ -205,7 +205,7 @@ fn pairs_become_one_instruction() {
         let types = |op| [module.operands(op)[0], module.result(op)].map(|value| module.scalar_type(value));
         let op = ops.iter().find(|&&op| types(op) == [from, to]).unwrap();
         let ptx = lower(Program::new(Arch::Sm90), &module, &[*op], None).ptx();
-        (ptx.matches(word.split('.').next().unwrap()).count(), ptx.matches(word).count())
+        (ptx.matches(&word[..4]).count(), ptx.matches(word).count())
     };
     use ScalarType::*;
     assert_eq!(count(OpKind::FToF, F32, BF16, "cvt.rn.bf16x2.f32"), (1, 1));
