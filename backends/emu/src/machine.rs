@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::EMULATOR_STEPS;
 use tegula_ir::{Diagnostic, SourcePosition};
-use tegula_ptx::thread::{Body, Fence, Inst, Kernel, Op, Program, Reg, Special, Symbol};
+use tegula_ptx::thread::{Body, Fence, Inst, Kernel, Op, Order, Program, Reg, Special, Symbol};
 
 use crate::alu;
 use crate::barrier::Barrier;
@@ -283,6 +283,11 @@ impl<'a> Machine<'a> {
             Op::Ld { access, bits } => self.load(warp, inst, mask, access, bits)?,
             Op::St { access, bits } => self.store(warp, inst, mask, access, bits)?,
             Op::Atom { access, op, ty } => self.atomic(warp, inst, mask, access.space, op, ty)?,
+            // There is one device, and so one copy.
+            Op::Multimem { access, ty, .. } if !inst.dst.is_empty() => {
+                self.load(warp, inst, mask, access.ordered(Order::Relaxed, access.scope), ty.bits() as u8)?;
+            }
+            Op::Multimem { access, op, ty } => self.atomic(warp, inst, mask, access.space, op, ty)?,
             Op::Fence(fence) => execute_fence(warp, fence, mask),
             Op::BarSync | Op::BarArrive => return self.named_barrier(warp, inst),
             Op::WarpSync => warp.knowledge.synchronise(mask),

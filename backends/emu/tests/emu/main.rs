@@ -3,6 +3,7 @@
 mod builder;
 mod hazards;
 mod hopper;
+mod multimem;
 mod scalar;
 mod support;
 mod syntax;

@@ -166,6 +166,31 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    pub(super) fn multimem(&mut self, op: Op) -> Result {
+        let (m, layout) = (self.m, self.role.working[&op]);
+        let value = m.optional(op, Role::Value);
+        let element = m.scalar_type(value.unwrap_or(m.result(op)));
+        let elements = match value {
+            Some(value) => self.get(value, &layout)?,
+            None => self.padding(op, &layout)?,
+        };
+        let (addresses, owner) = (self.addresses(op, &layout)?, self.is_owner(&layout));
+        self.order(op);
+        let access = |(slot, &given): (u32, &Operand)| {
+            let (mask, address) = (addresses.mask(self.b, slot), addresses.address(self.b, slot));
+            let guard = self.b.and(Class::Pred, owner, mask);
+            let loaded = scalar::multimem(self.b, (m, op), element, guard, address, value.map(|_| given))?;
+            Ok(self.b.selp(scalar::class_of(element), mask, loaded, given))
+        };
+        let loaded = layout.slots().zip(elements.iter()).map(access).collect::<Result<Tile>>()?;
+        self.note_access(op);
+        if value.is_none() {
+            let loaded = self.share(element, loaded, &layout);
+            self.define(m.result(op), &layout, loaded);
+        }
+        Ok(())
+    }
+
     pub(super) fn atomic(&mut self, op: Op) -> Result {
         let (m, layout) = (self.m, self.role.working[&op]);
         let value = m.operand(op, Role::Value);

@@ -103,9 +103,7 @@ impl Lowerer<'_> {
             StoreView if self.plan.bulk_stores.stores.contains_key(&op) => self.bulk_store(op),
             StorePtr | StoreView => self.store(op),
             AtomicCas | AtomicRmw | AtomicRedView => self.atomic(op),
-            MultimemLoadReduceView | MultimemReduceView | MultimemStoreView => {
-                Err(m.error(op, format_args!("multimem accesses are not supported on {}", self.b.arch())))
-            }
+            MultimemLoadReduceView | MultimemReduceView | MultimemStoreView => self.multimem(op),
             MmaFScaled => Err(m.error(op, "scaled products must be expanded before planning")),
             GetIndexSpaceShape | GetTensorShape => self.view_shape(op),
             GetTileBlockId => self.define_scalars(op, &self.tile_block.clone()),

@@ -8,6 +8,7 @@ mod convert;
 mod float;
 mod integer;
 mod math;
+mod multimem;
 mod narrow;
 mod pack;
 mod print;
@@ -18,6 +19,7 @@ pub use atomic::{access, atomic_cas, atomic_rmw};
 pub use convert::convert;
 pub use float::multiply_add;
 pub use integer::extend;
+pub use multimem::multimem;
 pub use pack::{pack, unpack};
 pub use print::{assert_fail, print};
 

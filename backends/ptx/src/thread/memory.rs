@@ -103,6 +103,35 @@ impl Builder {
         old.into()
     }
 
+    /// `multimem.ld_reduce`, from sm_90; zero where `guard` is false.
+    #[track_caller]
+    pub fn multimem_load(
+        &mut self,
+        guard: Operand,
+        access: Access,
+        op: AtomOp,
+        ty: Ty,
+        address: Operand,
+    ) -> Operand {
+        let (src, result) = (self.address(access.space, address), self.preset(ty.class(), Operand::ZERO));
+        self.emit(guard, Op::Multimem { access, op, ty }, &[result], &src);
+        result.into()
+    }
+
+    /// `multimem.red`, or for `Exch` `multimem.st`; from sm_90.
+    #[track_caller]
+    pub fn multimem_write(
+        &mut self,
+        guard: Operand,
+        access: Access,
+        (op, ty): (AtomOp, Ty),
+        address: Operand,
+        value: Operand,
+    ) {
+        let src = self.address_and(access.space, address, ty.class(), &[value]);
+        self.emit(guard, Op::Multimem { access, op, ty }, &[], &src);
+    }
+
     pub fn fence(&mut self, guard: impl Into<Operand>, fence: Fence) {
         self.emit(guard, Op::Fence(fence), &[], &[]);
     }

@@ -48,6 +48,13 @@ pub enum Op {
         op: AtomOp,
         ty: Ty,
     },
+    /// On every device's copy. With a destination, `ld_reduce` of `[address]`; else `red` or, for `Exch`, `st` of
+    /// `[address, value]`.
+    Multimem {
+        access: Access,
+        op: AtomOp,
+        ty: Ty,
+    },
     Fence(Fence),
 
     /// `[id, thread count?]`.

@@ -50,6 +50,10 @@ fn space_name(space: Space) -> &'static str {
     }
 }
 
+fn atomic_type(op: AtomOp, ty: Ty) -> &'static str {
+    if matches!(op, AtomOp::Add | AtomOp::Min | AtomOp::Max) { ty.name() } else { class_name(ty.class()) }
+}
+
 fn evict_name(evict: Evict) -> &'static str {
     match evict {
         Evict::Normal => "evict_normal",
@@ -224,10 +228,24 @@ impl<'a> InstructionPrinter<'a> {
             }
             Op::Atom { access, op, ty } => {
                 self.access(if inst.dst.is_empty() { "red" } else { "atom" }, access)?;
-                let typed = matches!(op, AtomOp::Add | AtomOp::Min | AtomOp::Max);
-                let no_flush = typed && ty.is_float() && !matches!(ty, Ty::F32 | Ty::F64);
-                let name = if typed { ty.name() } else { class_name(ty.class()) };
-                write!(self.out, ".{}{}.{name}", Lower(op), when(no_flush, ".noftz"))
+                let no_flush = op == AtomOp::Add && ty.is_float() && !matches!(ty, Ty::F32 | Ty::F64);
+                write!(self.out, ".{}{}.{}", Lower(op), when(no_flush, ".noftz"), atomic_type(op, ty))
+            }
+            Op::Multimem { access, op, ty } => {
+                let is_store = op == AtomOp::Exch;
+                let name = if is_store {
+                    "st"
+                } else if inst.dst.is_empty() {
+                    "red"
+                } else {
+                    "ld_reduce"
+                };
+                self.words(&["multimem.", name, when(access.order == Order::Weak, ".weak")])?;
+                self.access("", access)?;
+                if !is_store {
+                    write!(self.out, ".{}", Lower(op))?;
+                }
+                self.words(&[".", atomic_type(op, ty)])
             }
             Op::Fence(Fence::Sc(scope)) => write!(self.out, "fence.sc.{}", Lower(scope)),
             Op::Fence(Fence::AcqRel(scope)) => write!(self.out, "fence.acq_rel.{}", Lower(scope)),
@@ -376,6 +394,7 @@ impl<'a> InstructionPrinter<'a> {
             }
             Op::Ld { .. }
             | Op::Atom { .. }
+            | Op::Multimem { .. }
             | Op::Ldmatrix { .. }
             | Op::CpAsyncArrive
             | Op::MbarrierInit

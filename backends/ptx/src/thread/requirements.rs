@@ -72,6 +72,7 @@ fn first_version(op: Op, arch: Arch) -> u32 {
         ) => 80,
         Op::Cvt { to, from, .. } if arch == Arch::Sm89 && (is_fp8(to) || is_fp8(from)) => 81,
         Op::Fence(Fence::ProxyAlias) => 75,
+        Op::Multimem { .. } => 81,
         Op::Fence(Fence::TensorMapRelease) | Op::TensorMapPublish | Op::TensorMapAcquire => 83,
         Op::Wgmma(shape) if shape.acc == MmaTy::S32 && shape.a != shape.b => 84,
         // It exists from 8.3, but the assemblers that stop short of 8.6 may read strides in units of 16 bytes.
