@@ -1,4 +1,4 @@
-"""Launches PTX or a cubin as any tile kernel is launched: its own parameters, block (1, 1, 1), no dynamic shared memory."""
+"""Launches PTX or a cubin as any tile kernel is: its own parameters, block (1, 1, 1), no dynamic shared memory."""
 
 import ctypes
 from typing import Any
@@ -31,12 +31,16 @@ class Kernel:
         self.module = checked(driver.cuModuleLoadData(image + b"\0"))
         self.function = checked(driver.cuModuleGetFunction(self.module, b"kernel"))
         self.grid = launch["grid"]
-        self.values = [C_TYPES[kind](buffers[value].data_ptr() if kind == "ptr" else value) for kind, value in launch["args"]]
+        self.values = [
+            C_TYPES[kind](buffers[value].data_ptr() if kind == "ptr" else value) for kind, value in launch["args"]
+        ]
         self.parameters = (ctypes.c_void_p * len(self.values))(*map(ctypes.addressof, self.values))
 
     def __call__(self) -> None:
         stream = torch.cuda.current_stream().cuda_stream
-        checked(driver.cuLaunchKernel(self.function, *self.grid, 1, 1, 1, 0, stream, ctypes.addressof(self.parameters), 0))
+        checked(
+            driver.cuLaunchKernel(self.function, *self.grid, 1, 1, 1, 0, stream, ctypes.addressof(self.parameters), 0)
+        )
 
 
 def seconds(call: Any, repeats: int) -> float:

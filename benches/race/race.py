@@ -85,8 +85,18 @@ def main() -> None:
     for folder in sorted(options.cases.iterdir()):
         if any(folder.match(glob) for glob in options.workloads):
             result = results[folder.name] = race(folder, options)
-            sides = (f"{side} " + "/".join(f"{rate:.4g}" for rate in rates.values()) for side, rates in result["rates"].items())
-            print(folder.name, result["unit"], *sides, *(f"WRONG: {key}" for key in result["wrong"]), sep=" | ", flush=True)
+            sides = (
+                f"{side} " + "/".join(f"{rate:.4g}" for rate in rates.values())
+                for side, rates in result["rates"].items()
+            )
+            print(
+                folder.name,
+                result["unit"],
+                *sides,
+                *(f"WRONG: {key}" for key in result["wrong"]),
+                sep=" | ",
+                flush=True,
+            )
             if options.json:
                 options.json.write_text(json.dumps({"card": torch.cuda.get_device_name(), "workloads": results}))
     sys.exit(any(result["wrong"] for result in results.values()))

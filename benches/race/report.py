@@ -16,7 +16,10 @@ def best(result: dict[str, Any], side: str) -> float:
 
 def table(workloads: dict[str, Any]) -> str:
     sides = [side for side in SIDES if any(side in result["rates"] for result in workloads.values())]
-    lines = [f"| Workload | Unit | {' | '.join(sides)} | best / best | same bytecode |", "|---|---|" + "--:|" * (len(sides) + 2)]
+    lines = [
+        f"| Workload | Unit | {' | '.join(sides)} | best / best | same bytecode |",
+        "|---|---|" + "--:|" * (len(sides) + 2),
+    ]
     bests, same = [], []
     for name, result in workloads.items():
         rates, digits = result["rates"], 2 if result["unit"] == "TB/s" else 0
@@ -34,7 +37,7 @@ def chart(card: str, workloads: dict[str, Any]) -> str:
     ratios = {name: best(result, "tegula") / best(result, "tileiras") for name, result in workloads.items()}
     width, height = LABELS + round(UNIT * max(*ratios.values(), 1.2)) + 50, ROW * (len(ratios) + 2)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" style="font: 13px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="8" y="17">Speed of tegula over tileiras, best tiling of each, on an {card}</text>',
     ]

@@ -1,4 +1,5 @@
 """The matmul and attention workloads in Triton, with host-built tensor maps."""
+
 import math
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,18 @@ from triton.tools.tensor_descriptor import TensorDescriptor as Map
 
 
 @triton.jit
-def matmul(a: Any, b: Any, out: Any, M: Any, N: Any, K: Any, TM: tl.constexpr, TN: tl.constexpr, TK: tl.constexpr, NT: tl.constexpr) -> None:
+def matmul(
+    a: Any,
+    b: Any,
+    out: Any,
+    M: Any,
+    N: Any,
+    K: Any,
+    TM: tl.constexpr,
+    TN: tl.constexpr,
+    TK: tl.constexpr,
+    NT: tl.constexpr,
+) -> None:
     rows, columns = tl.cdiv(M, TM), tl.cdiv(N, TN)
     for tile in tl.range(tl.program_id(0), rows * columns, tl.num_programs(0), flatten=True):
         first = tile // (8 * columns) * 8
@@ -25,7 +37,21 @@ def matmul(a: Any, b: Any, out: Any, M: Any, N: Any, K: Any, TM: tl.constexpr, T
 
 
 @triton.jit
-def attend(query: Any, k: Any, v: Any, acc: Any, peak: Any, total: Any, base: Any, rows: Any, start: Any, stop: Any, scale: Any, TN: tl.constexpr, MASK: tl.constexpr) -> Any:
+def attend(
+    query: Any,
+    k: Any,
+    v: Any,
+    acc: Any,
+    peak: Any,
+    total: Any,
+    base: Any,
+    rows: Any,
+    start: Any,
+    stop: Any,
+    scale: Any,
+    TN: tl.constexpr,
+    MASK: tl.constexpr,
+) -> Any:
     for j in range(start, stop, TN):
         s = tl.dot(query, k.load([base + j, 0]).T)
         if MASK:
@@ -39,7 +65,18 @@ def attend(query: Any, k: Any, v: Any, acc: Any, peak: Any, total: Any, base: An
 
 
 @triton.jit
-def attention(q: Any, k: Any, v: Any, out: Any, S: Any, scale: Any, TM: tl.constexpr, TN: tl.constexpr, D: tl.constexpr, CAUSAL: tl.constexpr) -> None:
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    S: Any,
+    scale: Any,
+    TM: tl.constexpr,
+    TN: tl.constexpr,
+    D: tl.constexpr,
+    CAUSAL: tl.constexpr,
+) -> None:
     i, base = tl.program_id(0) * TM, tl.program_id(1) * S
     query, rows = q.load([base + i, 0]), i + tl.arange(0, TM)
     acc, total = tl.zeros((TM, D), tl.float32), tl.zeros((TM,), tl.float32)
@@ -55,15 +92,34 @@ def tilings(name: str, t: dict[str, torch.Tensor]) -> dict[str, Callable[[], obj
     if name.startswith("matmul") and "skinny" not in name:
         (m, n), k, nt, tk = t["out"].shape, t["a"].shape[1], "_nt_" in name, 128 // t["a"].itemsize
         for tn, warps, stages in ((128, 4, 4), (256, 8, 2 if t["out"].itemsize == 4 else 3)):
-            maps = (Map.from_tensor(t["a"], [128, tk]), Map.from_tensor(t["b"], [tn, tk] if nt else [tk, tn]),
-                    Map.from_tensor(t["out"], [128, tn]))
-            calls[f"128x{tn}"] = partial(matmul[(132,)], *maps, m, n, k, 128, tn, tk, nt,
-                                         num_warps=warps, num_stages=stages)
+            maps = (
+                Map.from_tensor(t["a"], [128, tk]),
+                Map.from_tensor(t["b"], [tn, tk] if nt else [tk, tn]),
+                Map.from_tensor(t["out"], [128, tn]),
+            )
+            calls[f"128x{tn}"] = partial(
+                matmul[(132,)], *maps, m, n, k, 128, tn, tk, nt, num_warps=warps, num_stages=stages
+            )
     elif name.startswith("attention") and "decode" not in name:
         batch, heads, s, d = t["q"].shape
-        for tm, tn, warps, stages in ((128, 128, 8, 2), (128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 4, 2), (64, 64, 4, 3)):
+        for tm, tn, warps, stages in (
+            (128, 128, 8, 2),
+            (128, 128, 8, 3),
+            (128, 64, 8, 3),
+            (128, 64, 4, 2),
+            (64, 64, 4, 3),
+        ):
             views = [Map.from_tensor(t[x].view(-1, d), [tn if x in "kv" else tm, d]) for x in ("q", "k", "v", "out")]
             calls[f"{tm}x{tn}_w{warps}s{stages}"] = partial(
-                attention[(s // tm, batch * heads)], *views, s, math.log2(math.e) / math.sqrt(d), tm, tn, d,
-                "causal" in name, num_warps=warps, num_stages=stages)
+                attention[(s // tm, batch * heads)],
+                *views,
+                s,
+                math.log2(math.e) / math.sqrt(d),
+                tm,
+                tn,
+                d,
+                "causal" in name,
+                num_warps=warps,
+                num_stages=stages,
+            )
     return calls

@@ -137,7 +137,6 @@ def attention(q: Array, k: Array, v: Array, out: Array, scale: float, TM: Int, T
     ct.store(out, (batch, head, i, 0), acc.astype(out.dtype).reshape((1, 1, TM, D)))
 
 
-
 def memory_bound() -> Iterator[Case]:
     n = 1 << 27
     for t in (1024, 4096):
@@ -181,16 +180,24 @@ def matmuls() -> Iterator[Case]:
             tiles, blocks = math.ceil(m / tm) * math.ceil(n / tn), MULTIPROCESSORS // hints.get("num_ctas", 1)
             yield Case(name, f"{tm}x{tn}", matmul, (tiles,), args, 2 * m * n * k, hints=hints)
             if tn == 256:
-                yield Case(name, f"persistent_{tm}x{tn}", persistent_matmul, (blocks,), args, 2 * m * n * k, hints=hints)
+                yield Case(
+                    name, f"persistent_{tm}x{tn}", persistent_matmul, (blocks,), args, 2 * m * n * k, hints=hints
+                )
     for tk in (128, 256):
         arrays = dict(a=empty((16, 8192), bfloat16), b=empty((16384, 8192), bfloat16), out=empty((16, 16384), bfloat16))
         yield Case("matmul_bf16_skinny", f"16x64x{tk}", matmul, (256,), dict(arrays, TM=16, TN=64, TK=tk, NT=True))
     factor, cube = empty((8192, 2048), bfloat16), empty((64, 1024, 1024), "f2")
     for tn, hints in [(128, {}), (128, {"occupancy": 2}), (256, wide)]:
-        args = dict(a=factor, b=factor, bias=empty(8192, bfloat16), out=empty((8192, 8192), bfloat16), TM=128, TN=tn, TK=64)
-        yield Case("linear_gelu_bf16", f"128x{tn}", linear_gelu, (64 * 8192 // tn,), args, 2 * 8192 * factor.size, hints=hints)
+        args = dict(
+            a=factor, b=factor, bias=empty(8192, bfloat16), out=empty((8192, 8192), bfloat16), TM=128, TN=tn, TK=64
+        )
+        yield Case(
+            "linear_gelu_bf16", f"128x{tn}", linear_gelu, (64 * 8192 // tn,), args, 2 * 8192 * factor.size, hints=hints
+        )
         args = dict(a=cube, b=cube, out=cube, TM=128, TN=tn, TK=64)
-        yield Case("batched_matmul_f16", f"128x{tn}", batched_matmul, (8, 1024 // tn, 64), args, 2048 * cube.size, hints=hints)
+        yield Case(
+            "batched_matmul_f16", f"128x{tn}", batched_matmul, (8, 1024 // tn, 64), args, 2048 * cube.size, hints=hints
+        )
 
 
 def attentions() -> Iterator[Case]:
@@ -201,13 +208,21 @@ def attentions() -> Iterator[Case]:
         ("attention_d64_causal", (4, 32, 4096, 64), True),
     ]:
         x, scale = empty(shape, bfloat16), math.log2(math.e) / math.sqrt(shape[3])
-        for tm, tn, hints in [(64, 64, two), (64, 128, two), (128, 64, {}), (128, 64, two), (128, 128, {"num_worker_warps": 8})]:
+        for tm, tn, hints in [
+            (64, 64, two),
+            (64, 128, two),
+            (128, 64, {}),
+            (128, 64, two),
+            (128, 128, {"num_worker_warps": 8}),
+        ]:
             args = dict(q=x, k=x, v=x, out=x, scale=scale, TM=tm, TN=tn, D=shape[3], CAUSAL=causal)
             grid, flops = (shape[2] // tm, shape[1], shape[0]), (2 if causal else 4) * x.size * shape[2]
             yield Case(name, f"{tm}x{tn}", attention, grid, args, flops, hints=hints)
     few, many = empty((64, 8, 16, 128), bfloat16), empty((64, 8, 4096, 128), bfloat16)
     for tn in (64, 128):
-        args = dict(q=few, k=many, v=many, out=few, scale=math.log2(math.e) / math.sqrt(128), TM=16, TN=tn, D=128, CAUSAL=False)
+        args = dict(
+            q=few, k=many, v=many, out=few, scale=math.log2(math.e) / math.sqrt(128), TM=16, TN=tn, D=128, CAUSAL=False
+        )
         yield Case("attention_decode", f"16x{tn}", attention, (1, 8, 64), args)
 
 

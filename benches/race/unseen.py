@@ -11,7 +11,19 @@ from tuned import grouped, matmul
 
 
 @ct.kernel
-def attention_backward_kv(q: Array, k: Array, v: Array, grad: Array, lse: Array, delta: Array, out: Array, out_v: Array, TN: Int, TM: Int, D: Int) -> None:
+def attention_backward_kv(
+    q: Array,
+    k: Array,
+    v: Array,
+    grad: Array,
+    lse: Array,
+    delta: Array,
+    out: Array,
+    out_v: Array,
+    TN: Int,
+    TM: Int,
+    D: Int,
+) -> None:
     j, head = ct.bid(0), ct.bid(1)
     keys = ct.load(k, (head, j, 0), (1, TN, D)).reshape((TN, D))
     values = ct.load(v, (head, j, 0), (1, TN, D)).reshape((TN, D))
@@ -78,7 +90,9 @@ def exact_matmul(a: Array, b: Array, out: Array, TM: Int, TN: Int, TK: Int) -> N
     i, j = grouped(ct.bid(0), ct.cdiv(out.shape[0], TM), ct.cdiv(out.shape[1], TN))
     acc = ct.zeros((TM, TN), out.dtype)
     for k in range(ct.num_tiles(a, 1, (TM, TK))):
-        acc = ct.mma(ct.load(a, (i, k), (TM, TK), padding_mode=ZERO), ct.load(b, (k, j), (TK, TN), padding_mode=ZERO), acc)
+        acc = ct.mma(
+            ct.load(a, (i, k), (TM, TK), padding_mode=ZERO), ct.load(b, (k, j), (TK, TN), padding_mode=ZERO), acc
+        )
     ct.store(out, (i, j), acc)
 
 
@@ -134,13 +148,30 @@ def products() -> Iterator[Case]:
         x, stats = empty((heads, 4096, d), bfloat16), empty((heads, 4096), "f4")
         for tn, tm, hints in tilings:
             args = dict(q=x, k=x, v=x, grad=x, lse=stats, delta=stats, out=x, out_v=x, TN=tn, TM=tm, D=d)
-            yield Case(f"attention_backward_d{d}", f"{tn}x{tm}", attention_backward_kv, (4096 // tn, heads), args, 8 * x.size * 4096, hints=hints)
+            yield Case(
+                f"attention_backward_d{d}",
+                f"{tn}x{tm}",
+                attention_backward_kv,
+                (4096 // tn, heads),
+                args,
+                8 * x.size * 4096,
+                hints=hints,
+            )
     n = 4096
     halves, bytes_, cube = empty((n, n), bfloat16), empty((n, n), "i1"), 2 * n**3
     for tn, hints in [(128, two), (256, wide)]:
         grid, tiling, sizes = (n // 128 * n // tn,), f"128x{tn}", dict(TM=128, TN=tn, TK=64)
-        args = dict(a=empty((4 * n, n), bfloat16), b=empty((2, n, n), bfloat16), ids=empty(n, "i4"), experts=empty(n // 128, "i4"), out=halves, **sizes)
-        yield Case("expert_matmul", tiling, expert_matmul, grid, args, cube, limits={"ids": 4 * n, "experts": 2}, hints=hints)
+        args = dict(
+            a=empty((4 * n, n), bfloat16),
+            b=empty((2, n, n), bfloat16),
+            ids=empty(n, "i4"),
+            experts=empty(n // 128, "i4"),
+            out=halves,
+            **sizes,
+        )
+        yield Case(
+            "expert_matmul", tiling, expert_matmul, grid, args, cube, limits={"ids": 4 * n, "experts": 2}, hints=hints
+        )
         args = dict(a=halves, b=bytes_, scales=empty(n, "f4"), out=halves, **sizes)
         yield Case("dequantised_matmul", tiling, dequantised_matmul, grid, args, cube, hints=hints)
         args = dict(a=bytes_, b=bytes_, out=empty((n, n), "i4"), TM=128, TN=tn, TK=128)
@@ -151,10 +182,20 @@ def products() -> Iterator[Case]:
         args = dict(a=tall, b=tall, out=empty((1024, 1024), "f4"), **sizes, STEPS=128)
         yield Case("split_matmul_tn", tiling, split_matmul, (8, 1024 // tn, 4), args, 2048 * tall.size, hints=hints)
         odd = empty((4001, 4001), "f2")
-        yield Case("matmul_f16_odd", tiling, matmul, grid, dict(a=odd, b=odd, out=odd, **sizes, NT=False), 2 * 4001**3, hints=hints)
+        yield Case(
+            "matmul_f16_odd",
+            tiling,
+            matmul,
+            grid,
+            dict(a=odd, b=odd, out=odd, **sizes, NT=False),
+            2 * 4001**3,
+            hints=hints,
+        )
     for tm, hints in [(128, wide), (64, two)]:
         small = empty((n, n), float8_e4m3fn)
-        args = dict(a=small, b=small, a_scales=empty((32, n), "f4"), b_scales=empty((32, 32), "f4"), out=halves, TM=tm, TN=128)
+        args = dict(
+            a=small, b=small, a_scales=empty((32, n), "f4"), b_scales=empty((32, 32), "f4"), out=halves, TM=tm, TN=128
+        )
         yield Case("block_scaled_fp8", f"{tm}x128", block_scaled_matmul, (n // tm * 32,), args, cube, hints=hints)
     for t in (64, 128):
         singles = empty((2048, 2048), "f4")
@@ -166,7 +207,14 @@ def streams() -> Iterator[Case]:
     rows = empty((32768, 4096), bfloat16)
     for tm, blocks in [(4, 1), (2, 4)]:
         args = dict(x=rows, w=empty(4096, bfloat16), out=rows, TM=tm, TN=4096)
-        yield Case("persistent_rms_norm", f"{tm}x4096", persistent_rms_norm, (blocks * MULTIPROCESSORS,), args, hints={"occupancy": blocks})
+        yield Case(
+            "persistent_rms_norm",
+            f"{tm}x4096",
+            persistent_rms_norm,
+            (blocks * MULTIPROCESSORS,),
+            args,
+            hints={"occupancy": blocks},
+        )
     for tm, tn in [(32, 64), (128, 64)]:
         args = dict(x=empty((8192, 16384), bfloat16), out=empty(16384, "f4"), TM=tm, TN=tn)
         yield Case("column_sums", f"{tm}x{tn}", column_sums, (16384 // tn,), args)

@@ -2,6 +2,7 @@
 //! one, on the GPU. Tests whose names hold `gpu` need one, and say so when they are skipped.
 
 mod arguments;
+mod backend;
 mod conformance;
 mod effects;
 mod files;

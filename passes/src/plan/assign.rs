@@ -327,7 +327,7 @@ impl Assigner<'_> {
     fn check_size(&self, op: Op, layout: Option<Layout>) -> Result<(), Setback> {
         match layout.filter(|layout| layout.per_thread() > MAX_ELEMENTS_PER_THREAD) {
             None => Ok(()),
-            Some(layout) => Err(Setback::Fatal(self.facts.m.error(
+            Some(layout) => Err(Setback::Crowded(self.role.warps, self.facts.m.error(
                 op,
                 format_args!(
                     "a tile of {} elements is too large: each of {} threads would hold {}, and the limit is \

@@ -112,10 +112,11 @@ impl Mma {
         (INSTRUCTION_DEPTH / self.element_bytes()).ilog2() as usize
     }
 
-    /// The bits of N that one `wgmma` covers. A promoted product needs registers of its own, so it is narrower.
+    /// The bits of N that one `wgmma` covers. It is narrower where registers are short: with many warps, or
+    /// for a promoted product, which needs its own.
     pub fn instruction_columns(&self) -> usize {
         let held = self.columns.iter().take_while(|&bit| bit & self.acc.warp_mask() == 0).count();
-        held.min(if self.promotes { 7 } else { 8 })
+        held.min(if self.acc.warp_count() > 8 { 5 } else { 8 - usize::from(self.promotes) })
     }
 
     /// Whether instructions can take factor `which` from registers. A scalar product only can if it is short
@@ -270,13 +271,9 @@ impl Mma {
             Some(Descriptor { transposed: false, leading: 16, stride: pitch(&side[3..])? })
         } else {
             let (row, further) = side.split_at(side.len().min((span / element).ilog2() as usize));
-            let whole_rows = element << row.len() == span;
-            (element == 2 && whole_rows && pitch(row) == Some(element) && pitch(&depth[..3]) == Some(span))
-                .then_some(Descriptor {
-                    transposed: true,
-                    leading: pitch(further)?,
-                    stride: pitch(&depth[3..])?,
-                })
+            (element == 2 && pitch(row) == Some(element) && pitch(&depth[..3]) == Some(span)).then_some(
+                Descriptor { transposed: true, leading: pitch(further)?, stride: pitch(&depth[3..])? },
+            )
         }
     }
 

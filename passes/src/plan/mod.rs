@@ -145,12 +145,15 @@ struct Attempt {
     cluster: bool,
     /// Stores go straight from registers and rings are as short as they can be, for one more resident block.
     is_lean: bool,
+    least_warps: u32,
 }
 
 /// Why an attempt failed.
 enum Setback {
     Pipeline(String),
     Cluster(String),
+    /// With this many warps, a thread would hold too much of a tile.
+    Crowded(u32, Diagnostic),
     Fatal(Diagnostic),
 }
 
@@ -176,7 +179,8 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
         m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1)
     });
     let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
-    let mut attempt = Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90, is_lean: false };
+    let mut attempt =
+        Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90, is_lean: false, least_warps: 1 };
     let mut setbacks = Vec::new();
     loop {
         let message = match try_plan(facts, attempt) {
@@ -191,7 +195,12 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
                 resources::remark_on_hints(&mut plan);
                 return Ok(plan);
             }
-            Err(Setback::Fatal(diagnostic)) => return Err(diagnostic),
+            Err(Setback::Crowded(warps @ ..32, _)) if facts.request.pins.is_empty() => {
+                attempt.least_warps = 2 * warps;
+                attempt.pipeline &= attempt.least_warps < 32;
+                continue;
+            }
+            Err(Setback::Fatal(diagnostic) | Setback::Crowded(_, diagnostic)) => return Err(diagnostic),
             Err(Setback::Cluster(reason)) => {
                 attempt.cluster = false;
                 format!("no cluster: {reason}")
@@ -218,7 +227,8 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         true => resources::cluster_size(facts, &mmas)?,
         false => 1,
     };
-    compute.warps = resources::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?;
+    compute.warps = resources::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?
+        .max(attempt.least_warps);
     mma::distribute(facts, &mut mmas, compute.warps, cluster);
     let is_store = |op: &Op| {
         matches!(facts.m.kind(*op), OpKind::StoreView | OpKind::StorePtr) && facts.accesses[op].width >= 16

@@ -109,8 +109,10 @@ impl Lowerer<'_> {
 
     /// A factor that is on its way to shared memory, in whichever layout it has.
     pub(super) fn factor_in_registers(&mut self, mma: &Mma, which: usize) -> Result<(Layout, Tile)> {
-        let value = mma.factors[which].value;
-        let layout = self.role.layouts.get(&value).copied().unwrap_or_else(|| mma.spread_layout(which));
+        let (value, half) = (mma.factors[which].value, mma.factors[which].fragments.block());
+        // The buffer holds only this block's half.
+        let home = self.role.layouts.get(&value).map(|home| home.gathering(half).with_block(half));
+        let layout = home.unwrap_or_else(|| mma.spread_layout(which));
         Ok((layout, self.get(value, &layout)?))
     }
 
