@@ -12,8 +12,8 @@ pub const MAX_OPERANDS: usize = 1 << 24;
 pub const MAX_TABLE_ENTRIES: usize = 1 << 22;
 /// Regions inside one another, and brackets inside one another in text.
 pub const MAX_NESTING: usize = 128;
-/// Debug scopes and call sites inside one another.
-pub const MAX_DEBUG_DEPTH: usize = 256;
+/// Debug scopes inside one another, and call sites inside one another.
+pub const MAX_DEBUG_DEPTH: usize = 128;
 /// Dimensions of a tile or view.
 pub const MAX_RANK: usize = 64;
 /// Elements of one tile, and so of one constant or global. The format sets this one.

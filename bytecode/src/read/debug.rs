@@ -55,7 +55,8 @@ impl Reader<'_> {
         let Some(index) = (index as usize).checked_sub(1) else { return Ok(DebugId::UNKNOWN) };
         match self.debug.ids.get(index) {
             Some(Some(id)) => return Ok(*id),
-            Some(None) if depth < limits::MAX_DEBUG_DEPTH => {}
+            // Call sites, a location, blocks, then a subprogram, its unit and that one's file.
+            Some(None) if depth < 2 * limits::MAX_DEBUG_DEPTH + 4 => {}
             Some(None) => {
                 let limit = limits::MAX_DEBUG_DEPTH;
                 return at

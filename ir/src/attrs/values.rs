@@ -14,9 +14,9 @@ pub struct Number {
 }
 
 impl Number {
-    /// The number of type `ty` with the low bits of `bits`.
+    /// The number of type `ty` with this bit pattern, less any bits that the type does not have.
     pub const fn from_bits(ty: ScalarType, bits: u64) -> Self {
-        Self { ty, bits: bits & ty.mask() }
+        Self { ty, bits: ty.decode(ty.encode(bits)) }
     }
 
     /// `value` as a number of type `ty`: rounded to nearest for a float, and towards zero for an integer.
@@ -59,7 +59,7 @@ impl Dense {
         let width = element.bytes();
         let mut bytes = Vec::new();
         for bits in bits {
-            bytes.extend_from_slice(&(bits & element.mask()).to_le_bytes()[..width]);
+            bytes.extend_from_slice(&Number::from_bits(element, bits).bits.to_le_bytes()[..width]);
         }
         if bytes.chunks(width).all(|chunk| *chunk == bytes[..width]) {
             bytes.resize(width, 0);

@@ -1,5 +1,7 @@
 //! Rules of debug information.
 
+use std::mem::discriminant;
+
 use super::rules::Checked;
 use crate::limits::MAX_DEBUG_DEPTH;
 use crate::{DebugId, DebugNode, Entry, Module, Op};
@@ -8,6 +10,7 @@ use crate::{DebugId, DebugNode, Entry, Module, Op};
 struct Facts {
     /// What is wrong with the node, or with one that it refers to.
     problem: Option<&'static str>,
+    /// How many call sites are inside this call site, or blocks around this block.
     depth: usize,
     /// The subprogram that it lies in; for a call site, the outermost caller's.
     subprogram: Option<DebugId>,
@@ -42,7 +45,9 @@ impl Locations {
                     (is_scope(scope) && is_file(file), within(scope))
                 }
             };
-            let depth = node.children().map(|child| all[child.index()].depth + 1).max().unwrap_or(0);
+            let is_alike = |child: &DebugId| discriminant(m.debug_node(*child)) == discriminant(node);
+            let depth =
+                node.children().filter(is_alike).map(|child| all[child.index()].depth + 1).max().unwrap_or(0);
             let problem = (node.children().find_map(|child| all[child.index()].problem))
                 .or((!is_sound).then_some("refers to a debug node of the wrong kind"))
                 .or((depth >= MAX_DEBUG_DEPTH).then_some("nests scopes and call sites over the limit"));

@@ -46,6 +46,12 @@ impl std::ops::Deref for Verified {
     }
 }
 
+impl std::fmt::Display for Verified {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl Module {
     /// Checks every rule of the format, and gives the proof that back ends ask for.
     pub fn verify(self) -> Result<Verified, Diagnostics> {

@@ -46,7 +46,10 @@ pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
         attr_depth: 0,
         expanded_bytes: 0,
     };
-    parser.find_aliases()?;
+    // `tileirdisasm` prints no module, and the producer as a comment.
+    let first_line = text.trim_start_matches('\u{feff}').split(['\r', '\n']).next();
+    parser.m.producer = first_line.and_then(|line| line.strip_prefix("// Producer: ")).map(Into::into);
+    parser.read_aliases()?;
     while !parser.s.rest().is_empty() {
         parser.item()?;
     }
@@ -97,7 +100,7 @@ pub fn decode_text(bytes: &[u8]) -> std::result::Result<Cow<'_, str>, Diagnostic
     Ok(String::from_utf8_lossy(bytes))
 }
 
-/// `#name = attribute` or `!name = type`. It may follow its uses, so it is parsed at the first of them.
+/// `#name = attribute` or `!name = type`. It may follow its uses.
 struct Alias {
     /// The offset of what it stands for.
     start: usize,
@@ -125,8 +128,8 @@ struct Parser<'t> {
 }
 
 impl<'t> Parser<'t> {
-    fn find_aliases(&mut self) -> Result<()> {
-        let mut braces = 0usize;
+    fn read_aliases(&mut self) -> Result<()> {
+        let (mut braces, mut definitions) = (0usize, Vec::new());
         while let Some(first) = self.s.rest().bytes().next() {
             let start = self.s.offset;
             let sigil = if first == b'#' { "#" } else { "!" };
@@ -139,11 +142,17 @@ impl<'t> Parser<'t> {
                     return self.s.error_at(start, format_args!("`{sigil}{name}` is defined twice"));
                 }
                 self.check_count(self.aliases.len(), "aliases")?;
+                definitions.push((sigil, start));
                 continue;
             }
             braces = (braces + usize::from(first == b'{')).saturating_sub(usize::from(first == b'}'));
             self.s.offset = start;
             self.s.skip_token();
+        }
+        // In this order each finds those before it parsed, so a long chain of them does not nest.
+        for (sigil, start) in definitions {
+            self.s.offset = start;
+            self.alias(sigil)?;
         }
         self.s.offset = 0;
         Ok(())

@@ -1,0 +1,81 @@
+//! Other ways to write the same module.
+
+use tegula::ir::Version;
+
+use crate::{fixture, verified};
+
+fn printed(text: impl AsRef<[u8]>) -> String {
+    verified(text).unwrap().display().locations(true).to_string()
+}
+
+#[test]
+fn encodings_and_line_ends_do_not_matter() {
+    let clean = String::from_utf8(fixture(Version::V13_1, "mlir")).unwrap();
+    let windows = format!("\u{feff}// Größe 大きさ\r\n{}", clean.replace('\n', "\r\n").replace("  ", "\t"));
+    let wide =
+        |unit: fn(u16) -> [u8; 2], skip| windows.encode_utf16().skip(skip).flat_map(unit).collect::<Vec<_>>();
+    let latin1 = [b"// Gr\xf6\xdfe\n", clean.as_bytes()].concat();
+    let old_mac = clean.replace('\n', "\r");
+    for variant in [
+        windows.clone().into(),
+        wide(u16::to_le_bytes, 0),
+        wide(u16::to_be_bytes, 0),
+        wide(u16::to_le_bytes, 1),
+        latin1,
+        old_mac.into(),
+    ] {
+        assert_eq!(printed(variant), printed(&clean));
+    }
+    let error = verified(b"entry @k() {\n  print \"//\xf6\"\n}").unwrap_err();
+    assert!(error.to_string().starts_with("test.mlir:2:12: this is neither"), "{error}");
+}
+
+#[test]
+fn the_generic_form_is_the_custom_one() {
+    let custom = r#"
+    cuda_tile.module @m attributes {producer = "p"} {
+      global private @g alignment = 8 <i32: [1, 2]> : tile<2xi32>
+      entry @k(%p: tile<ptr<f32>>, %c: tile<i1>) optimization_hints=<sm_90 = {occupancy = 2}> {
+        %zero = constant <f32: 0.0> : tile<f32>
+        %x, %t = load_ptr_tko acquire device %p, %c, %zero : tile<ptr<f32>>, tile<i1>, tile<f32> -> tile<f32>, token
+        if %c {
+          %y = fpowf %x, %x : tile<f32> loc("a.py":1:2)
+          %z = addf %y, %y rounding<zero> flush_to_zero : tile<f32>
+        }
+      }
+    }"#;
+    let generic = r#"
+    !f = !cuda_tile.tile<f32>
+    "builtin.module"() ({ "cuda_tile.module"() <{sym_name = "m", producer = "p"}> ({
+      "cuda_tile.global"() <{sym_name = "g", alignment = 8 : i64, value = dense<[1, 2]> : tensor<2xi32>,
+                             symbol_visibility = #cuda_tile.symbol_visibility<private>}> : () -> ()
+      "cuda_tile.entry"() <{sym_name = "k", function_type = (!cuda_tile.tile<ptr<f32>>, !cuda_tile.tile<i1>) -> (),
+                            optimization_hints = #cuda_tile.optimization_hints<sm_90 = {occupancy = 2 : i32}>}> ({
+      ^bb0(%p: !cuda_tile.tile<!cuda_tile.ptr<f32>>, %c: !cuda_tile.tile<i1>):
+        %0 = "cuda_tile.constant"() <{value = dense<0.0> : !f}> : () -> !f
+        %1:2 = "cuda_tile.load_ptr_tko"(%p, %c, %0) <{memory_ordering_semantics = 2 : i32, memory_scope = 1 : i32,
+            operandSegmentSizes = array<i32: 1, 1, 1, 0>}> : (tile<ptr<f32>>, tile<i1>, !f) -> (!f, !cuda_tile.token)
+        "cuda_tile.if"(%c) ({
+          %2 = cuda_tile.pow %1#0, %1#0 : !f loc(fused[unknown, "name"(#here)])
+          %3 = "cuda_tile.addf"(%2, %2) {flush_to_zero, rounding_mode = #cuda_tile.rounding<zero>, other.note = 1} : (!f, !f) -> !f
+          "cuda_tile.yield"() : () -> ()
+        }, {}) : (tile<i1>) -> ()
+        "cuda_tile.return"() : () -> ()
+      }) : () -> ()
+    }) : () -> () }) : () -> ()
+    #here = loc("a.py":1:2 to 3:4)"#;
+    assert_eq!(printed(generic), printed(custom));
+}
+
+#[test]
+fn a_padding_without_a_mask_is_not_read_as_a_mask() {
+    for (ty, operand) in [("i8", "%fill"), ("i1", "padding = %fill")] {
+        let module = verified(format!(
+            "entry @k(%p: tile<ptr<{ty}>>, %fill: tile<{ty}>) {{
+               %x, %t = load_ptr_tko weak %p, {operand} : tile<ptr<{ty}>>, tile<{ty}> -> tile<{ty}>, token }}"
+        ));
+        let module = module.unwrap();
+        assert_eq!(module.mask(module.walk_all().next().unwrap()), None);
+        crate::properties::assert_round_trips(&module);
+    }
+}
