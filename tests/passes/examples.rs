@@ -62,6 +62,22 @@ testing$func @f(%x: tile<i32>, %c: tile<i1>) -> tile<i32> {
 }"
 );
 
+#[test]
+fn merges_reductions_with_equal_bodies() {
+    let reduce = |name, step| {
+        format!("%{name} = reduce %x dim=0 identities=[0 : i32] : _ -> tile<i32> (%a: tile<i32>, %b: tile<i32>) {{
+        %c = {step} : tile<i32> yield %c : _ }}")
+    };
+    let ops = [
+        reduce("p", "addi %a, %b"),
+        reduce("q", "addi %a, %b"),
+        reduce("r", "ori %a, %b"),
+        reduce("s", "addi %a, %a"),
+    ];
+    let module = run("cse", &format!("testing$func @f(%x: tile<8xi32>) {{ {} }}", ops.join(" "))).unwrap();
+    assert_eq!(module.to_string().matches("reduce").count(), 3);
+}
+
 example!(removes_dead_cycles_and_loads, "dce", "
 entry @k(%p: tile<ptr<i32>>, %n: tile<i32>) {
   %first = store_ptr_tko weak %p, %n : tile<ptr<i32>>, tile<i32> -> token

@@ -70,6 +70,10 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub(super) fn varint(&mut self) -> Result<u64> {
+        if let [small @ 0..0x80, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok(u64::from(*small));
+        }
         let (start, mut value) = (*self, 0);
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

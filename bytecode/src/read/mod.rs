@@ -15,7 +15,7 @@ use tegula_ir::{
 
 use self::cursor::{Cursor, Result, Table};
 use self::debug::DebugSection;
-use crate::format::{MAGIC, OpLayout, attr_tag, function_flag, section};
+use crate::format::{MAGIC, OpLayout, PADDING, attr_tag, function_flag, section};
 
 /// Whether `bytes` start as bytecode does, or are a piece of that start.
 pub fn is_bytecode(bytes: &[u8]) -> bool {
@@ -147,6 +147,9 @@ impl<'a> Reader<'a> {
         for _ in 0..list.count(limits::MAX_TABLE_ENTRIES, what)? {
             item(self, &mut list)?;
         }
+        // Some writers pad the end of a section.
+        let padding = list.rest().iter().take_while(|&&byte| byte == PADDING).count();
+        list.take(padding as u64)?;
         list.finish(&format!("the {what}"))
     }
 

@@ -1,7 +1,7 @@
 //! Ops and regions, driven by the op table.
 
 use smallvec::SmallVec;
-use tegula_ir::{Arity, Attr, OpKind, Presence, Region, Type, Value, Version, limits};
+use tegula_ir::{Arity, OpKind, Presence, Region, Type, Value, Version, limits};
 
 use super::Reader;
 use super::cursor::{Cursor, Result};
@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
         }
 
         let mut flags = Flags(if layout.flags > 0 { at.below(1 << layout.flags, "flags")? } else { 0 });
-        let mut attrs: SmallVec<[Attr; 4]> = SmallVec::new();
+        let mut attrs = Vec::new();
         for spec in info.attrs {
             if spec.since > self.version {
                 continue;
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
         self.module.set_location(op, location);
         self.module.set_origin(op, start.origin());
         self.module.append(parent, op);
-        self.values.extend_from_slice(&self.module.results(op)[..result_count]);
+        self.module.results(op)[..result_count].iter().for_each(|&result| self.values.push(result));
         Ok(())
     }
 

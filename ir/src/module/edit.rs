@@ -76,7 +76,7 @@ impl Module {
             *slot = region;
             self.regions[region.index()].owner = op.0;
         }
-        let attrs = self.intern_attrs(kind, attrs);
+        let attrs = if attrs.is_empty() { 0 } else { self.intern_attrs(kind, attrs) };
         let span = Span { start: self.result_pool.len() as u32, len: results.len() as u32 };
         for (position, &ty) in results.iter().enumerate() {
             let value = self.new_value(ty, op.0, position, false);
@@ -119,6 +119,7 @@ impl Module {
     }
 
     /// Takes `op` out of its region, if it is in one. It keeps its operands and can be placed again.
+    #[inline]
     pub fn detach(&mut self, op: Op) {
         let data = &mut self.ops[op.index()];
         let (parent, previous, next) = (data.parent, data.previous, data.next);
@@ -148,6 +149,7 @@ impl Module {
         }
     }
 
+    #[inline]
     fn attach(&mut self, op: Op, parent: u32, previous: u32, next: u32) {
         let data = &mut self.ops[op.index()];
         (data.parent, data.previous, data.next) = (parent, previous, next);
@@ -155,6 +157,7 @@ impl Module {
     }
 
     /// Makes `forward.0` lead on to `forward.1`, and `backward.0` lead back to `backward.1`.
+    #[inline]
     fn point_neighbours(&mut self, region: u32, forward: (u32, u32), backward: (u32, u32)) {
         let region = &mut self.regions[region as usize];
         *self.ops.get_mut(forward.0 as usize).map_or(&mut region.first, |op| &mut op.next) = forward.1;
@@ -206,9 +209,10 @@ impl Module {
                 (_, len) => panic!("`{kind}` cannot have {len} {} operands", spec.role),
             }
             for &value in group {
+                let slot = self.operand_pool.len() as u32;
                 self.operand_pool.push(value);
                 self.use_links.push(UseLink { op, previous: NONE, next: NONE });
-                self.link_use(self.operand_pool.len() as u32 - 1);
+                self.link_use(slot, value);
             }
         }
         let data = &mut self.ops[op.index()];
@@ -220,12 +224,12 @@ impl Module {
         let is_live = self.unlink_use(slot);
         self.operand_pool[slot as usize] = value;
         if is_live {
-            self.link_use(slot);
+            self.link_use(slot, value);
         }
     }
 
-    fn link_use(&mut self, slot: u32) {
-        let value = self.operand_pool[slot as usize];
+    #[inline]
+    fn link_use(&mut self, slot: u32, value: Value) {
         let next = std::mem::replace(&mut self.values[value.index()].first_use, slot);
         let link = &mut self.use_links[slot as usize];
         (link.previous, link.next) = (NONE, next);
@@ -309,15 +313,18 @@ impl Module {
     }
 
     /// Sets the debug location.
+    #[inline]
     pub fn set_location(&mut self, op: Op, location: DebugId) {
         self.ops[op.index()].location = location;
     }
 
     /// Sets where `op` stood in the input.
+    #[inline]
     pub fn set_origin(&mut self, op: Op, origin: Origin) {
         self.ops[op.index()].origin = origin;
     }
 
+    #[inline]
     fn new_value(&mut self, ty: Type, owner: u32, position: usize, is_arg: bool) -> Value {
         self.values.push(ValueData { ty, owner, position: position as u32, first_use: NONE, is_arg });
         Value(self.values.len() as u32 - 1)
@@ -325,9 +332,6 @@ impl Module {
 
     /// Orders `attrs` by key and drops defaults, so that equal meanings get one index. A later duplicate wins.
     fn intern_attrs(&mut self, kind: OpKind, attrs: &[Attr]) -> u32 {
-        if attrs.is_empty() {
-            return 0;
-        }
         let mut list: SmallVec<[Attr; 4]> = attrs.iter().rev().cloned().collect();
         list.sort_by_key(Attr::key);
         list.dedup_by_key(|attr| attr.key());

@@ -95,6 +95,7 @@ impl Module {
     }
 
     /// Each operand group of the op table, with its positions in [`operands`](Self::operands).
+    #[inline]
     pub fn group_ranges(&self, op: Op) -> impl Iterator<Item = (Role, Range<usize>)> + use<> {
         let data = &self.ops[op.index()];
         let (present, total, mut first_list) = (data.present, data.operands.len, Some(data.first_list));
@@ -112,6 +113,7 @@ impl Module {
     }
 
     /// Each operand group of the op table, with its operands.
+    #[inline]
     pub fn groups(&self, op: Op) -> impl Iterator<Item = (Role, &[Value])> {
         let operands = self.operands(op);
         self.group_ranges(op).map(move |(role, range)| (role, &operands[range]))
@@ -191,11 +193,13 @@ impl Module {
     ///
     /// # Panics
     /// If it is in none: see [`is_attached`](Self::is_attached).
+    #[inline]
     pub fn parent(&self, op: Op) -> Region {
         Region(link(self.ops[op.index()].parent).expect("the op is in no region"))
     }
 
     /// Whether `op` is in a region: it has been inserted, and not detached or erased since.
+    #[inline]
     pub fn is_attached(&self, op: Op) -> bool {
         self.ops[op.index()].parent != NONE
     }
@@ -206,6 +210,7 @@ impl Module {
     }
 
     /// The op after `op` in its region.
+    #[inline]
     pub fn next_op(&self, op: Op) -> Option<Op> {
         link(self.ops[op.index()].next).map(Op)
     }
@@ -228,11 +233,13 @@ impl Module {
     }
 
     /// The debug location.
+    #[inline]
     pub fn location(&self, op: Op) -> DebugId {
         self.ops[op.index()].location
     }
 
     /// Where `op` stood in the input.
+    #[inline]
     pub fn origin(&self, op: Op) -> Origin {
         self.ops[op.index()].origin
     }
@@ -270,6 +277,7 @@ impl Module {
 /// Values.
 impl Module {
     /// Where `value` comes from.
+    #[inline]
     pub fn def(&self, value: Value) -> Def {
         let data = &self.values[value.index()];
         if data.is_arg {
