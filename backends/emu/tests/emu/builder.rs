@@ -128,3 +128,39 @@ fn offsets_fold_and_dead_code_goes() {
     ];
     assert_eq!(body, expected);
 }
+
+#[test]
+fn division_by_any_constant_is_exact_and_no_division() {
+    let mut random = Random(3);
+    for round in 0..3000 {
+        let ty = random.pick(&[U16, S16, U32, S32, U64, S64]);
+        let small = random.next() >> (random.next() % 64);
+        let divisor = (random.pick(&[
+            small,
+            small.wrapping_neg(),
+            round % 40,
+            (1u64 << (round % 64)).wrapping_add(round % 3),
+        ]) & ty.mask())
+        .max(1);
+        let last = ty.mask() / divisor * divisor;
+        let edges =
+            [0, divisor - 1, divisor, last - 1, last, ty.mask(), ty.mask() >> 1, (ty.mask() >> 1) + 1];
+        let known = random.pick(&[ty.mask(), ty.mask() >> 1, ty.mask() >> 5]);
+        let values: [u64; 32] =
+            std::array::from_fn(|lane| edges.get(lane).copied().unwrap_or_else(|| random.next()) & known);
+        let (mut b, [data]) = kernel(Arch::Sm80, 32, 0);
+        let tid = b.tid();
+        let address = element(&mut b, data, tid, 16);
+        let loaded = b.ld(Access::GLOBAL, ty.bits(), 1, address)[0];
+        let x = b.and(ty, loaded, known);
+        let results = [b.div(ty, x, divisor), b.rem(ty, x, divisor)]
+            .map(|result| b.cvt(U64, ty.class().unsigned(), result));
+        b.st(true, Access::GLOBAL, 64, address, &results);
+        let (program, mut buffers) = (b.finish(), [values.map(|x| u128::from(x).to_le_bytes()).concat()]);
+        run(&program, 1, &mut buffers).unwrap();
+        let expected =
+            values.map(|x| [IntOp::Div, IntOp::Rem].map(|op| eval::int(op, ty, x, divisor, 0).to_le_bytes()));
+        assert!(buffers[0] == expected.as_flattened().as_flattened(), "{ty:?} by {divisor}");
+        assert!(!program.ptx().contains("div.") && !program.ptx().contains("rem."));
+    }
+}

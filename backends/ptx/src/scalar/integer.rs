@@ -74,7 +74,6 @@ fn shift_amount(b: &mut Builder, scalar: ScalarType, amount: Operand) -> Operand
     extend(b, scalar, amount, Ty::U32)
 }
 
-/// The assembler turns division by a constant into multiplication.
 fn divide(b: &mut Builder, ty: Ty, rounding: Rounding, x: Operand, y: Operand) -> Operand {
     let up = match rounding {
         Rounding::PositiveInf => true,

@@ -148,8 +148,13 @@ impl Builder {
             Xor if c == ty.mask() => self.not(ty, a),
             Or | Xor if ones & c == 0 => self.add(ty, a, c),
             Mul if c.is_power_of_two() => self.shl(ty, a, c.trailing_zeros()),
-            Div if unsigned && c.is_power_of_two() => self.shr(ty.class().unsigned(), a, c.trailing_zeros()),
+            Div if c != 0 => self.divide_by_constant(ty, a, c),
             Rem if unsigned && c.is_power_of_two() => self.and(ty, a, c - 1),
+            Rem if c != 0 => {
+                let quotient = self.div(ty, a, c);
+                let rest = self.mad(ty, quotient, c.wrapping_neg(), a);
+                self.limit_ones(rest, if unsigned { smear(c - 1) } else { u64::MAX })
+            }
             Shr if ty.is_signed() && unsigned => self.shr(ty.class().unsigned(), a, c),
             Mul | Shl => match (self.split_offset(a), self.made_by(Shl, a)) {
                 ((_, 0), Some([inner, Imm(first)])) if op == Shl => self.shl(ty, inner, (first + c).min(64)),

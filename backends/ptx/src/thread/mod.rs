@@ -11,6 +11,7 @@ mod builder;
 mod collective;
 mod control;
 mod dead_code;
+mod division;
 pub mod eval;
 mod memory;
 mod op;
