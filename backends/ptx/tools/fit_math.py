@@ -9,11 +9,12 @@ Needs mpmath; run `cargo fmt` afterwards.
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import mpmath as mp
 
 mp.mp.prec = 400
-Function = Callable[[mp.mpf], mp.mpf]
+Function: TypeAlias = Callable[[mp.mpf], mp.mpf]
 
 
 @dataclass
@@ -108,7 +109,9 @@ def two_over_pi(words: int) -> str:
     with mp.workprec(64 * words + 64):
         bits = int(mp.floor(mp.ldexp(2 / mp.pi, 64 * (words - 1))))
     listed = ", ".join(f"{bits >> 64 * i & (1 << 64) - 1:#018x}" for i in reversed(range(words)))
-    return f"/// The whole part of 2/π, then its fraction.\npub(super) const TWO_OVER_PI: [u64; {words}] = [{listed}];\n"
+    return (
+        f"/// The whole part of 2/π, then its fraction.\npub(super) const TWO_OVER_PI: [u64; {words}] = [{listed}];\n"
+    )
 
 
 def main() -> None:

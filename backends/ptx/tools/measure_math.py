@@ -10,12 +10,12 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 TILE = 256
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     "exp": np.exp,

@@ -11,7 +11,7 @@ fn hardware_exp2<'a, 'b>(x: Real<'a, 'b>) -> Real<'a, 'b> {
     x.apply(FloatOp::Ex2, Round::Approx.ftz(true), &[])
 }
 
-/// The `f32` exponential in nine instructions: `2^k * ex2(x * log2(e) - k)`. Where `k` is clamped the
+/// The `f32` exponential in ten instructions: `2^k * ex2(x * log2(e) - k)`. Where `k` is clamped the
 /// second factor makes up the difference, and so overflow, underflow and NaN need no tests.
 pub(super) fn fast_exp<'a, 'b>(x: Real<'a, 'b>) -> Real<'a, 'b> {
     let (math, [log2e, log2e_rest]) = (x.math, x.math.table.log2e);
