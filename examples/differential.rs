@@ -40,7 +40,7 @@ struct Args {
     #[arg(long)]
     rotate: bool,
     /// Only programs of this kind
-    #[arg(long, value_parser = ["general", "matmul", "attention"])]
+    #[arg(long, value_parser = ["general", "matmul", "attention", "rows"])]
     family: Option<String>,
     /// Worker processes [default: one for each core]
     #[arg(short, long)]
@@ -97,6 +97,7 @@ impl Args {
         match self.family.as_deref() {
             Some("general") => Program::of_family(Family::General, seed),
             Some("matmul") => Program::of_family(Family::Matmul, seed),
+            Some("rows") => Program::of_family(Family::Rows, seed),
             Some(_) => Program::of_family(Family::Attention, seed),
             None => Program::from_seed(seed),
         }

@@ -23,6 +23,7 @@ mod matmul;
 mod memory;
 mod operand;
 mod program;
+mod rows;
 mod shapes;
 mod smith;
 mod tensor;

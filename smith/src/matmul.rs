@@ -2,7 +2,7 @@
 
 use tegula_ir::OpKind::{AddI, MaxF, MulF, RemI};
 use tegula_ir::ScalarType::{self, BF16, F16, F32, F64, I8, I32};
-use tegula_ir::{Builder, Signedness, Value};
+use tegula_ir::{Builder, Hints, Signedness, Value};
 
 use crate::combine::PRODUCTS;
 use crate::operand::Matrix;
@@ -71,11 +71,23 @@ impl Smith<'_> {
     pub(crate) fn matmul(&mut self) -> Made<()> {
         let (ty, sum) = self.dice.pick(&PRODUCTS);
         // Products without tensor cores are slow to emulate.
-        let [m, n, k] = if matches!(ty, F32 | F64) { [32, 32, 16] } else { self.dice.pick(&TILES) };
+        let [m, n, k] = match ty {
+            F32 | F64 => [32, 32, 16],
+            _ if self.dice.one_in(8) => {
+                // A tile that is worth a cluster, with operands that the copy engine can fetch.
+                self.b.set_kernel_hints(Hints::default().with("default", "num_cta_in_cga", 2))?;
+                self.tidy = true;
+                self.dice.pick(&[[256, 128, 32], [128, 256, 64], [256, 256, 32]])
+            }
+            _ => self.dice.pick(&TILES),
+        };
         let trips = self.dice.pick(&[1, 2, 3, 0, 2, 4, 5, 7]);
         let tiles = self
             .dice
             .pick(&[[1, 1], [2, 1], [1, 2], [2, 2], [3, 1], [1, 3]][..if m * n > 1 << 13 { 3 } else { 6 }]);
+        // Now and then, more blocks than a card runs at once.
+        let (tiles, trips) =
+            if m * n <= 1 << 10 && self.dice.one_in(12) { ([31, 23], trips.min(2)) } else { (tiles, trips) };
         let [rows, columns, depth] =
             [(m, tiles[0]), (n, tiles[1]), (k, trips)].map(|(tile, tiles)| self.extent(tile, tiles));
         // Sums stay below 2048 where an accumulator may have as few bits as an `f16`.

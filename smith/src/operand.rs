@@ -63,9 +63,8 @@ impl Smith<'_> {
         bound: u64,
     ) -> Made<Matrix> {
         use Route::*;
-        let route = self
-            .dice
-            .pick(&[Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered]);
+        let routes = [Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered];
+        let route = self.dice.pick(&routes[..routes.len() - if self.tidy { 2 } else { 0 }]);
         let content = if ty == TF32 { Content::AlmostSmall(bound) } else { Content::Small(bound) };
         self.matrix(ty, extents, tile, route, content)
     }
@@ -91,7 +90,7 @@ impl Smith<'_> {
             Route::Batched => &[2, rows, columns],
             Route::Plain | Route::Pointers | Route::Gathered => &extents,
         };
-        let aligned = !self.dice.one_in(8);
+        let aligned = self.tidy || !self.dice.one_in(8);
         let tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
         let ragged = rows % tile[0] != 0 || columns % tile[1] != 0;
         let padding = (ragged || self.dice.one_in(2)).then_some(Padding::Zero);

@@ -18,13 +18,21 @@ pub enum Family {
     Matmul,
     /// Two chained products with row reductions between them.
     Attention,
+    /// Two passes over long rows, in large tiles: one that reduces, and one that uses the result.
+    Rows,
 }
 
-/// The first byte of a recipe picks from these.
-pub(crate) const FAMILIES: [Family; 8] = {
-    use Family::*;
-    [General, Matmul, Attention, Matmul, General, General, General, General]
-};
+impl Family {
+    /// The family that the first byte of a recipe picks. The costly ones are rarer.
+    pub(crate) fn picked_by(byte: u8) -> Family {
+        match byte % 16 {
+            1..=4 => Family::Matmul,
+            5 => Family::Attention,
+            6 => Family::Rows,
+            _ => Family::General,
+        }
+    }
+}
 
 /// Memory that a [`Program`] is given. Its address must be a multiple of 16.
 #[derive(Clone, Debug)]
@@ -84,7 +92,7 @@ impl Program {
     /// The program of this family and seed.
     pub fn of_family(family: Family, seed: u64) -> Program {
         let mut recipe = recipe(seed);
-        recipe[0] = FAMILIES.iter().take_while(|&&other| other != family).count() as u8;
+        recipe[0] = (0..).take_while(|&byte| Family::picked_by(byte) != family).count() as u8;
         Program::from_recipe(&recipe)
     }
 

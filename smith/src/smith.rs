@@ -8,7 +8,6 @@ use tegula_ir::{
 
 use crate::dice::{Dice, Noise};
 use crate::memory::Scratch;
-use crate::program::FAMILIES;
 use crate::{Argument, Buffer, Family, Program};
 
 pub(crate) type Made<T = Value> = Result<T, Diagnostic>;
@@ -24,6 +23,8 @@ pub(crate) struct Smith<'a> {
     /// A number that differs each time that the current point is reached, in any block, and a bound on it.
     pub visit: (Value, usize),
     pub scratch: Vec<Scratch>,
+    /// Whether every matrix is aligned, and read through a view.
+    pub tidy: bool,
     /// How many more statements may be made, and how many regions the current one is in.
     pub fuel: usize,
     pub depth: usize,
@@ -39,7 +40,7 @@ pub(crate) fn number(ty: ScalarType, value: f64) -> Number {
 impl Smith<'_> {
     pub(crate) fn generate(recipe: &[u8]) -> Made<Program> {
         let (mut b, mut dice) = (Builder::new(), Dice::new(recipe));
-        let family = dice.pick(&FAMILIES);
+        let family = Family::picked_by(dice.below(256) as u8);
         let noise = Noise(dice.below(256) as u64);
         b.begin_kernel(Program::ENTRY, &[])?;
         let [block, ..] = b.get_tile_block_id()?;
@@ -53,6 +54,7 @@ impl Smith<'_> {
             pool: Vec::new(),
             visit: (block, 1),
             scratch: Vec::new(),
+            tidy: false,
             fuel: 0,
             depth: 0,
             arguments: Vec::new(),
@@ -62,6 +64,7 @@ impl Smith<'_> {
             Family::General => smith.general()?,
             Family::Matmul => smith.matmul()?,
             Family::Attention => smith.attention()?,
+            Family::Rows => smith.rows()?,
         }
         let Smith { mut b, dice, grid, buffers, arguments, .. } = smith;
         b.end_kernel()?;

@@ -41,9 +41,14 @@ fn attention_agrees_on_the_emulator() {
 }
 
 #[test]
+fn row_kernels_agree_on_the_emulator() {
+    agree(&Device::emu(Arch::Sm90), Family::Rows, 8, Arch::ALL);
+}
+
+#[test]
 fn programs_agree_on_the_gpu() {
     if let Some(device) = gpu() {
-        for family in [Family::General, Family::Matmul, Family::Attention] {
+        for family in [Family::General, Family::Matmul, Family::Attention, Family::Rows] {
             agree(&device, family, 4, &[Arch::Sm75]);
         }
     }
