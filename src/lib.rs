@@ -21,3 +21,7 @@ pub fn load(name: &str, contents: &[u8]) -> Result<ir::Module, ir::Diagnostic> {
     module.source_name = Some(name.into());
     Ok(module)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/builder.md")]
+struct BuilderPage;

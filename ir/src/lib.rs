@@ -1,4 +1,35 @@
 //! CUDA Tile IR: types, ops, builder, verifier and text form.
+//!
+//! A [`Module`] holds kernels ([`Entry`]) and [`Global`] arrays. A kernel runs once for each point of a grid, as a
+//! *tile block*: one thread of control that computes on whole *tiles*, arrays whose extents are powers of two.
+//!
+//! - **Values** are defined once, by an [`Op`] or as an argument of a [`Region`], and can be used after that in the
+//!   same region and in those inside it. Each has a [`Type`]: a tile, a token, or a view of global memory.
+//! - **Control flow** is structured. Loops, branches and reductions hold regions, and a region is a plain list of ops
+//!   that ends in a terminator.
+//! - **Memory accesses** are ordered by tokens alone, not by their place in the program.
+//! - **What each op takes and gives** is in one table: see [`OpKind`].
+//!
+//! Make a module with a [`Builder`] or [`parse`], and print it with `Display`. [`Module::verify`] gives the
+//! [`Verified`] module that back ends take. Every failure is a [`Diagnostic`] with a cause and a place.
+//!
+//! ```
+//! use tegula_ir::{OpKind, Role};
+//!
+//! let mut m = tegula_ir::parse(
+//!     "testing$func @double(%x: tile<8xf32>) -> tile<8xf32> {
+//!        %two = constant <f32: 2.0> : tile<8xf32>
+//!        %y = mulf %x, %two : tile<8xf32>
+//!        return %y : tile<8xf32>
+//!      }",
+//! )?;
+//! let product = m.walk_all().find(|&op| m.kind(op) == OpKind::MulF).unwrap();
+//! let x = m.operand(product, Role::Lhs);
+//! let sum = m.build_before(product, |b| b.addf(x, x))?;
+//! m.replace(product, &[sum]);
+//! assert!(m.verify()?.to_string().contains("%1 = addf %arg0, %arg0 : tile<8xf32>"));
+//! # Ok::<(), tegula_ir::Diagnostic>(())
+//! ```
 
 /// Returns a formatted message as the error unless the condition holds.
 macro_rules! ensure {

@@ -90,7 +90,7 @@ fn past_a_limit_is_a_refusal_that_says_so() {
     let in_kernel = |op: String| format!("entry @k() {{ %x = {op} }}");
     let doubling: String = (1..200).map(|n| format!("#a{n} = [#a{0}, #a{0}]\n", n - 1)).collect();
     let repeated = "print #long\n".repeat(limits::MAX_EXPANDED_BYTES / (1 << 20) + 1);
-    verified(format!("#a0 = 1\n{doubling}")).unwrap();
+    verified(format!("#a0 = 1\n{doubling}entry @k() {{}}")).unwrap();
     for text in [
         nested(limits::MAX_NESTING + 1),
         nested(100_000),

@@ -45,6 +45,7 @@ fn exit_status_tells_bad_input_from_a_wrong_call() {
     assert_eq!(status_and_errors(&["verify", "-"], "entry @k() {}"), (Some(0), String::new()));
     let excerpt = "<stdin>:2:3: error: there is no op `nop`\n 2 |   nop\n   |   ^\n";
     assert_eq!(status_and_errors(&["verify", "-"], "entry @k() {\n  nop\n}"), (Some(1), excerpt.into()));
+    assert_eq!(status_and_errors(&["verify", "-"], "").0, Some(1));
     assert_eq!(status_and_errors(&["verify", "no such file"], "").0, Some(1));
     assert_eq!(status_and_errors(&["as", "-", "--bytecode-version", "13.6", "-o", "-"], "").0, Some(2));
     let (status, errors) = status_and_errors(&["opt", "-", "--passes", "cs"], "");

@@ -69,7 +69,7 @@ pub fn infer_types(module: &mut Module) -> Result {
 fn separate_literals(m: &mut Module) {
     for op in m
         .walk_all()
-        .filter(|&op| m.kind(op) == OpKind::Constant && m.is_open(m.result(op)))
+        .filter(|&op| m.dense(op).is_some_and(Dense::is_splat) && m.is_open(m.result(op)))
         .collect::<Vec<_>>()
     {
         for other in m.uses(m.result(op)).skip(1).collect::<Vec<_>>() {

@@ -52,7 +52,10 @@ impl Parsed {
             Self::String(text) | Self::Symbol(text) => text.len(),
             Self::Array(items) => 16 * items.len(),
             Self::Dense(dense, _) => dense.stored_count() * dense.element().bytes(),
-            Self::Hints(hints) => hints.iter().map(|(_, set)| 512 + 64 * set.len()).sum(),
+            Self::Hints(hints) => {
+                let size = |(name, value): (&Arc<str>, &HintValue)| 64 + name.len() + value.to_string().len();
+                hints.iter().map(|(arch, set)| 512 + arch.len() + set.iter().map(size).sum::<usize>()).sum()
+            }
             Self::Assumption(Assumption::SameElements(runs)) => 8 * runs.len(),
             Self::Function(parameters, results) => 4 * (parameters.len() + results.len()),
             _ => 0,

@@ -53,6 +53,10 @@ pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
     while !parser.s.rest().is_empty() {
         parser.item()?;
     }
+    // More likely a failed export than a module with nothing in it, which can be written as one.
+    if !parser.has_module && parser.m.entries().is_empty() && parser.m.globals().is_empty() {
+        return parser.s.expected("`module`, `entry` or `global`");
+    }
     Ok(parser.m)
 }
 
