@@ -39,6 +39,8 @@ fn where_terminators_may_stand() {
         FOR { REDUCE { if %c { continue } yield %a : _ } } => must stand in a `for` or `loop`
         FOR { if %c { return } } => cannot leave a `for`
         FOR { loop { return } } => cannot leave a `for`
+        REDUCE { FOR {} yield %a : _ } => cannot stand in the body
+        REDUCE { %x = assume div_by<2>, %i : tile<i32> yield %a : _ } => cannot stand in the body
         REDUCE { return } => cannot leave a `reduce`
         loop { yield } => must stand directly in an `if`
         yield => must stand directly in an `if`
@@ -127,6 +129,7 @@ fn single_ops() {
         %x = ftof %f rounding<negative_inf> : _ -> tile<f16> => nearest_even or zero
         %x = ftof %f : _ -> tile<f32> => two different types
         %x = itof %i signed : _ -> tile<f8E8M0FNU> => another float type
+        %x = bitcast %f : _ -> tile<tf32> => of one width
         %x = exti %i signed : _ -> tile<i32> => wider than i32
         %x = reshape %v : _ -> tile<4xf32> => a result of 8 elements
         %x = reshape %v : _ -> tile<8xi32> => the element type of source

@@ -79,3 +79,13 @@ fn a_padding_without_a_mask_is_not_read_as_a_mask() {
         crate::properties::assert_round_trips(&module);
     }
 }
+
+#[test]
+fn an_f16_identity_serves_a_bf16_reduction() {
+    let text = "testing$func @f(%x: tile<8xbf16>) {
+        %r = reduce %x dim=0 identities=[IDENTITY] : _ -> tile<bf16> (%a: tile<bf16>, %b: tile<bf16>) { yield %a : _ } }";
+    assert_eq!(
+        printed(text.replace("IDENTITY", "0xFC00 : f16")),
+        printed(text.replace("IDENTITY", "0xFF80 : bf16"))
+    );
+}

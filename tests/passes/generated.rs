@@ -2,7 +2,7 @@
 
 use tegula::differential::{Reference, run};
 use tegula::ir::{
-    Assumption, Attr, Builder, Comparison, DebugId, Family, Module, OpKind, OpenType, Role, Signedness,
+    Assumption, Attr, Builder, Comparison, DebugId, Family, Module, Op, OpKind, OpenType, Role, Signedness,
     TypeData,
 };
 use tegula::passes::analysis::range::Ranges;
@@ -33,9 +33,7 @@ fn with_redundancy(module: &Module) -> Module {
                 b.make_token().and_then(|fresh| b.join_tokens(&[earlier, fresh, token]))
             });
             m.set_group(op, Role::Token, &[joined.unwrap()]);
-        } else if m.kind(op) == OpKind::For
-            && !m.ancestors(op).any(|around| m.kind(around).family() == Family::Contraction)
-        {
+        } else if m.kind(op) == OpKind::For {
             let (lower, body) = (m.operands(op)[0], m.regions(op)[0]);
             let (counter, sign) =
                 (m.args(body)[0], if m.unsigned_cmp(op) { Signedness::Unsigned } else { Signedness::Signed });
@@ -80,12 +78,16 @@ fn passes_keep_results_and_locations() {
     assert_eq!(changed.len(), pipelines.len(), "only these changed any program: {changed:?}");
 }
 
+fn is_in_combination(m: &Module, op: Op) -> bool {
+    m.ancestors(op).any(|around| m.kind(around).family() == Family::Contraction)
+}
+
 /// Each range becomes an `assume`, which the interpreter checks.
 #[test]
 fn ranges_hold() {
     for (seed, program) in programs() {
         let (mut m, ranges) = (Module::clone(&program.module), Ranges::of(&program.module));
-        for op in program.module.walk_all() {
+        for op in program.module.walk_all().filter(|&op| !is_in_combination(&program.module, op)) {
             for &value in program.module.operands(op) {
                 if let Some(range) = ranges.get(value) {
                     let promise = Assumption::Bounded { lower: Some(range.min), upper: Some(range.max) };
@@ -154,7 +156,7 @@ fn inference_restores_erased_types() {
     }
 }
 
-fn is_given(m: &Module, op: tegula::ir::Op) -> bool {
+fn is_given(m: &Module, op: Op) -> bool {
     let mut exits = m.regions(op).iter().flat_map(|&region| m.exits(region));
     exits.any(|exit| m.exit_target(exit) == Some(op) && m.kind(exit) != OpKind::Continue)
 }

@@ -195,6 +195,7 @@ impl<'a> Reader<'a> {
         while !body.is_empty() {
             self.op(&mut body, entry.body, 1)?;
         }
+        self.module.check_kernel(&entry)?;
         self.module.entries_mut().push(entry);
         Ok(())
     }

@@ -73,6 +73,9 @@ impl<'a> Reader<'a> {
 
         self.check_size(&start, results.len())?;
         let op = self.module.new_op(kind, &groups[..info.operands.len()], &attrs, &results, &regions);
+        if info.regions > 0 {
+            self.module.convert_half_identities(op);
+        }
         self.module.set_location(op, location);
         self.module.set_origin(op, start.origin());
         self.module.append(parent, op);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Entry, Global, Module, NONE, Op, OpData, Region, RegionData, Span, UseLink, Value, ValueData};
-use crate::{Arity, Attr, AttrKey, DebugId, Element, OpKind, Origin, Role, Type, TypeData};
+use crate::ScalarType::{BF16, F16};
+use crate::{Arity, Attr, AttrKey, DebugId, Element, Number, OpKind, Origin, Role, Type, TypeData};
 
 /// Types, entries and globals.
 impl Module {
@@ -304,6 +305,22 @@ impl Module {
         let mut attrs = self.attrs(op).to_vec();
         attrs.push(attr);
         self.ops[op.index()].attrs = self.intern_attrs(self.kind(op), &attrs);
+    }
+
+    /// NVIDIA's tools take an `f16` identity for a `bf16` operand, and the reverse. This converts any such.
+    #[doc(hidden)]
+    pub fn convert_half_identities(&mut self, op: Op) {
+        let mut identities = self.identities(op).to_vec();
+        for (identity, &operand) in identities.iter_mut().zip(self.operands(op)) {
+            let to = self.type_of(operand).element().and_then(Element::scalar);
+            if let (F16, Some(to @ BF16)) | (BF16, Some(to @ F16)) = (identity.ty, to) {
+                *identity =
+                    Number::new(to, identity.ty.float().map_or(0.0, |format| format.to_f64(identity.bits)));
+            }
+        }
+        if identities != self.identities(op) {
+            self.set_attr(op, Attr::Identities(identities));
+        }
     }
 
     /// Returns an attribute to its default.

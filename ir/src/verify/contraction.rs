@@ -116,6 +116,10 @@ impl<'m> Rules<'m> {
 
 /// Checks that `kind` may stand in the body of `reduce` or `scan`, which runs in any order, any number of times.
 pub(crate) fn check_combining(kind: OpKind) -> Checked {
+    ensure!(
+        !matches!(kind, OpKind::Assume | OpKind::For | OpKind::Loop),
+        "it cannot stand in the body of `reduce` or `scan`"
+    );
     let is_pure = kind.effects().is_none() || matches!(kind.effects(), Effects::Nested | Effects::Terminator);
     ensure!(is_pure, "only pure ops may stand in the body of `reduce` or `scan`");
     Ok(())

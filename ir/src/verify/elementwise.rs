@@ -95,7 +95,11 @@ impl Rules<'_> {
 
     pub(super) fn bitcast(self) -> Checked {
         let (from, to) = self.conversion(NUMBERS, NUMBERS)?;
-        ensure!(from.bits() == to.bits(), "expected types of one width, found {from} and {to}");
+        let widths = [from, to].map(ScalarType::encoded_bits);
+        ensure!(
+            widths[0] == widths[1],
+            "expected types of one width, found {from} and {to}, of {widths:?} bits"
+        );
         Ok(())
     }
 

@@ -61,8 +61,7 @@ fn evaluate(m: &Module, op: Op) -> Option<Dense> {
         Reshape if first.stored_count() <= MAX_FOLDED_ELEMENTS => return Some(first.clone()),
         // A constant says more than any assumption about it.
         Assume | Broadcast | Extract | Permute => return first.is_splat().then(|| first.clone()),
-        // A constant cannot hold the low bits.
-        Bitcast if element == ScalarType::TF32 => return None,
+
         _ => {}
     }
     let function = Elementwise::of(m, op).filter(|_| is_exact(m, op))?;
@@ -127,10 +126,7 @@ fn select(m: &Module, op: Op) -> Option<Value> {
 /// Ops of which two in a row are one, and one to the same type is none.
 fn chain(m: &mut Module, op: Op) -> Option<Value> {
     let operand = m.operands(op)[0];
-    // The low bits of a `tf32` need not survive.
-    let skipped = source_of(m, operand, m.kind(op))
-        .filter(|_| m.kind(op) != Bitcast || m.scalar_type(operand) != ScalarType::TF32);
-    let source = skipped.unwrap_or(operand);
+    let source = source_of(m, operand, m.kind(op)).unwrap_or(operand);
     m.set_operand(op, 0, source);
     (m.ty(source) == m.ty(m.result(op))).then_some(source)
 }

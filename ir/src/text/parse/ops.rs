@@ -181,6 +181,7 @@ impl<'t> Parser<'t> {
             .make(&draft)
             .or_else(|problem| self.s.error_at(start, format_args!("`{kind}`: {problem}")))?;
         let location = self.trailing_location()?;
+        self.m.convert_half_identities(op);
         self.m.set_location(op, location);
         self.m.set_origin(op, origin);
         self.m.append(parent, op);
