@@ -11,6 +11,12 @@ const PASSES: &str = "canonicalize,licm,split-loops,unroll,ranges,simplify-token
 libfuzzer_sys::fuzz_target!(|recipe: &[u8]| {
     let (program, arch) = (Program::from_recipe(recipe), [Arch::Sm80, Arch::Sm90][recipe.len() % 2]);
     let module = Pipeline::parse(PASSES).unwrap().run(program.module.clone().into_inner()).unwrap();
-    let result = run(&program, &module, &Device::emu(arch), &Options::new(arch)).unwrap();
-    assert_eq!(Reference::of(&program).unwrap().difference(&result), None);
+    let reference = Reference::of(&program).unwrap();
+    for level in [0, 3] {
+        let options = Options::new(arch).with_opt_level(level);
+        assert_eq!(
+            reference.difference(&run(&program, &module, &Device::emu(arch), &options).unwrap()),
+            None
+        );
+    }
 });

@@ -73,11 +73,7 @@ impl Device {
             _ => gpu.load_ptx(compiled.ptx())?,
         };
         let kernels = compiled.kernels().iter().map(|kernel| {
-            let shape = LaunchShape {
-                parameters: kernel.parameters.len(),
-                threads: kernel.threads,
-                dynamic_shared: 0,
-            };
+            let shape = LaunchShape { parameters: kernel.parameters.len(), threads: kernel.threads };
             let code = Code::Cuda(module.function(&kernel.symbol, shape)?);
             Ok(Kernel {
                 device: self.clone(),

@@ -115,6 +115,26 @@ fn the_disk_cache_keeps_to_its_size_under_concurrent_writers() {
 }
 
 #[test]
+fn what_a_killed_writer_left_is_not_read_and_is_cleared_in_time() {
+    let folder = Folder::new("killed");
+    let jit = jit_in(&folder, &Device::cpu());
+    jit.compile(&adding(1)).unwrap();
+    let entry = entries(&folder).remove(0);
+    let partial = entry.with_extension("tegula-partial");
+    std::fs::rename(&entry, &partial).unwrap();
+    jit.compile(&adding(1)).unwrap();
+    assert!(jit.stats().disk_hits == 0 && partial.exists(), "its writer may still be at work");
+    std::fs::File::options()
+        .append(true)
+        .open(&partial)
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+    jit.compile(&adding(2)).unwrap();
+    assert!(!partial.exists());
+}
+
+#[test]
 fn a_cache_folder_that_cannot_be_made_is_no_error() {
     let folder = Folder::new("unwritable");
     folder.write("file", "");

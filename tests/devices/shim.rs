@@ -140,6 +140,22 @@ fn an_error_has_the_form_that_cutile_python_parses() {
 }
 
 #[test]
+fn with_nvidias_ptxas_it_writes_a_cubin() {
+    if let Err(why) = std::process::Command::new("ptxas").arg("--version").output() {
+        return eprintln!("skipped: there is no ptxas on PATH ({why})");
+    }
+    let folder = prepared("shim-ptxas");
+    for card in ["sm_75", "sm_87", "sm_90"] {
+        assert_exits(
+            &tileiras_with(&folder, "", &format!("k.bc --gpu-name {card} --lineinfo -o out")),
+            0,
+            &[],
+        );
+        assert!(folder.read("out").starts_with(b"\x7fELF"));
+    }
+}
+
+#[test]
 fn without_ptxas_the_driver_writes_the_cubin() {
     let (Some(device), folder) = (gpu(), prepared("shim-driver")) else { return };
     assert_exits(

@@ -17,8 +17,6 @@ pub struct LaunchShape {
     pub parameters: usize,
     /// The kernel's `.reqntid`.
     pub threads: u32,
-    /// Bytes of dynamic shared memory.
-    pub dynamic_shared: u32,
 }
 
 /// A kernel of a loaded [`Module`].
@@ -44,12 +42,6 @@ impl Module {
         // SAFETY: the module is loaded and the name is terminated.
         unsafe { sys::cuModuleGetFunction(&mut handle, self.handle, symbol.as_ptr()) }
             .doing(format_args!("finding kernel `{name}`"))?;
-        if shape.dynamic_shared > 0 {
-            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            // SAFETY: the handle was just made.
-            unsafe { sys::cuFuncSetAttribute(handle, limit, shape.dynamic_shared as i32) }
-                .doing(format_args!("reserving {} bytes of shared memory", shape.dynamic_shared))?;
-        }
         Ok(Function { module: self.clone(), handle, name: name.into(), shape })
     }
 }
@@ -64,7 +56,7 @@ impl Function {
     ///
     /// It neither waits nor allocates on the device, so the stream may be capturing a graph.
     pub fn launch(&self, gpu: &Gpu, [x, y, z]: [u32; 3], arguments: &[u64]) -> Result<(), Error> {
-        let LaunchShape { parameters, threads, dynamic_shared } = self.shape;
+        let LaunchShape { parameters, threads } = self.shape;
         if arguments.len() != parameters {
             let (name, given) = (&self.name, arguments.len());
             return Err(Error::new(format!("kernel `{name}` takes {parameters} arguments, not {given}")));
@@ -80,23 +72,9 @@ impl Function {
             arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
         let (stream, pointers) = (gpu.stream().cu_stream(), pointers.as_mut_ptr());
         // SAFETY: there is a pointer to 8 live bytes for each parameter, and the driver only reads them, during the call.
-        unsafe {
-            sys::cuLaunchKernel(
-                self.handle,
-                x,
-                y,
-                z,
-                threads,
-                1,
-                1,
-                dynamic_shared,
-                stream,
-                pointers,
-                null_mut(),
-            )
-        }
-        .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))
-        .map_err(Error::with_context_state)?;
+        unsafe { sys::cuLaunchKernel(self.handle, x, y, z, threads, 1, 1, 0, stream, pointers, null_mut()) }
+            .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))
+            .map_err(Error::with_context_state)?;
         gpu.note_launch(&self.name);
         Ok(())
     }
