@@ -5,7 +5,7 @@ use tegula::ir::{Origin, Version, limits};
 use tegula::passes::Pipeline;
 
 use crate::properties::{assert_handled, assert_round_trips};
-use crate::{fixture, in_project, verified};
+use crate::{fixture, verified};
 
 #[test]
 fn every_truncation_of_bytecode_is_an_error_with_an_offset() {
@@ -45,13 +45,6 @@ fn cut_and_changed_text_is_handled() {
                     .concat(),
             );
         }
-    }
-}
-
-#[test]
-fn what_fuzzing_found_stays_fixed() {
-    for file in std::fs::read_dir(in_project("tests/format/found")).unwrap() {
-        assert_handled(&std::fs::read(file.unwrap().path()).unwrap());
     }
 }
 

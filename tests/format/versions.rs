@@ -80,3 +80,20 @@ fn bytecode_refuses_what_only_text_has() {
         assert!(bytecode::write(&verified(text).unwrap()).unwrap_err().message().contains(message));
     }
 }
+
+/// `cutile-ir` writes them so.
+#[test]
+fn a_function_section_may_end_in_padding() {
+    let module = verified("entry @k() {}").unwrap();
+    let bytes = bytecode::write(&module).unwrap();
+    // The section's length is at 13, and its contents at 16.
+    let end = 16 + usize::from(bytes[13]);
+    for (filler, is_accepted) in [(0xcb, true), (0, false)] {
+        let mut padded = [&bytes[..end], &[filler; 8], &bytes[end..]].concat();
+        padded[13] += 8;
+        assert_eq!(
+            bytecode::read(&padded).is_ok_and(|read| read.to_string() == module.to_string()),
+            is_accepted
+        );
+    }
+}

@@ -74,6 +74,8 @@ fn an_accumulator_takes_its_shape_from_the_product() {
         let (zero, one) = (b.literal(0)?, b.literal(1)?);
         let carried = b.for_loop(zero, steps, one, [zero], |b, k, [acc]| {
             let tile = b.load_view(tiles, &[zero, k])?;
+            // The identity converts, though the tile has its type already.
+            b.reduce(tile, 0, 0, |b, x, y| b.addf(x, y))?;
             Ok([b.mmaf(tile, tile, acc)?])
         })?;
         sum = Some(carried[0]);

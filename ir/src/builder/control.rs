@@ -231,7 +231,7 @@ impl Builder {
             Err(error) => Err(error),
         };
         built.inspect_err(|_| self.abandon_regions(depth))?;
-        self.close_region();
+        self.frames.pop();
         self.next = extras;
         Ok(region)
     }

@@ -53,8 +53,8 @@ pub struct Builder {
     module: Module,
     /// The regions being built, outermost first. Ops go into the last.
     frames: Vec<Region>,
-    /// By region: whether its values may be used now.
-    is_open: Vec<bool>,
+    /// The regions around the first frame, when rewriting.
+    outer: Vec<Region>,
     /// The op before which the first frame takes ops, when rewriting.
     anchor: Option<Op>,
     entry: Option<Entry>,
@@ -84,7 +84,7 @@ impl Builder {
 
     /// A builder that adds to `module`.
     pub fn extending(module: Module) -> Self {
-        Self { module, frames: Vec::new(), ..Self::default() }
+        Self { module, ..Self::default() }
     }
 
     /// The module so far: to look at types, for one.
@@ -158,7 +158,7 @@ impl Builder {
             self.abandon_kernel();
             return ended;
         }
-        self.close_region();
+        self.frames.pop();
         tokens::thread(&mut self.module, body, &std::mem::take(&mut self.unordered));
         self.module.entries_mut().extend(self.entry.take());
         Ok(())
@@ -286,7 +286,7 @@ impl Builder {
             return Err(self.refuse(format_args!("regions nest over the limit of {MAX_NESTING} deep")));
         }
         let region = self.module.new_region(args);
-        self.open_region(region);
+        self.frames.push(region);
         Ok(region)
     }
 
@@ -297,7 +297,7 @@ impl Builder {
         if let Err(problem) = verify::check_terminated(&self.module, region) {
             return Err(self.misuse(problem));
         }
-        self.close_region();
+        self.frames.pop();
         Ok(region)
     }
 
@@ -315,32 +315,18 @@ impl Builder {
             Some(Def::Result(op, _)) if m.is_attached(op) => m.parent(op),
             _ => return false,
         };
-        self.is_open.get(region.index()) == Some(&true)
+        self.frames.iter().rev().chain(&self.outer).any(|&open| open == region)
     }
 
     fn insertion_anchor(&self) -> Option<Op> {
         self.anchor.filter(|_| self.frames.len() == 1)
     }
 
-    fn mark_open(&mut self, region: Region) {
-        self.is_open.resize(self.is_open.len().max(region.index() + 1), false);
-        self.is_open[region.index()] = true;
-    }
-
-    fn open_region(&mut self, region: Region) {
-        self.mark_open(region);
-        self.frames.push(region);
-    }
-
-    fn close_region(&mut self) -> Option<Region> {
-        self.frames.pop().inspect(|region| self.is_open[region.index()] = false)
-    }
-
     /// Throws away all but the first `kept` open regions.
     fn abandon_regions(&mut self, kept: usize) {
         self.next = Extras::default();
         while self.frames.len() > kept {
-            self.close_region().into_iter().for_each(|region| self.module.clear_region(region));
+            self.frames.pop().into_iter().for_each(|region| self.module.clear_region(region));
         }
     }
 
@@ -561,8 +547,8 @@ impl Module {
     pub fn build_before<T>(&mut self, anchor: Op, build: impl FnOnce(&mut Builder) -> T) -> T {
         let mut builder =
             Builder { anchor: Some(anchor), location: Some(self.location(anchor)), ..Builder::default() };
-        self.ancestors(anchor).for_each(|around| builder.mark_open(self.parent(around)));
-        builder.open_region(self.parent(anchor));
+        builder.outer.extend(self.ancestors(anchor).map(|around| self.parent(around)));
+        builder.frames.push(self.parent(anchor));
         std::mem::swap(self, &mut builder.module);
         let built = build(&mut builder);
         std::mem::swap(self, &mut builder.module);

@@ -5,7 +5,7 @@ mod elements;
 mod shapes;
 
 use tegula_ir::{
-    Attr, Def, Dense, Diagnostic, Module, Number, Op, OpKind, ScalarType, TypeData, Value, ValueMap,
+    Attr, Def, Dense, Diagnostic, Element, Module, Number, Op, OpKind, ScalarType, TypeData, Value, ValueMap,
 };
 
 use self::elements::Known;
@@ -58,9 +58,9 @@ pub fn infer_types(module: &mut Module) -> Result {
         let ty = m.intern(data);
         m.set_type(value, ty);
         literals[value.index()] = m.constant(value).is_some();
-        if let Def::Result(op, position) = m.def(value) {
-            convert_numbers(m, op, position).map_err(|problem| m.error(op, problem))?;
-        }
+    }
+    for &op in &ops {
+        convert_numbers(m, op).map_err(|problem| m.error(op, problem))?;
     }
     ops.into_iter().try_for_each(|op| shapes::broadcast_operands(m, op, &literals))
 }
@@ -80,20 +80,27 @@ fn separate_literals(m: &mut Module) {
     }
 }
 
-/// Converts the literal or identity behind a result that has just got its type.
-fn convert_numbers(m: &mut Module, op: Op, position: usize) -> std::result::Result<(), String> {
-    let Some(to) = m.type_of(m.results(op)[position]).element().and_then(|element| element.scalar()) else {
-        return Ok(());
-    };
-    if let Some(dense) = m.dense(op) {
-        let bits = dense
-            .stored()
-            .map(|bits| convert(Number { ty: dense.element(), bits }, to).map(|number| number.bits));
-        m.set_attr(op, Attr::Value(Dense::new(to, bits.collect::<std::result::Result<Vec<_>, _>>()?)));
-    } else if m.identities(op).get(position).is_some_and(|identity| identity.ty != to) {
-        let mut identities = m.identities(op).to_vec();
-        identities[position] = convert(identities[position], to)?;
-        m.set_attr(op, Attr::Identities(identities));
+/// Converts a literal, or the identities of a reduction or scan, to the types that its results now have.
+fn convert_numbers(m: &mut Module, op: Op) -> std::result::Result<(), String> {
+    let converted =
+        |number: Number, result: Value| match m.type_of(result).element().and_then(Element::scalar) {
+            Some(to) => convert(number, to),
+            None => Ok(number),
+        };
+    if let Some(dense) =
+        m.dense(op).filter(|dense| m.type_of(m.result(op)).element() != Some(dense.element().into()))
+    {
+        let numbers =
+            dense.stored().map(|bits| converted(Number { ty: dense.element(), bits }, m.result(op)));
+        let numbers = numbers.collect::<std::result::Result<Vec<_>, _>>()?;
+        m.set_attr(op, Attr::Value(Dense::new(numbers[0].ty, numbers.iter().map(|number| number.bits))));
+    } else if !m.identities(op).is_empty() {
+        let identities = m
+            .identities(op)
+            .iter()
+            .zip(m.results(op))
+            .map(|(&identity, &result)| converted(identity, result));
+        m.set_attr(op, Attr::Identities(identities.collect::<std::result::Result<_, _>>()?));
     }
     Ok(())
 }
