@@ -6,10 +6,10 @@ use tegula::differential::Reference;
 use tegula::ir::{OpKind, Verified};
 use tegula::passes::layout::Layout;
 use tegula::ptx::{Arch, Options, compile, explain};
-use tegula::runtime::Device;
+use tegula::runtime::{Array, DType, Device, args};
 use tegula::smith::{Family, Program};
 
-use crate::support::{Folder, INCREMENT, assert_exits, assert_says, gpu, module, module_text};
+use crate::support::{Folder, INCREMENT, assert_exits, assert_says, gpu, kernel, module, module_text};
 
 /// The declarations of a view `%NAME` of the aligned `%n` x `%n` matrix at `%NAME_data`, and its type.
 fn matrix(name: &str, element: &str, [rows, columns]: [usize; 2]) -> (String, String) {
@@ -24,12 +24,27 @@ fn matrix(name: &str, element: &str, [rows, columns]: [usize; 2]) -> (String, St
 }
 
 fn matmul_text(m: usize, n: usize, k: usize) -> String {
+    matmul_of("f16", "f16", [m, n, k])
+}
+
+/// A product of matrices of `stored` elements, which are converted to `multiplied` if that differs.
+fn matmul_of(stored: &str, multiplied: &str, [m, n, k]: [usize; 3]) -> String {
+    let factor = |name: &str, rows: usize, columns: usize| match stored == multiplied {
+        true => (String::new(), format!("%{name}")),
+        false => (
+            format!(
+                "%{name}_cast = ftof %{name} : tile<{rows}x{columns}x{stored}> -> tile<{rows}x{columns}x{multiplied}>\n"
+            ),
+            format!("%{name}_cast"),
+        ),
+    };
+    let [(cast_left, x), (cast_right, y)] = [factor("left", m, k), factor("right", k, n)];
     let [(a, a_view), (b, b_view), (c, c_view)] =
-        [matrix("a", "f16", [m, k]), matrix("b", "f16", [k, n]), matrix("c", "f32", [m, n])];
+        [matrix("a", stored, [m, k]), matrix("b", stored, [k, n]), matrix("c", "f32", [m, n])];
     let (left, right, sum) =
-        (format!("tile<{m}x{k}xf16>"), format!("tile<{k}x{n}xf16>"), format!("tile<{m}x{n}xf32>"));
+        (format!("tile<{m}x{k}x{stored}>"), format!("tile<{k}x{n}x{stored}>"), format!("tile<{m}x{n}xf32>"));
     format!(
-        "entry @matmul(%a_data: tile<ptr<f16>>, %b_data: tile<ptr<f16>>, %c_data: tile<ptr<f32>>, %size: tile<i32>) {{
+        "entry @matmul(%a_data: tile<ptr<{stored}>>, %b_data: tile<ptr<{stored}>>, %c_data: tile<ptr<f32>>, %size: tile<i32>) {{
            %n = assume div_by<16>, %size : tile<i32>
            {a}\n{b}\n{c}
            %i, %j, %unused = get_tile_block_id : tile<i32>
@@ -40,7 +55,7 @@ fn matmul_text(m: usize, n: usize, k: usize) -> String {
            %total = for %k in (%zero to %steps, step %one) : tile<i32> iter_values(%sum = %start) -> ({sum}) {{
              %left, %t1 = load_view_tko weak %a[%i, %k] : {a_view}, tile<i32> -> {left}, token
              %right, %t2 = load_view_tko weak %b[%k, %j] : {b_view}, tile<i32> -> {right}, token
-             %next = mmaf %left, %right, %sum : {left}, {right}, {sum}
+             {cast_left}{cast_right}%next = mmaf {x}, {y}, %sum : tile<{m}x{k}x{multiplied}>, tile<{k}x{n}x{multiplied}>, {sum}
              continue %next : {sum}
            }}
            %done = store_view_tko weak %total, %c[%i, %j] : {sum}, {c_view}, tile<i32> -> token
@@ -128,6 +143,42 @@ fn a_pinned_layout_is_followed_or_refused() {
     assert_says(explained(&increment, &options), &["pinned; layout ((2,2,2,2,2,2),1):((32,16,8,4,2,1),0)"]);
     let error = compile(&increment, &pinned(Layout::new(32, &[1, 2, 4, 8, 16]).unwrap())).unwrap_err();
     assert_says(error, &["has 32 elements, and the tile 64"]);
+}
+
+/// Multiplies ties, and their neighbours, by the identity.
+fn rounded_to_tf32(device: &Device) -> Vec<u32> {
+    let tails = [0x0fff, 0x1000, 0x1001, 0x3000, 0x2fff, 0x7f_f000, 0x7f_d000, 0];
+    let element = |at: usize| {
+        f32::from_bits((at as u32 / 8 % 2) << 31 | (100 + at as u32 / 16 % 50) << 23 | tails[at % 8]).into()
+    };
+    let upload = |element: &dyn Fn(usize) -> f64| {
+        device.upload(&Array::from_fn(DType::F32, &[64, 64], element).unwrap()).unwrap()
+    };
+    let (a, identity, product) = (upload(&element), upload(&|at| f64::from(at % 65 == 0)), upload(&|_| 0.0));
+    kernel(device, &matmul_of("f32", "tf32", [64, 64, 32]))
+        .launch([1, 1, 1], &args![&a, &identity, &product, 64])
+        .unwrap();
+    product.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect()
+}
+
+fn the_copy_engine_rounds_as_ftof_does(device: &Device) {
+    let (got, want) = (rounded_to_tf32(device), rounded_to_tf32(&Device::cpu()));
+    assert_eq!(want[..4].iter().map(|bits| bits & 0xffff).collect::<Vec<_>>(), [0, 0, 0x2000, 0x4000]);
+    let wrong: Vec<_> =
+        got.iter().zip(&want).enumerate().filter(|(_, (got, want))| got != want).take(8).collect();
+    assert!(wrong.is_empty(), "{wrong:x?}");
+}
+
+#[test]
+fn tf32_ties_round_to_even_on_the_emulator() {
+    the_copy_engine_rounds_as_ftof_does(&Device::emu(Arch::Sm90));
+}
+
+#[test]
+fn tf32_ties_round_to_even_on_the_gpu() {
+    if let Some(device) = gpu() {
+        the_copy_engine_rounds_as_ftof_does(&device);
+    }
 }
 
 /// The cost model must be free to choose otherwise.

@@ -15,11 +15,14 @@ use std::borrow::Cow;
 
 pub use explain::{Explanation, Note};
 pub use options::Options;
-use tegula_ir::{Diagnostic, Module, Verified};
+use tegula_ir::{Diagnostic, Module, OpKind, Verified};
 use tegula_passes::plan::{self, Plan};
 pub use tegula_passes::target::Arch;
-use tegula_passes::transform::simplify;
+use tegula_passes::transform::{simplify, split_loops};
 pub use thread::Program;
+
+/// The most ops that the two halves of a split loop may come to.
+const MAX_SPLIT_OPS: usize = 400;
 
 /// Compiles every entry of `module`.
 pub fn compile(module: &Verified, options: &Options) -> Result<Program, Diagnostic> {
@@ -40,8 +43,9 @@ fn compile_observed(
 ) -> Result<Program, Diagnostic> {
     module.entries().iter().try_for_each(|entry| module.check_kernel(entry))?;
     // Simplifying may merge a pinned tile into another.
-    let simplified = (options.opt_level > 0 && options.pins.is_empty()).then(|| simplify(module));
-    let module = legalised(simplified.as_ref().unwrap_or(module));
+    let simpler =
+        (options.opt_level > 0 && options.pins.is_empty()).then(|| simplified(module, options.opt_level));
+    let module = legalised(simpler.as_ref().unwrap_or(module));
     let mut program = Program::new(options.arch);
     program.lineinfo = options.lineinfo;
     let globals = lower::declare_globals(&module, &mut program);
@@ -53,6 +57,24 @@ fn compile_observed(
         program.kernels.last().into_iter().for_each(|kernel| observe(&plan, kernel));
     }
     Ok(program)
+}
+
+/// Where loops multiply matrices, those that mask only some iterations are split, so that the rest pay nothing.
+fn simplified(module: &Verified, opt_level: u8) -> Verified {
+    let module = simplify(module);
+    let branches = |op| {
+        module.kind(op) == OpKind::If
+            && module.parent_op(op).is_some_and(|outer| {
+                module.kind(outer) == OpKind::For
+                    && module.ops(module.parent(op)).any(|op| plan::mma::is_mma(&module, op))
+            })
+    };
+    if opt_level < 3 || !module.walk_all().any(branches) {
+        return module;
+    }
+    let mut split = module.clone().into_inner();
+    split_loops(&mut split, MAX_SPLIT_OPS);
+    split.verify().map_or(module, |split| simplify(&split))
 }
 
 fn legalised(module: &Module) -> Cow<'_, Module> {

@@ -115,7 +115,12 @@ impl Body<'_> {
                 && !self.products.iter().any(shares)
                 && group.loads.iter().all(|&load| !self.facts.tokens.precedes_write(m, load))
         };
-        if m.uses(carried_args(m, self.op)[carried]).any(|usage| is_early(usage.op)) {
+        let accumulator = carried_args(m, self.op)[carried];
+        if !self.compute.is_held(accumulator) {
+            Err("the last product does not accumulate")
+        } else if self.compute.early.contains_key(&accumulator)
+            || m.uses(accumulator).any(|usage| is_early(usage.op))
+        {
             Err("the last product's result is needed before the first of the next iteration")
         } else if self.in_place(last, 0) || !left_is_ready || !self.in_place(last, 1) || !is_own(1) {
             Err(
