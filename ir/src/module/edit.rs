@@ -85,6 +85,7 @@ impl Module {
         }
         self.ops.push(OpData {
             kind,
+            is_erased: false,
             present: 0,
             first_list: 0,
             attrs,
@@ -136,16 +137,8 @@ impl Module {
         let mut doomed: SmallVec<[Op; 8]> = smallvec::smallvec![op];
         while let Some(op) = doomed.pop() {
             self.detach(op);
-            self.unlink_operands(op);
-            let data = &mut self.ops[op.index()];
-            if data.operands.len > 0 {
-                // Its slots stay readable, but are on no use list now.
-                self.use_links[data.operands.range()].fill(UseLink {
-                    op: Op(NONE),
-                    previous: NONE,
-                    next: NONE,
-                });
-            }
+            self.release_operands(op);
+            self.ops[op.index()].is_erased = true;
             doomed.extend(self.regions(op).iter().flat_map(|&region| self.ops(region)));
         }
     }
@@ -185,8 +178,12 @@ impl Module {
             .group_ranges(op)
             .map(|(name, range)| if name == role { values } else { &old[range] })
             .collect();
-        self.unlink_operands(op);
+        let is_erased = self.ops[op.index()].is_erased;
+        self.release_operands(op);
         self.set_groups(op, &groups);
+        if is_erased {
+            self.release_operands(op);
+        }
     }
 
     /// Makes every op that uses `old` use `new`.
@@ -253,9 +250,11 @@ impl Module {
         true
     }
 
-    fn unlink_operands(&mut self, op: Op) {
+    /// Takes the operands of `op` off their use lists. They can still be read.
+    fn release_operands(&mut self, op: Op) {
         for slot in self.ops[op.index()].operands.range() {
             self.unlink_use(slot as u32);
+            self.use_links[slot].op = Op(NONE);
         }
     }
 }

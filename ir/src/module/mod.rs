@@ -112,6 +112,7 @@ impl Span {
 #[derive(Clone, Debug)]
 struct OpData {
     kind: OpKind,
+    is_erased: bool,
     /// Bit `i` is set when optional group `i` has its operand.
     present: u8,
     /// The length of the first list of operands; a second list has the rest.
