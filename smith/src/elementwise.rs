@@ -120,6 +120,7 @@ impl Smith<'_> {
                 let modes = Rounding::for_conversion(from, to);
                 self.b.with(if self.dice.one_in(3) { self.dice.pick(modes) } else { modes[0] }).ftof(tile, to)
             }
+            (true, false) if to == I1 && self.dice.one_in(3) => self.b.ftoi(tile, to, signedness),
             (true, false) if to == I1 => {
                 let zero = self.like(tile, 0.0)?;
                 self.b.cmpf(Comparison::GreaterThan, tile, zero)

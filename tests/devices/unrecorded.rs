@@ -1,10 +1,11 @@
 //! Ops and types that no recorded case has, with answers worked out from the specification.
 
-use tegula::ir::ScalarType::{F4E2M1FN, F8E4M3FN, F8E8M0FNU, F32, I32};
+use tegula::ir::ScalarType::{F4E2M1FN, F8E4M3FN, F8E8M0FNU, F16, F32, I1, I32};
 use tegula::ir::{
-    Builder, Dense, Diagnostic, Element, PointerKind, PointerType, Reduction, Rounding, ScalarType, Value,
+    Builder, Dense, Diagnostic, Element, PointerKind, PointerType, Reduction, Rounding, ScalarType,
+    Signedness, Value,
 };
-use tegula::runtime::{Array, DType, Device, Options, args};
+use tegula::runtime::{Arch, Array, DType, Device, Options, args};
 
 use crate::support::{gpu, host_devices};
 
@@ -69,6 +70,21 @@ fn narrow_floats(device: &Device) {
     assert_eq!(product.to_f64(), [5.0, 10.0, 5.0, 32.5].map(|scale| 96.0 * scale + 1.0), "on {device}");
 }
 
+fn floats_to_booleans(device: &Device) {
+    let flags =
+        run(device, Element::pointer(I1), &Array::from_slice(&[8], &[false; 8]).unwrap(), |b, data| {
+            let floats = numbers(b, &[8], F16, [0.0, -0.0, 0.25, -0.25, 2.0, -7.0, f64::NAN, 1e-7])?;
+            b.ftoi(floats, I1, Signedness::Unsigned).and_then(|flags| store(b, flags, data, 8))
+        });
+    assert_eq!(flags.bytes(), [0, 0, 1, 1, 1, 1, 1, 1], "on {device}");
+}
+
+/// The specification leaves most of these undefined, and cuTile Python's `astype(bool)` relies on them.
+#[test]
+fn a_float_becomes_true_unless_it_is_zero() {
+    [Device::cpu_checked(), Device::emu(Arch::Sm90)].iter().for_each(floats_to_booleans);
+}
+
 #[test]
 fn narrow_floats_round_pack_and_scale() {
     host_devices().iter().for_each(narrow_floats);
@@ -76,7 +92,7 @@ fn narrow_floats_round_pack_and_scale() {
 
 #[test]
 fn narrow_floats_do_the_same_on_the_gpu() {
-    gpu().inspect(narrow_floats);
+    gpu().inspect(narrow_floats).inspect(floats_to_booleans);
 }
 
 #[test]

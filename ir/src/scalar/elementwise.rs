@@ -216,6 +216,8 @@ impl Elementwise {
             ExtI | TruncI => int.convert(source.int, a, signed),
             FToF if float.bits() <= 8 => float.convert_saturating(source.float, a, mode),
             FToF => float.convert(source.float, a, mode),
+            // As in C, and as NVIDIA's compiler has it: cuTile casts to `bool` this way.
+            FToI if int == Int::I1 && !self.handles_nan => (source.float.to_f64(a) != 0.0).into(),
             FToI => source.float.to_int(a, int, signed, mode),
             IToF => float.from_int(source.int, a, signed, mode),
 
@@ -236,7 +238,7 @@ impl Elementwise {
                 let overflows = self.kind == OpKind::DivI && self.signed && int.signed(b) == -1;
                 (b == 0 || overflows && !int.holds(-int.value(a, true), true)).then_some(Undefined::Division)
             }
-            OpKind::FToI if !self.handles_nan => {
+            OpKind::FToI if !self.handles_nan && int != Int::I1 => {
                 let whole = source.float.to_f64(source.float.round_to_integer(a, self.mode));
                 (whole.is_nan() || !int.holds(whole as i128, self.signed)).then_some(Undefined::OutOfRange)
             }

@@ -7,7 +7,7 @@ use super::integer::{extend, truncate};
 use super::narrow::{modifier, narrow, round_to_odd, to_f16, widen};
 use super::{integer_ty, is_signed};
 use crate::thread::Ty::{F16, F32, F64, U32};
-use crate::thread::{Builder, Class, Cmp, FloatOp, Operand, Round};
+use crate::thread::{Builder, Class, Cmp, FloatOp, Operand, Round, Ty};
 
 /// Converts between any two number types. Floats round to nearest even, and towards zero on their way
 /// to an integer; `signed` says how integers are read.
@@ -20,16 +20,25 @@ pub(super) fn emit(b: &mut Builder, module: &Module, op: Op, value: Operand) -> 
     if matches!(module.kind(op), OpKind::Bitcast | OpKind::IntToPtr | OpKind::PtrToInt | OpKind::PtrToPtr) {
         return value;
     }
+    if let (Some(from), ScalarType::I1, false) = (from.float(), to, module.saturating(op)) {
+        let (ty, value) = comparable(b, from, value);
+        return b.setp(Cmp::Neu, ty, value, Operand::ZERO);
+    }
     let result = convert_rounding(b, from, to, is_signed(module, op), module.rounding(op).into(), value);
     // `cvt` gives zero for a NaN only when neither side has 64 bits.
     match from.float() {
         Some(from) if module.saturating(op) && from.bits().max(to.bits()) == 64 => {
-            let (ty, value) = if from == Float::F64 { (F64, value) } else { (F32, widen(b, from, value)) };
+            let (ty, value) = comparable(b, from, value);
             let is_nan = b.setp(Cmp::Nan, ty, value, value);
             b.selp(super::class_of(to), is_nan, 0, result)
         }
         _ => result,
     }
+}
+
+/// `value` in a type that every float instruction takes.
+fn comparable(b: &mut Builder, from: Float, value: Operand) -> (Ty, Operand) {
+    if from == Float::F64 { (F64, value) } else { (F32, widen(b, from, value)) }
 }
 
 fn convert_rounding(
@@ -90,7 +99,7 @@ fn nearest_away_f32(b: &mut Builder, value: Operand) -> Operand {
 }
 
 fn float_to_int(b: &mut Builder, from: Float, to: ScalarType, signed: bool, value: Operand) -> Operand {
-    let (source, value) = if from == Float::F64 { (F64, value) } else { (F32, widen(b, from, value)) };
+    let (source, value) = comparable(b, from, value);
     let class = Class::holding(to.bits().max(32));
     let ty = integer_ty(class, signed);
     let mut whole = b.cvt_float(ty, source, Round::Rzi, &[value]);
