@@ -181,6 +181,37 @@ fn tf32_ties_round_to_even_on_the_gpu() {
     }
 }
 
+#[test]
+fn a_negative_constant_factor_is_hidden_from_the_assembler_for_the_gpu() {
+    let text = matmul_text(16, 16, 16).replace(
+        "%next = mmaf %left, %right",
+        "%minus = constant <f16: -1.0> : tile<16x16xf16>\n%next = mmaf %left, %minus",
+    );
+    assert!(!ptx(&module(&text), Arch::Sm75).contains(&format!(", {};", 0xbc00_bc00_u32)));
+    for device in [Some(Device::emu(Arch::Sm75)), gpu()].into_iter().flatten() {
+        let ones = device.upload(&Array::from_fn(DType::F16, &[16, 16], |_| 1.0).unwrap()).unwrap();
+        let product = device.zeros(DType::F32, &[16, 16]).unwrap();
+        let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();
+        kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]).unwrap();
+        assert_eq!(product.to_vec::<f32>().unwrap(), [-16.0; 256]);
+    }
+}
+
+#[test]
+fn a_thread_starts_with_room_for_its_widest_wgmma() {
+    // The accumulator is dead at once, so pressure alone would allow more resident blocks.
+    for seed in [172, 285, 349] {
+        let program = compile(&Program::from_seed(seed).module, &Options::new(Arch::Sm90)).unwrap();
+        let text = program.ptx();
+        let widths =
+            text.split(".m64n").skip(1).map(|rest| rest[..rest.find('k').unwrap()].parse::<u32>().unwrap());
+        assert!(
+            program.kernels[0].max_registers.unwrap_or(255) >= widths.max().unwrap() / 2 + 30,
+            "seed {seed}"
+        );
+    }
+}
+
 /// The cost model must be free to choose otherwise.
 fn other_choices_agree(device: &Device, seeds: u64) {
     let choices = [
@@ -190,7 +221,7 @@ fn other_choices_agree(device: &Device, seeds: u64) {
         "cluster=2",
         "persistent=0,overlap=2",
         "store_buffers=0,resident=2",
-        "streamed_bytes=1",
+        "streamed_bytes=1,unroll=2",
     ];
     // In the last, both blocks of a cluster hold the whole of a left factor that passes through scratch.
     for seed in (0..seeds).chain([584]) {

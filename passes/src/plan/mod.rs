@@ -13,6 +13,7 @@ pub mod role;
 pub mod schedule;
 mod slice;
 pub mod tuning;
+pub mod unroll;
 pub mod view;
 
 use rustc_hash::FxHashMap;
@@ -92,6 +93,7 @@ pub struct Plan<'a> {
     pub pipeline: Pipeline,
     /// For each loop, the matrix products that run on while the next iteration starts.
     pub overlaps: FxHashMap<Op, Overlap>,
+    pub unrolled: FxHashMap<Op, unroll::Unrolling>,
     pub tensor_maps: Vec<TensorMap>,
     pub bulk_stores: BulkStores,
     pub registers: Registers,
@@ -264,6 +266,8 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         bulk_stores: &mut bulk_stores,
         overlaps: &mut overlaps,
     })?;
+    let unrolled =
+        if pipeline.is_empty() { unroll::choose(facts, &compute, pressure) } else { FxHashMap::default() };
     let schedule = Schedule::choose(facts, &pipeline, registers.resident, &mut remarks);
     Ok(Plan {
         facts,
@@ -274,6 +278,7 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         mmas,
         pipeline,
         overlaps,
+        unrolled,
         tensor_maps,
         bulk_stores,
         registers,

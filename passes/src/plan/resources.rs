@@ -17,6 +17,8 @@ use crate::target::Arch;
 const REGISTER_FILE: u32 = 65536;
 /// Registers that a thread needs beside its tiles.
 const SPARE_REGISTERS: u32 = 40;
+/// What a producer that only starts tensor copies keeps, unless the others are short.
+const TENSOR_PRODUCER_REGISTERS: u32 = 40;
 /// The most accumulator elements that one block holds without spilling.
 const MAX_ACCUMULATOR: u32 = 128 * 256;
 /// Scratch beyond this would cost more in resident blocks or stages than it saves in rounds.
@@ -146,7 +148,9 @@ pub(super) fn compute_warps(
     let fits = |warps: u32, registers: u32| pressure <= 32 * warps * registers;
     if uses(Engine::Warpgroup) {
         let is_alone = expected_residents(facts) == Some(1) && mmas.values().all(|mma| mma.rows.len() >= 7);
-        return Ok(if fits(4, 144) && !is_alone { 4 } else { 8 });
+        // A second warpgroup could only split rows that are too few, or columns that the next product needs whole.
+        let is_narrow = mmas.len() > 1 && mmas.values().all(|mma| mma.rows.len() < 7);
+        return Ok(if fits(4, if is_narrow { 200 } else { 144 }) && !is_alone { 4 } else { 8 });
     }
     if !mmas.is_empty() {
         let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
@@ -270,15 +274,27 @@ impl Demand<'_> {
             (REGISTER_FILE / 32 / (resident * (compute + producer_warps)).next_multiple_of(4) / 8 * 8)
                 .min(248);
         let kept = self.pipeline.rings.iter().map(|ring| match ring.copy {
-            Copy::Tensor => 40,
+            Copy::Tensor => TENSOR_PRODUCER_REGISTERS,
             Copy::Async => 72,
             Copy::Registers => 104,
         });
-        let kept = kept.max().unwrap_or(0);
-        let gained = at_launch.saturating_sub(kept) * producer_warps / compute / 8 * 8;
+        let gain = |kept: u32| at_launch.saturating_sub(kept) * producer_warps / compute / 8 * 8;
+        let kept = match kept.max().unwrap_or(0) {
+            TENSOR_PRODUCER_REGISTERS
+                if rebalances && at_launch + gain(TENSOR_PRODUCER_REGISTERS) < needed =>
+            {
+                24
+            }
+            kept => kept,
+        };
+        let gained = gain(kept);
         let rebalanced =
             (rebalances && gained > 0 && at_launch < 232).then(|| ((at_launch + gained).min(240), kept));
-        let enough = at_launch >= kept && rebalanced.map_or(at_launch, |split| split.0) >= needed;
+        // The assembler wants room for the widest instruction at launch, whatever a thread gains later.
+        let warpgroup = self.mmas.values().filter(|mma| mma.engine == Engine::Warpgroup);
+        let widest =
+            warpgroup.map(|mma| (1 << mma.instruction_columns()) / 2 + SPARE_REGISTERS).max().unwrap_or(0);
+        let enough = at_launch >= kept.max(widest) && rebalanced.map_or(at_launch, |split| split.0) >= needed;
         (enough || resident == 1).then_some(Registers {
             resident,
             producer_warps,

@@ -39,8 +39,8 @@ tuning! {
     store_buffers,
     /// The smallest tile for which a loop without products is pipelined.
     streamed_bytes,
-    x,
-    y,
+    /// Copies of the body of a loop that loads straight from global memory.
+    unroll,
 }
 
 impl FromStr for Tuning {

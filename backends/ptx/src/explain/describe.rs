@@ -11,6 +11,8 @@ use tegula_passes::plan::mma::Engine;
 use tegula_passes::plan::overlap::Overlap;
 use tegula_passes::plan::schedule::Schedule;
 
+use tegula_passes::plan::unroll::Unrolling;
+
 use super::{Explanation, Note};
 use crate::thread::Kernel;
 
@@ -183,6 +185,8 @@ impl Writer<'_> {
                 }
             };
             self.note(Some(op), false, how.into());
+        } else if let Some(Unrolling { copies, .. }) = plan.unrolled.get(&op) {
+            self.note(Some(op), false, format!("unrolled {copies} times, for more loads in flight"));
         } else if let Some(layout) = plan.compute.working.get(&op) {
             self.working(op, layout);
         } else if let Some((pinned, layout)) =

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind, Region, Role, Value};
 use tegula_passes::analysis::flow::{carried_args, is_exit, nested};
 use tegula_passes::plan::overlap::Overlap;
+use tegula_passes::plan::unroll::Unrolling;
 
 use super::{Lowerer, Result, Tile};
 use crate::scalar;
@@ -205,8 +206,7 @@ impl Lowerer<'_> {
         let (region, Some(counter)) = (m.regions(op)[0], counter) else { return Ok(Operand::FALSE) };
         self.scoped(|this| {
             let index = this.b.snapshot(counter.variable);
-            let index = this.narrowed_counter(m.args(region)[0], index);
-            this.define_scalar(m.args(region)[0], index);
+            this.define_counter(op, index);
             this.receive(&carried, carried_args(m, op));
             carried_args(m, op).iter().try_for_each(|&arg| this.convert_early(arg))?;
             this.body(region)?;
@@ -221,13 +221,54 @@ impl Lowerer<'_> {
         })
     }
 
-    fn narrowed_counter(&mut self, counter: Value, index: Operand) -> Operand {
+    /// Runs `copies` iterations at a time while that many are left, of which there is at least one at first. Says
+    /// whether any are left then.
+    fn unrolled_iterations(&mut self, op: Op, counter: Counter, unrolling: &Unrolling) -> Result<Operand> {
+        let copies = unrolling.copies;
+        let (is_unfinished, open) =
+            (self.b.var_with(Class::Pred, true), self.b.loop_(self.targets.is_uniform));
+        self.b.no_unroll();
+        let (left, reach) = (
+            self.b.sub(counter.ty, counter.upper, counter.variable),
+            self.b.mul(counter.ty, counter.step, copies - 1),
+        );
+        let is_short = self.b.setp(Cmp::Le, counter.ty.class().unsigned(), left, reach);
+        self.b.break_if(open, is_short);
+        let loaded: Vec<_> = (0..copies)
+            .map(|copy| self.load_ahead(op, counter, copy, &unrolling.ahead))
+            .collect::<Result<_>>()?;
+        let again = loaded.into_iter().try_fold(Operand::TRUE, |_, tiles| {
+            self.values.loaded_ahead = tiles;
+            self.iteration(op)
+        })?;
+        self.b.assign(is_unfinished, again);
+        self.b.end_loop_while(open, again);
+        Ok(is_unfinished)
+    }
+
+    /// The tiles that `ops` load `copy` iterations from now.
+    fn load_ahead(&mut self, op: Op, counter: Counter, copy: u32, ops: &[Op]) -> Result<FxHashMap<Op, Tile>> {
+        let index = self.b.mad(counter.ty, counter.step, copy, counter.variable);
+        self.define_counter(op, index);
+        self.scoped(|this| {
+            let mut tiles = FxHashMap::default();
+            for &inner in ops {
+                this.locate(inner);
+                match this.role.working.get(&inner).filter(|_| this.m.kind(inner).effects().reads()) {
+                    Some(layout) => drop(tiles.insert(inner, this.load_in(inner, layout)?)),
+                    None => this.op(inner)?,
+                }
+            }
+            Ok(tiles)
+        })
+    }
+
+    fn define_counter(&mut self, op: Op, index: Operand) {
+        let counter = self.m.args(self.m.regions(op)[0])[0];
         let element = self.m.scalar_type(counter);
-        if element.bits() == 1 {
-            let lowest = self.b.and(Class::B32, index, 1);
-            return self.narrowed(element, lowest);
-        }
-        self.narrowed(element, index)
+        let index = if element.bits() == 1 { self.b.and(Class::B32, index, 1) } else { index };
+        let index = self.narrowed(element, index);
+        self.define_scalar(counter, index);
     }
 
     pub(super) fn for_(&mut self, op: Op) -> Result {
@@ -248,12 +289,18 @@ impl Lowerer<'_> {
         self.begin_overlap(op, overlap);
         // The first iteration has no product left over from the one before, so it is a copy of its own.
         let is_peeled = matches!(overlap, Some(Overlap::Defer { .. }));
-        let again = if is_peeled { self.iteration(op)? } else { Operand::TRUE };
+        let again = match self.plan.unrolled.get(&op) {
+            Some(unrolling) => self.unrolled_iterations(op, counter, unrolling)?,
+            None if is_peeled => self.iteration(op)?,
+            None => Operand::TRUE,
+        };
         let steady = self.enter_loop(Some(op));
         self.b.if_(again, uniform);
         let open = self.b.loop_(uniform);
-        if nested(m, op)
-            .any(|inner| self.plan.mmas.contains_key(&inner) || self.plan.pipeline.loads.contains_key(&inner))
+        if self.plan.unrolled.contains_key(&op)
+            || nested(m, op).any(|inner| {
+                self.plan.mmas.contains_key(&inner) || self.plan.pipeline.loads.contains_key(&inner)
+            })
         {
             self.b.no_unroll();
         }

@@ -56,7 +56,10 @@ impl Lowerer<'_> {
 
     pub(super) fn load(&mut self, op: Op) -> Result {
         let layout = self.role.working[&op];
-        let elements = self.load_in(op, &layout)?;
+        let elements = match self.values.loaded_ahead.remove(&op) {
+            Some(elements) => elements,
+            None => self.load_in(op, &layout)?,
+        };
         self.define(self.m.result(op), &layout, elements);
         Ok(())
     }

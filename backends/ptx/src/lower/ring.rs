@@ -134,11 +134,7 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn await_full(&mut self, group: usize) {
-        self.await_turn_of(group, self.rings.turn(group));
-    }
-
-    pub(super) fn await_turn_of(&mut self, group: usize, turn: Turn) {
-        let (_, ring) = self.group_and_ring(group);
+        let ((_, ring), turn) = (self.group_and_ring(group), self.rings.turn(group));
         let full = self.full_barrier(ring, turn.index);
         self.b.mbarrier_wait(full, turn.parity);
         if ring.copy == Copy::Async && self.plan.uses_wgmma() {

@@ -22,6 +22,8 @@ pub(super) struct Values {
     /// Floating values and conversions that are at hand in the open scopes.
     known: FxHashMap<(Value, Layout), Tile>,
     learnt: Vec<(Value, Layout)>,
+    /// The tiles of the loads that this copy of an unrolled loop's body has already made.
+    pub loaded_ahead: FxHashMap<Op, Tile>,
 }
 
 impl Lowerer<'_> {

@@ -118,19 +118,7 @@ impl Lowerer<'_> {
 
     pub(super) fn await_result(&mut self, value: Value) {
         if let Some(later) = self.flight.batches.iter().rev().position(|batch| batch.result == Some(value)) {
-            self.hold_back_wait(value);
             self.retire(later);
-        }
-    }
-
-    /// The assembler moves a wait as far up as its basic block reaches, past the arithmetic that the deferred
-    /// product is meant to run beside. Polling a barrier that is known to be complete ends the block.
-    fn hold_back_wait(&mut self, value: Value) {
-        if let Some(Deferred { accumulator, group, turn, .. }) = self.flight.deferred
-            && accumulator == value
-            && self.plan.facts.request.tuning.x != Some(0)
-        {
-            self.await_turn_of(group, turn);
         }
     }
 
