@@ -254,7 +254,7 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         false => BulkStores::choose(facts, &compute, &mut tensor_maps, &mut remarks),
     };
     let mut overlaps = overlap::choose(facts, &compute, &mmas, &pipeline, pressure / cluster, &mut remarks);
-    let (registers, shared) = resources::allot(resources::Demand {
+    let (mut registers, shared) = resources::allot(resources::Demand {
         facts,
         compute: &compute,
         producer: producer.as_ref(),
@@ -268,6 +268,9 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     })?;
     let unrolled =
         if pipeline.is_empty() { unroll::choose(facts, &compute, pressure) } else { FxHashMap::default() };
+    if !unrolled.is_empty() && registers.resident == 0 {
+        registers.resident = unroll::resident_blocks(compute.warps);
+    }
     let schedule = Schedule::choose(facts, &pipeline, registers.resident, &mut remarks);
     Ok(Plan {
         facts,

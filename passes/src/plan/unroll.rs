@@ -69,3 +69,9 @@ pub(super) fn choose(facts: &Facts, compute: &Role, pressure: u32) -> FxHashMap<
     };
     facts.ops().filter(|&op| m.kind(op) == OpKind::For && compute.slice.runs(op)).filter_map(copies).collect()
 }
+
+/// Left alone, the assembler moves early loads back down to save registers. Asking for no more blocks than half
+/// fill a multiprocessor leaves each thread 64.
+pub(super) fn resident_blocks(warps: u32) -> u32 {
+    (32 / warps).min(16)
+}
