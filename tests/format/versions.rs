@@ -27,6 +27,10 @@ fn a_missing_feature_is_named_with_its_first_version() {
             "the attribute `saturating` needs version 13.4",
         ),
         ("%r = ftof %x rounding<zero> : tile<f32> -> tile<f16>", "the rounding mode zero needs version 13.4"),
+        (
+            "%r, %t = load_ptr_tko weak %p optimization_hints = <default = {latency = 1}> : _ -> tile<i8>, token",
+            "a hint for `default` needs version 13.3",
+        ),
         ("loop { return }", "`return`: returning from a `loop` needs version 13.4"),
         (
             "%r = ptr_to_ptr %p : tile<ptr<i8>> -> tile<ptr<i8, <unicast>>>",

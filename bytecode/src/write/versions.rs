@@ -111,6 +111,9 @@ impl<'m, F: FnMut(Version, User<'m>, Arguments)> Scan<'m, F> {
     }
 
     fn hints(&mut self, hints: &Hints) {
+        if hints.iter().any(|(arch, set)| arch == "default" && !set.is_empty()) {
+            self.needs(V13_3, format_args!("a hint for `default`"));
+        }
         for value in hints.iter().flat_map(|(_, set)| set.values()) {
             if let HintValue::Number(number) = value {
                 self.scalar(number.ty);
@@ -138,12 +141,17 @@ impl<'m, F: FnMut(Version, User<'m>, Arguments)> Scan<'m, F> {
             {
                 self.needs(V13_3, format_args!("addf on bf16"));
             }
-            OpKind::FToF
-                if m.rounding(op) != Rounding::NearestEven
-                    && m.scalar_type(m.result(op)) != ScalarType::F8E8M0FNU =>
-            {
-                self.needs(V13_4, format_args!("the rounding mode {}", m.rounding(op)));
-            }
+            OpKind::FToF => match [m.operands(op)[0], m.result(op)].map(|value| m.scalar_type(value)) {
+                [from, ScalarType::F8E8M0FNU] => {
+                    let is_late = matches!(from, ScalarType::F64 | ScalarType::F8E4M3FN | ScalarType::F8E5M2);
+                    self.needs(
+                        if is_late { V13_4 } else { V13_3 },
+                        format_args!("converting {from} to f8E8M0FNU"),
+                    );
+                }
+                _ if m.rounding(op) == Rounding::NearestEven => {}
+                _ => self.needs(V13_4, format_args!("the rounding mode {}", m.rounding(op))),
+            },
             OpKind::Return if m.ancestors(op).any(|around| m.kind(around) == OpKind::Loop) => {
                 self.needs(V13_4, format_args!("returning from a `loop`"));
             }
