@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 import triton
@@ -13,12 +12,12 @@ from triton.tools.tensor_descriptor import TensorDescriptor as Map
 
 @triton.jit
 def matmul(
-    a: Any,
-    b: Any,
-    out: Any,
-    M: Any,
-    N: Any,
-    K: Any,
+    a: tl.tensor,
+    b: tl.tensor,
+    out: tl.tensor,
+    M: tl.tensor,
+    N: tl.tensor,
+    K: tl.tensor,
     TM: tl.constexpr,
     TN: tl.constexpr,
     TK: tl.constexpr,
@@ -38,20 +37,20 @@ def matmul(
 
 @triton.jit
 def attend(
-    query: Any,
-    k: Any,
-    v: Any,
-    acc: Any,
-    peak: Any,
-    total: Any,
-    base: Any,
-    rows: Any,
-    start: Any,
-    stop: Any,
-    scale: Any,
+    query: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    acc: tl.tensor,
+    peak: tl.tensor,
+    total: tl.tensor,
+    base: tl.tensor,
+    rows: tl.tensor,
+    start: tl.tensor,
+    stop: tl.tensor,
+    scale: tl.tensor,
     TN: tl.constexpr,
     MASK: tl.constexpr,
-) -> Any:
+) -> tuple:
     for j in range(start, stop, TN):
         s = tl.dot(query, k.load([base + j, 0]).T)
         if MASK:
@@ -66,12 +65,12 @@ def attend(
 
 @triton.jit
 def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    out: Any,
-    S: Any,
-    scale: Any,
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    S: tl.tensor,
+    scale: tl.tensor,
     TM: tl.constexpr,
     TN: tl.constexpr,
     D: tl.constexpr,
