@@ -222,3 +222,12 @@ fn races_between_blocks_are_reported_unless_release_and_acquire_order_them() {
     reported_by_check(3, &locked("acquire device", "relaxed device"), &["this read races with a write"]);
     reported_by_check(3, &locked("acquire tl_blk", "release tl_blk"), &["races with a write"]);
 }
+
+#[test]
+fn a_false_promise_to_be_in_bounds_is_reported() {
+    let store = |promise: bool| {
+        format!("%t = store_view_tko weak %lanes, %view[%zero] inbounds = [{promise}] : tile<8xi32>, {VIEW}, tile<i32> -> token")
+    };
+    reported_by_check(1, &store(true), &["`store_view_tko`", "inbounds"]);
+    clean(1, &store(false));
+}
