@@ -122,6 +122,9 @@ impl Compiled {
     }
 
     /// Has the driver of a GPU turn the PTX into machine code, which is then saved too and loads faster.
+    ///
+    /// Kernels that move registers between warps, as most matrix products on Hopper do, are refused: only their PTX
+    /// loads at full speed.
     pub fn assemble(&mut self, device: &Device) -> Result<&[u8], Error> {
         let gpu = device
             .gpu()

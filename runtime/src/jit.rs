@@ -104,7 +104,8 @@ impl Jit {
         loaded.inspect_err(|_| drop(lock(&self.memory).libraries.remove(&key)))
     }
 
-    /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin.
+    /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin
+    /// if [`Compiled::assemble`] gives one.
     pub fn compile(&self, module: &Verified) -> Result<Compiled, Error> {
         self.compile_keyed(&self.key(&[b"module", fingerprint(module)?.bytes()]), module)
     }

@@ -6,7 +6,7 @@ use tegula::differential::Reference;
 use tegula::ir::{OpKind, Verified};
 use tegula::passes::layout::Layout;
 use tegula::ptx::{Arch, Options, compile, explain};
-use tegula::runtime::{Array, DType, Device, args};
+use tegula::runtime::{Array, Compiled, DType, Device, args};
 use tegula::smith::{Family, Program};
 
 use crate::support::{Folder, INCREMENT, assert_exits, assert_says, gpu, kernel, module, module_text};
@@ -194,6 +194,20 @@ fn a_negative_constant_factor_is_hidden_from_the_assembler_for_the_gpu() {
         let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();
         kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]).unwrap();
         assert_eq!(product.to_vec::<f32>().unwrap(), [-16.0; 256]);
+    }
+}
+
+#[test]
+fn no_cubin_from_the_gpus_linker_loses_its_registers() {
+    let matmul = module(&matmul_text(128, 128, 64));
+    let mut options = Options::new(Arch::Sm90);
+    let mut rebalanced = Compiled::new(&matmul, &options).unwrap();
+    options.tuning.rebalance = Some(0);
+    let mut plain = Compiled::new(&matmul, &options).unwrap();
+    assert!(rebalanced.ptx().contains("setmaxnreg") && !plain.ptx().contains("setmaxnreg"));
+    if let Some(device) = gpu() {
+        assert_says(rebalanced.assemble(&device).unwrap_err(), &["setmaxnreg"]);
+        assert!(plain.assemble(&device).unwrap().starts_with(b"\x7fELF"));
     }
 }
 

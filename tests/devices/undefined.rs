@@ -226,8 +226,10 @@ fn races_between_blocks_are_reported_unless_release_and_acquire_order_them() {
 #[test]
 fn a_false_promise_to_be_in_bounds_is_reported() {
     let store = |promise: bool| {
-        format!("%t = store_view_tko weak %lanes, %view[%zero] inbounds = [{promise}] : tile<8xi32>, {VIEW}, tile<i32> -> token")
+        format!(
+            "%t = store_view_tko weak %lanes, %view[%zero] inbounds = [{promise}] : tile<8xi32>, {VIEW}, tile<i32> -> token"
+        )
     };
-    reported_by_check(1, &store(true), &["`store_view_tko`", "inbounds"]);
+    reported_by_check(1, &store(true), &["`store_view_tko`", "position 5 of 5", "promise to be in bounds"]);
     clean(1, &store(false));
 }

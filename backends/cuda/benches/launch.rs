@@ -72,12 +72,20 @@ fn launches(device: &Device) -> Result<(), Error> {
     Ok(())
 }
 
+fn scratch() -> std::path::PathBuf {
+    std::env::temp_dir().join(format!("tegula-bench-{}", std::process::id()))
+}
+
 fn loads(device: &Device) -> Result<(), Error> {
     const TILE: [usize; 3] = [128, 128, 64];
     let (module, problem) = (matmul::matmul(TILE, Hints::default())?, matmul::Problem::new(device, 512)?);
-    let folder = std::env::temp_dir().join(format!("tegula-bench-{}", std::process::id()));
+    let folder = scratch().join("tegula");
     let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..LOADS {
+    for round in 0..LOADS {
+        // A new name, so that the driver has not seen the code before either.
+        let mut renamed = module.clone().into_inner();
+        renamed.entries_mut()[0].name = format!("matmul_{round}").into();
+        let module = renamed.verify()?;
         for (warm, times) in times.iter_mut().enumerate() {
             let jit = Jit::new(device).with_disk_cache(Some(DiskCache::new(&folder)));
             let start = Instant::now();
@@ -86,8 +94,8 @@ fn loads(device: &Device) -> Result<(), Error> {
             assert_eq!(jit.stats().disk_hits, warm as u64);
             problem.launch(&kernel, TILE).and_then(|()| problem.check())?;
         }
-        std::fs::remove_dir_all(&folder).expect("the cache was written");
     }
+    std::fs::remove_dir_all(scratch()).expect("the cache was written");
     let [cold, warm] = times.map(median);
     println!(
         "matmul: cold compile {cold:.2?}, warm disk cache {warm:.2?}, {:.1}x as fast",
@@ -97,9 +105,9 @@ fn loads(device: &Device) -> Result<(), Error> {
 }
 
 fn main() -> Result<(), Error> {
-    // The driver's own cache would make every compile but the first a warm one.
+    // The driver's own cache starts empty too.
     // SAFETY: there is no other thread yet.
-    unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
+    unsafe { std::env::set_var("CUDA_CACHE_PATH", scratch().join("driver")) };
     match Device::cuda(0) {
         Ok(device) => launches(&device).and_then(|()| loads(&device)).map(|()| println!("on {device}")),
         Err(why) => Ok(()).inspect(|()| println!("skipped: {why}")),

@@ -60,6 +60,10 @@ pub fn has_line_info(ptx: &str) -> bool {
     directive(ptx, ".file").is_some()
 }
 
+fn moves_registers(ptx: &str) -> bool {
+    directive(ptx, "setmaxnreg.").is_some()
+}
+
 /// The driver's number for an architecture.
 fn jit_target(name: &str) -> Option<usize> {
     let name = name.strip_prefix("sm_")?;
@@ -137,7 +141,15 @@ impl Gpu {
     }
 
     /// Compiles PTX to a cubin for an architecture such as `sm_90a`.
+    ///
+    /// The driver hands out cubins only from its linker, which ignores `setmaxnreg` and then spills, so that a kernel
+    /// can be 20 times as slow. Such PTX is refused: [`Gpu::load_ptx`] compiles it properly.
     pub fn assemble(&self, ptx: &str, target: &str) -> Result<Vec<u8>, Error> {
+        if moves_registers(ptx) {
+            return Err(Error::new(
+                "the driver cannot make a cubin of a kernel that uses `setmaxnreg`; load its PTX, or use `ptxas`",
+            ));
+        }
         let target =
             jit_target(target).ok_or_else(|| Error::new(format!("`{target}` is no architecture")))?;
         let (major, minor) = self.capability();

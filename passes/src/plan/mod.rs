@@ -74,6 +74,11 @@ impl Facts<'_> {
         self.ops().any(|op| self.m.kind(op) == kind)
     }
 
+    /// The assembler ignores `setmaxnreg` in a kernel that calls into the driver.
+    fn may_rebalance_registers(&self) -> bool {
+        self.request.tuning.rebalance != Some(0) && !self.has(OpKind::Assert) && !self.has(OpKind::Print)
+    }
+
     fn hint(&self, name: &str) -> Option<i64> {
         self.entry.hints.get(&self.request.arch.to_string(), name)
     }

@@ -11,6 +11,8 @@ use crate::analysis::flow::{ancestor_in, carried_args, is_exit, nested};
 
 /// Registers that a thread may spend on tiles while two products are in flight.
 const DEFERRED_REGISTERS: u32 = 200;
+/// The same where two warpgroups cannot take the producer's registers.
+const UNREBALANCED_REGISTERS: u32 = 112;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Overlap {
@@ -128,7 +130,13 @@ impl Body<'_> {
             )
         } else if !self.in_place(first, 1) || m.operand(last, Operand::Acc) == m.result(first) {
             Err("the first product has to be waited for at once")
-        } else if per_thread > DEFERRED_REGISTERS {
+        } else if per_thread
+            > if self.compute.warps < 8 || self.facts.may_rebalance_registers() {
+                DEFERRED_REGISTERS
+            } else {
+                UNREBALANCED_REGISTERS
+            }
+        {
             Err("too few registers")
         } else {
             Ok(Overlap::Defer { first, last, carried, alternates: level >= 3 && self.compute.warps == 8 })

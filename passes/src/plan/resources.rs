@@ -266,8 +266,7 @@ impl Demand<'_> {
         let rebalances = self.facts.request.arch == Arch::Sm90
             && compute % 4 == 0
             && self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup)
-            && !self.facts.has(OpKind::Assert)
-            && !self.facts.has(OpKind::Print);
+            && self.facts.may_rebalance_registers();
         let producer_warps = if rebalances { 4 } else { self.producer.map_or(0, |role| role.warps) };
         // Each quarter of a multiprocessor has its own registers, and a warp lives in one quarter.
         let at_launch =

@@ -39,6 +39,8 @@ tuning! {
     store_buffers,
     /// The smallest tile for which a loop without products is pipelined.
     streamed_bytes,
+    /// 0 if the assembler will ignore `setmaxnreg`, as the driver's linker does.
+    rebalance,
     /// Copies of the body of a loop that loads straight from global memory.
     unroll,
 }

@@ -56,6 +56,13 @@ impl Assembler {
         }
     }
 
+    /// Keeps the planner from what this assembler would ignore.
+    pub fn restrict(&self, options: &mut tegula::ptx::Options) {
+        if let Assembler::Driver(_) = self {
+            options.tuning.rebalance = Some(0);
+        }
+    }
+
     /// `card` is a name such as `sm_87`, and may be newer than the PTX's own target.
     pub fn assemble(&self, ptx: &str, card: &str) -> Result<Vec<u8>> {
         let target = ptx_target(ptx).filter(|target| target.ends_with('a')).unwrap_or(card);

@@ -59,12 +59,15 @@ impl Codegen {
 }
 
 pub fn run(args: Args) -> Result {
-    let compiled = Compiled::new(&files::load(&args.file)?, &args.codegen.options(args.arch))?;
+    let (module, mut options) = (files::load(&args.file)?, args.codegen.options(args.arch));
     match args.emit {
-        Emit::Ptx => files::write(&args.output, compiled.ptx()),
+        Emit::Ptx => files::write(&args.output, Compiled::new(&module, &options)?.ptx()),
         Emit::Cubin => {
-            files::write(&args.output, Assembler::find()?.assemble(compiled.ptx(), &args.arch.to_string())?)
+            let assembler = Assembler::find()?;
+            assembler.restrict(&mut options);
+            let compiled = Compiled::new(&module, &options)?;
+            files::write(&args.output, assembler.assemble(compiled.ptx(), &args.arch.to_string())?)
         }
-        Emit::Kernel => files::write(&args.output, compiled.to_bytes()?),
+        Emit::Kernel => files::write(&args.output, Compiled::new(&module, &options)?.to_bytes()?),
     }
 }

@@ -89,14 +89,15 @@ fn compile(args: &Args) -> Result {
         return files::write(Path::new("-"), if args.version { version_text() } else { versions() });
     };
     let options = Options::new(arch_for(&args.gpu_name)?).with_opt_level(args.opt_level);
-    let (options, module) = (options.with_lineinfo(args.lineinfo || args.device_debug), files::load(file)?);
+    let (mut options, module) =
+        (options.with_lineinfo(args.lineinfo || args.device_debug), files::load(file)?);
+    let assembler = Assembler::find().inspect(|assembler| assembler.restrict(&mut options));
     let compiled = Compiled::new(&module, &options)?;
-    let cubin =
-        match Assembler::find().and_then(|assembler| assembler.assemble(compiled.ptx(), &args.gpu_name)) {
-            // An empty module only asks whether its version is read, and often names a card that the assembler lacks.
-            Err(_) if module.entries().is_empty() && module.globals().is_empty() => Vec::new(),
-            cubin => cubin?,
-        };
+    let cubin = match assembler.and_then(|assembler| assembler.assemble(compiled.ptx(), &args.gpu_name)) {
+        // An empty module only asks whether its version is read, and often names a card that the assembler lacks.
+        Err(_) if module.entries().is_empty() && module.globals().is_empty() => Vec::new(),
+        cubin => cubin?,
+    };
     args.remarks.report(&module, &options)?;
     files::write(&args.output_file, cubin)
 }
