@@ -1,6 +1,6 @@
 //! Tensor maps, which the kernel builds for itself so that its parameters stay the entry's, and loads by them.
 
-use tegula_ir::{Op, Value};
+use tegula_ir::{Assumption, Op, OpKind, Value};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::bits::{compress, ones, subsets};
 use tegula_passes::layout::shared::SharedLayout;
@@ -150,12 +150,29 @@ impl Lowerer<'_> {
     ) -> Result<Vec<Operand>> {
         let access = &self.plan.facts.accesses[&op];
         let bits = index_bits(self.m, access.tile);
+        for &extent in access.view.iter().flat_map(|view| &view.0.extents) {
+            self.stop_if_out_of_reach(extent);
+        }
         let coordinate = |&dim: &usize| {
             let (start, own) = (self.tile_start(op, dim, U32)?, varying(self, bits.dim(dim)));
             let near = self.b.add(U32, start, own);
             Ok(self.b.add(U32, near, compress(fixed, bits.dim(dim))))
         };
         access.view.iter().flat_map(|view| &view.1).map(coordinate).collect()
+    }
+
+    /// The copy engine's coordinates are signed, so it would take the far half of so long a dimension for padding.
+    fn stop_if_out_of_reach(&mut self, extent: Size) {
+        let m = self.m;
+        let is_assume = |&op: &Op| m.kind(op) == OpKind::Assume;
+        let first = extent.value().and_then(|value| m.def_op(value)).filter(is_assume);
+        let mut promises = std::iter::successors(first, |&op| m.def_op(m.operands(op)[0]).filter(is_assume));
+        if !promises.any(|op| matches!(m.assumption(op), Some(Assumption::Bounded { lower: Some(0..), .. })))
+        {
+            let extent = self.size(extent, U32);
+            let is_too_long = self.b.setp(Cmp::Gt, U32, extent, 1u32 << 31);
+            self.b.trap(is_too_long);
+        }
     }
 
     /// Issues this block's share of the boxes of a load.
