@@ -93,6 +93,10 @@ pub fn index_bits(m: &Module, value: Value) -> IndexBits {
     IndexBits::of(m.shape(value))
 }
 
+pub fn tile_bytes(m: &Module, tile: Value) -> usize {
+    m.element_count(tile) * m.scalar_type(tile).bytes()
+}
+
 /// Every bit of the row-major index of `value`.
 pub fn all_bits(m: &Module, value: Value) -> u32 {
     m.element_count(value) as u32 - 1

@@ -10,7 +10,7 @@ use super::copies::{self, Copy, TensorMap};
 use super::mma::{Engine, Mma, is_mma};
 use super::role::{Role, Slice};
 use super::{Facts, Remark, Setback, assign};
-use crate::analysis::flow::{ancestor_in, index_bits, is_exit, is_loop, nested, source_map};
+use crate::analysis::flow::{ancestor_in, index_bits, is_exit, is_loop, nested, source_map, tile_bytes};
 use crate::layout::bits::{Bits, ones};
 use crate::layout::shared::SharedLayout;
 
@@ -115,10 +115,6 @@ fn loops_to_pipeline(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
     let least = if facts.has(OpKind::GetNumTileBlocks) { MIN_STAGED_BYTES } else { MIN_STREAMED_BYTES };
     let least = facts.request.tuning.streamed_bytes.map_or(least, |bytes| bytes as usize);
     around(&|op| facts.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least)
-}
-
-fn tile_bytes(m: &Module, tile: Value) -> usize {
-    m.element_count(tile) * m.scalar_type(tile).bytes()
 }
 
 impl Pipeline {

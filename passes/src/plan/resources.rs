@@ -11,7 +11,7 @@ use super::overlap::Overlap;
 use super::pipeline::{BUFFER_ALIGNMENT, Pipeline};
 use super::role::Role;
 use super::{Facts, Plan, Remark, Setback};
-use crate::analysis::flow::{is_loop, nested};
+use crate::analysis::flow::{is_loop, nested, tile_bytes};
 use crate::target::Arch;
 
 const REGISTER_FILE: u32 = 65536;
@@ -86,7 +86,7 @@ pub(super) fn pressure(facts: &Facts, role: &Role) -> u32 {
 fn words(facts: &Facts, tile: Value) -> i64 {
     // Elements that follow from a neighbour by a known step are not kept.
     let derived = facts.axes[tile].known().count_ones().min(3);
-    ((facts.m.element_count(tile) * facts.m.scalar_type(tile).bytes()).div_ceil(4) >> derived) as i64
+    (tile_bytes(facts.m, tile).div_ceil(4) >> derived) as i64
 }
 
 /// Two blocks share a tile block whose accumulator is too large for one, or if the hint asks and halves are
@@ -195,7 +195,7 @@ pub(super) struct Demand<'a> {
 /// The scratch with which `role` needs no extra rounds.
 fn scratch_wish(facts: &Facts, role: &Role, stores: &BulkStores) -> u32 {
     let m = facts.m;
-    let bytes = |tile: Value| (m.element_count(tile) * m.scalar_type(tile).bytes()).min(1 << 20) as u32;
+    let bytes = |tile: Value| tile_bytes(m, tile).min(1 << 20) as u32;
     let moved = role.conversions.iter().filter(|moved| !stores.stores.contains_key(&moved.op));
     let folds = role.working.iter().filter(|(op, layout)| {
         let crosses = |map: crate::layout::bits::BitMap| {

@@ -282,7 +282,7 @@ impl Lowerer<'_> {
         let counter = self.counter(op);
         let mut target = Target { carried: carried.clone(), counter: Some(counter), ..Target::default() };
         self.targets.by_op.insert(op, target.clone());
-        let overlap = self.plan.overlaps.get(&op).filter(|_| !self.is_producer());
+        let overlap = self.overlap_of(op);
         let hazards = self.enter_loop(Some(op));
         let any = self.b.setp(Cmp::Lt, counter.ty, counter.variable, counter.upper);
         self.b.if_(any, uniform);

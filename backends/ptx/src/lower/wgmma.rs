@@ -100,7 +100,7 @@ fn accumulator_group(mma: &Mma) -> Bits {
     [&[mma.columns[0], mma.rows[3]], &mma.columns[3..mma.instruction_columns()]].concat().into()
 }
 
-impl Lowerer<'_> {
+impl<'a> Lowerer<'a> {
     /// Waits until only the latest `left` batches are in flight.
     fn retire(&mut self, left: usize) {
         if self.flight.batches.len() > left {
@@ -339,7 +339,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn overlap_of(&self, op: Op) -> Option<&Overlap> {
+    pub(super) fn overlap_of(&self, op: Op) -> Option<&'a Overlap> {
         self.plan.overlaps.get(&op).filter(|_| !self.is_producer())
     }
 
@@ -374,10 +374,15 @@ impl Lowerer<'_> {
             let Some(&(_, before)) = self.flight.lagging.iter().find(|lagging| lagging.0 == group) else {
                 continue;
             };
-            let had_one = self.b.setp(Cmp::Ne, U32, before, NO_SLOT);
-            self.release(group, before, had_one);
+            self.release_lagging(group, before);
             self.b.assign(before, index);
         }
+    }
+
+    /// Frees the slot of the iteration before, if there was one.
+    fn release_lagging(&mut self, group: usize, slot: Operand) {
+        let had_one = self.b.setp(Cmp::Ne, U32, slot, NO_SLOT);
+        self.release(group, slot, had_one);
     }
 
     /// After the last iteration of `op`.
@@ -387,8 +392,7 @@ impl Lowerer<'_> {
             Some(Overlap::Accumulate | Overlap::Buffer(_)) => {
                 self.b.wgmma_wait(0);
                 for (group, before) in std::mem::take(&mut self.flight.lagging) {
-                    let had_one = self.b.setp(Cmp::Ne, U32, before, NO_SLOT);
-                    self.release(group, before, had_one);
+                    self.release_lagging(group, before);
                 }
             }
             Some(Overlap::Defer { .. }) => {
