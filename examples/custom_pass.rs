@@ -27,11 +27,11 @@ fn exact_reciprocal(m: &Module, op: Op, max_exponent: i32) -> Option<Number> {
     if m.kind(op) != OpKind::DivF || !m.attrs(op).is_empty() {
         return None;
     }
-    let divisor = m.constant(m.operand(op, Role::Rhs))?;
-    let value = divisor.element().float()?.to_f64(divisor.splat_bits()?);
+    let divisor = m.constant_splat(m.operand(op, Role::Rhs))?;
+    let value = divisor.as_f64()?;
     (0..=max_exponent)
         .any(|exponent| value.abs() == 2f64.powi(exponent))
-        .then(|| Number::new(divisor.element(), 1.0 / value))
+        .then(|| Number::from_f64(divisor.ty, 1.0 / value))
 }
 
 fn multiply_by_reciprocals(m: &mut Module, max_exponent: i32) -> Result<(), Diagnostic> {

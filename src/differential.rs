@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
-use crate::ir::{ScalarType, Verified};
+use crate::ir::{ScalarType, Verified, no_other_variant};
 use crate::runtime::{Arg, Array, DType, Device, Error, Options, write_safetensors};
 use crate::smith::{Argument, Buffer, Program};
 
@@ -40,6 +40,7 @@ fn array(buffer: &Buffer) -> Result<Array, Error> {
 }
 
 /// Launches `module`, which is the program's own or made from it, and gives each buffer afterwards.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub fn run(
     program: &Program,
     module: &Verified,
@@ -52,6 +53,7 @@ pub fn run(
     let argument = |argument: &Argument| match *argument {
         Argument::Pointer { buffer, offset } => Arg::offset(&tensors[buffer], offset),
         Argument::Integer(value) => value.into(),
+        _ => no_other_variant(),
     };
     kernel.launch(program.grid, &program.arguments.iter().map(argument).collect::<Vec<_>>())?;
     device.synchronize()?;
@@ -75,8 +77,16 @@ impl<'a> Reference<'a> {
         })
     }
 
+    /// Each of the program's buffers as the interpreter left it.
+    pub fn expected(&self) -> &[Array] {
+        &self.expected
+    }
+
     /// Describes where what [`run`] gave is wrong, if it is.
     pub fn difference(&self, result: &[Array]) -> Option<String> {
+        if result.len() != self.expected.len() {
+            return Some(format!("there are {} buffers, not {}", result.len(), self.expected.len()));
+        }
         let mut pairs = result.iter().zip(&self.expected).enumerate();
         pairs.find_map(|(buffer, (got, expected))| {
             self.program.difference(buffer, got.bytes(), expected.bytes())
@@ -90,6 +100,7 @@ impl<'a> Reference<'a> {
 
     /// Writes `kernel.mlir`, `inputs.safetensors` and `expected.safetensors` into `folder`.
     /// Gives the arguments with which `tegula run` replays them there.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn save(&self, folder: &Path) -> io::Result<String> {
         let program = self.program;
         let file = |arrays: Vec<Array>| {
@@ -105,6 +116,7 @@ impl<'a> Reference<'a> {
         let word = |argument: &Argument| match *argument {
             Argument::Pointer { buffer, offset } => format!("b{buffer}+{offset}"),
             Argument::Integer(value) => value.to_string(),
+            _ => no_other_variant(),
         };
         let ([x, y, z], words) =
             (program.grid, program.arguments.iter().map(word).collect::<Vec<_>>().join(","));

@@ -37,6 +37,7 @@ pub(crate) mod type_tag {
     pub(crate) const STRIDED_VIEW: u64 = 21;
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 pub(crate) const fn scalar_tag(scalar: ScalarType) -> u64 {
     match scalar {
         ScalarType::I1 => 0,
@@ -55,6 +56,7 @@ pub(crate) const fn scalar_tag(scalar: ScalarType) -> u64 {
         ScalarType::F4E2M1FN => 19,
         ScalarType::I4 => 22,
         ScalarType::F8E5M3FNU => 130,
+        _ => tegula_ir::no_other_variant(),
     }
 }
 

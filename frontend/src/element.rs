@@ -70,8 +70,8 @@ impl Exact {
     pub(crate) fn number<E: Elem>(self) -> Result<Number> {
         let signed = E::SIGNEDNESS == Signedness::Signed;
         match self {
-            Exact::Float(value) => Ok(Number::new(E::TYPE, value)),
-            Exact::Integer(value) if E::TYPE.is_float() => Ok(Number::new(E::TYPE, value as f64)),
+            Exact::Float(value) => Ok(Number::from_f64(E::TYPE, value)),
+            Exact::Integer(value) if E::TYPE.is_float() => Ok(Number::from_f64(E::TYPE, value as f64)),
             Exact::Integer(value) if E::TYPE.int().holds(value, signed) => {
                 Ok(Number::from_bits(E::TYPE, value as u64))
             }

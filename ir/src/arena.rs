@@ -41,7 +41,7 @@ macro_rules! keywords {
             /// Every variant, in the order of their codes.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
             /// Every variant's keyword, in the same order.
-            pub const KEYWORDS: &[&str] = &[$($keyword),*];
+            pub(crate) const KEYWORDS: &[&str] = &[$($keyword),*];
 
             /// How text spells it.
             pub const fn keyword(self) -> &'static str {

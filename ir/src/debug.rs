@@ -93,6 +93,7 @@ impl DebugNode {
 impl Module {
     /// Every node but the unknown location that entries and ops refer to, in the order of first use, and each
     /// after those that it refers to.
+    #[doc(hidden)]
     pub fn used_debug_nodes(&self) -> Vec<DebugId> {
         let mut seen = vec![false; self.debug_count()];
         seen[DebugId::UNKNOWN.index()] = true;

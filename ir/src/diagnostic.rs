@@ -27,6 +27,7 @@ impl fmt::Display for SourcePosition {
 
 /// Where something stood in the file that a module was read from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Origin {
     /// It was not read from a file.
     #[default]
@@ -89,6 +90,13 @@ impl fmt::Display for Place {
 }
 
 /// One error. It prints as `PLACE: MESSAGE`, then a line for each note.
+///
+/// ```
+/// let text = "entry @k() { nop }";
+/// let error = tegula_ir::parse(text).unwrap_err().in_file("k.mlir");
+/// assert_eq!(error.to_string(), "k.mlir:1:14: there is no op `nop`");
+/// assert!(error.render(Some(text)).contains(" 1 | entry @k() { nop }"));
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Diagnostic(Box<Details>);
 
@@ -188,7 +196,7 @@ pub struct Diagnostics(Vec<Diagnostic>);
 
 impl Diagnostics {
     /// `Ok` if there are no errors.
-    pub fn check(errors: Vec<Diagnostic>) -> Result<(), Self> {
+    pub(crate) fn check(errors: Vec<Diagnostic>) -> Result<(), Self> {
         if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }
     }
 }

@@ -30,6 +30,12 @@
 //! assert!(m.verify()?.to_string().contains("%1 = addf %arg0, %arg0 : tile<8xf32>"));
 //! # Ok::<(), tegula_ir::Diagnostic>(())
 //! ```
+//!
+//! # What may change
+//!
+//! Enums and structs that follow the format are `#[non_exhaustive]`, as it gains ops, types and attributes. The
+//! numeric values and the order of variants, the wording of messages and the [`limits`] may change too; a limit only
+//! rises. Items that this documentation hides are for tegula's other crates, and are no API.
 
 /// Returns a formatted message as the error unless the condition holds.
 macro_rules! ensure {
@@ -48,19 +54,36 @@ mod diagnostic;
 pub mod limits;
 mod module;
 mod ops;
+#[doc(hidden)]
 pub mod scalar;
 mod text;
 mod types;
 mod verify;
 mod version;
 
-pub use attrs::*;
+pub use attrs::{
+    Assumption, AtomicMode, Attr, AttrKey, Comparison, Dense, HintSet, HintValue, Hints, MemoryOrder,
+    MemoryScope, NanOrdering, Number, Overflow, Reduction, Rounding, Signedness, Visibility,
+};
 pub use builder::{Builder, Size, ValueList};
 pub use debug::{DebugId, DebugNode};
 pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
 pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, ValueMap, Walk};
-pub use ops::*;
+#[doc(hidden)]
+pub use ops::Presence;
+pub use ops::{Arity, AttrSpec, Effects, Family, OpInfo, OpKind, OperandSpec, Results, Role};
 pub use text::{Printed, ValueNames, decode_text, parse};
-pub use types::*;
+pub use types::{
+    Element, OpenType, Padding, PointerKind, PointerType, ScalarType, Shape, TensorView, TileType, TiledView,
+    Tiling, Type, TypeData,
+};
 pub use verify::Verified;
 pub use version::Version;
+
+/// The last arm of a match, in another of tegula's crates, that lists every variant of a `#[non_exhaustive]` enum.
+/// Those crates pin this one's version, and `clippy::wildcard_enum_match_arm` keeps the list whole.
+#[doc(hidden)]
+#[track_caller]
+pub const fn no_other_variant() -> ! {
+    panic!("a match lacks a variant of this version of tegula-ir")
+}

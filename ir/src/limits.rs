@@ -1,4 +1,6 @@
 //! Every limit on input and output size. Past one, tegula refuses with an error that names it.
+//!
+//! A later release may raise any of them.
 
 /// Bytes in one bytecode or text file.
 pub const MAX_FILE_BYTES: usize = 1 << 28;
@@ -36,11 +38,10 @@ pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
 pub const MAX_TENSOR_FILE_BYTES: usize = (u64::MAX >> 28) as usize;
 /// Bytes in the header of a `.safetensors` file.
 pub const MAX_TENSOR_HEADER_BYTES: usize = 1 << 24;
-
-/// The most warp instructions that the emulator runs for one tile block.
-pub const EMULATOR_STEPS: u64 = 1 << 28;
-
+/// Warp instructions that the emulator runs for one tile block.
+pub const MAX_EMULATED_STEPS: u64 = 1 << 28;
 /// How much of one state space the emulator remembers a block's accesses to, before it starts afresh.
+#[doc(hidden)]
 pub const EMULATOR_TRACKED_BYTES: u64 = 8 << 20;
 /// Elements of one tile that one GPU thread holds. Code is unrolled over them.
 pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
@@ -48,6 +49,5 @@ pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
 pub const MAX_KERNEL_INSTRUCTIONS: usize = 1 << 20;
 /// Bytes that the `alloca`s of one entry ask for.
 pub const MAX_ALLOCA_BYTES: u64 = 1 << 24;
-
 /// Iterations of one host loop in a traced kernel.
 pub const MAX_UNROLLED_ITERATIONS: usize = 1 << 16;

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::Diagnostic;
+
 /// A version of Tile IR. Each adds ops, types or attributes to the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -21,7 +23,7 @@ pub enum Version {
 impl Version {
     /// Every supported version, oldest first.
     pub const ALL: &[Version] = &[Self::V13_1, Self::V13_2, Self::V13_3, Self::V13_4, Self::V13_5];
-    /// The newest supported version.
+    /// The newest version that this release supports.
     pub const LATEST: Version = Self::V13_5;
 
     /// The version with these numbers, if it is supported.
@@ -43,10 +45,16 @@ impl fmt::Display for Version {
 }
 
 impl FromStr for Version {
-    type Err = String;
+    type Err = Diagnostic;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Diagnostic> {
         let found = Self::ALL.iter().copied().find(|version| version.to_string() == text);
-        found.ok_or_else(|| format!("version `{text}` is not one of {} to {}", Self::V13_1, Self::LATEST))
+        found.ok_or_else(|| {
+            Diagnostic::new(format_args!(
+                "version `{text}` is not one of {} to {}",
+                Self::V13_1,
+                Self::LATEST
+            ))
+        })
     }
 }

@@ -80,6 +80,7 @@ impl Smith<'_> {
                     self.b.load_ptr(pointers)?
                 }
                 Tiling::GatherScatter { .. } => self.index_below(extent)?,
+                _ => tegula_ir::no_other_variant(),
             });
         }
         let inside =

@@ -46,6 +46,7 @@ pub struct Buffer {
 
 /// What one parameter of a [`Program`] is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Argument {
     /// An address in one of the program's buffers.
     Pointer {
@@ -97,6 +98,7 @@ impl Program {
     }
 
     /// The program that these bytes choose. Any bytes will do, so a fuzzer's input can be passed as it is.
+    /// Like seeds, they give other programs in other versions.
     pub fn from_recipe(recipe: &[u8]) -> Program {
         Smith::generate(recipe).unwrap_or_else(|error| panic!("the generator broke a rule: {error}"))
     }
@@ -107,11 +109,17 @@ impl Program {
     }
 
     /// Describes the first element at which two final contents of a buffer differ. All NaNs count as equal.
+    ///
+    /// # Panics
+    /// If the program has no such buffer.
     pub fn difference(&self, buffer: usize, got: &[u8], expected: &[u8]) -> Option<String> {
         if got == expected {
             return None;
         }
         let ty = self.buffers[buffer].element;
+        if got.len() != expected.len() {
+            return Some(format!("buffer {buffer} ({ty}) has {} bytes, not {}", got.len(), expected.len()));
+        }
         // The sign of a product's zero sum depends on the order of its terms.
         let zeros_differ = self.family == Family::General;
         let bits = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -133,6 +141,16 @@ impl Program {
     }
 
     /// Looks for a smaller program that `fails` too, by trying at most `attempts` simpler recipes.
+    ///
+    /// ```
+    /// use tegula_ir::OpKind;
+    /// use tegula_smith::{Family, Program};
+    ///
+    /// let fails = |program: &Program| program.module.walk_all().any(|op| program.module.kind(op) == OpKind::For);
+    /// let program = Program::of_family(Family::Attention, 1);
+    /// let smaller = program.clone().shrink(10, fails);
+    /// assert!(fails(&smaller) && smaller.module.walk_all().count() < program.module.walk_all().count());
+    /// ```
     #[must_use]
     pub fn shrink(mut self, mut attempts: usize, mut fails: impl FnMut(&Program) -> bool) -> Program {
         let size = |program: &Program| {

@@ -10,7 +10,7 @@ use tegula::smith::{Argument, Family, Program};
 use tegula_cpu::{Buffer, Interpreter, Launch};
 use tegula_passes::analysis::axis::{Axes, Axis};
 
-use crate::support::{Folder, assert_exits, gpu};
+use crate::support::{Folder, assert_exits, assert_says, gpu};
 
 /// Each seed runs on sm_90 and on one other architecture at `-O3`, and on one at `-O0`.
 fn agree(device: &Device, family: Family, seeds: u64, archs: &[Arch]) {
@@ -81,6 +81,16 @@ fn a_wrong_kernel_is_noticed_shrunk_and_replayed() {
 }
 
 #[test]
+fn a_result_that_lacks_buffers_or_bytes_differs() {
+    let program = Program::from_seed(1);
+    let reference = Reference::of(&program).unwrap();
+    let (all, bytes) = (reference.expected(), reference.expected()[0].bytes());
+    assert_eq!(reference.difference(all), None);
+    assert_says(reference.difference(&all[..all.len() - 1]).unwrap(), &["buffers, not"]);
+    assert_says(program.difference(0, &[], bytes).unwrap(), &["has 0 bytes"]);
+}
+
+#[test]
 fn programs_use_every_op_whose_result_is_exact() {
     use OpKind::*;
     let kinds =
@@ -130,6 +140,7 @@ fn what_the_axis_analysis_claims_is_true() {
         let bits = |argument: &Argument| match *argument {
             Argument::Pointer { buffer, offset } => address(buffer) + offset as u64,
             Argument::Integer(value) => value as u64,
+            other => panic!("{other:?}"),
         };
         let arguments: Vec<_> = program.arguments.iter().map(bits).collect();
         let mut observer = |value: Value, elements: &[u64]| {

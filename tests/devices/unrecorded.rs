@@ -97,7 +97,7 @@ fn narrow_floats_do_the_same_on_the_gpu() {
 
 #[test]
 fn multimem_ops_act_on_the_interpreters_one_copy() {
-    let pointer = Element::Pointer(PointerType { pointee: I32, kind: Some(PointerKind::Multicast) });
+    let pointer = Element::Pointer(PointerType::new(I32, Some(PointerKind::Multicast)));
     let after =
         run(&Device::cpu_checked(), pointer, &Array::from_slice(&[4], &[5, -7, 0, 0]).unwrap(), |b, data| {
             let (tensor, zero, one) = (b.make_tensor_view(data, [4], [1])?, b.scalar(0)?, b.scalar(1)?);

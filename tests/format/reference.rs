@@ -32,6 +32,7 @@ fn attribute(spec: &AttrSpec, info: &OpInfo) -> String {
     format!("`{}{suffix}`{}", spec.name, since(spec.since, info))
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn row(info: &OpInfo) -> String {
     let operands = info.operands.iter().map(|spec| {
         let suffix = match spec.arity {
@@ -46,8 +47,9 @@ fn row(info: &OpInfo) -> String {
         Results::One => "1",
         Results::Token => "token",
         Results::TileAndToken => "tile, token",
-        Results::Three => "3",
+        Results::GridAxes => "3",
         Results::Variadic => "any number",
+        _ => tegula::ir::no_other_variant(),
     };
     let OpInfo { mnemonic, summary, opcode, since, effects, .. } = info;
     let operands = operands.collect::<Vec<_>>().join(", ");

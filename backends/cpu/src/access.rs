@@ -48,19 +48,21 @@ struct Transfer {
     access: Option<Access>,
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn combine_copies(reduction: Reduction, ty: ScalarType, old: u64, operand: u64) -> u64 {
-    let mode = match (reduction, ty.float()) {
-        (Reduction::Min, Some(format)) => return format.min(old, operand, false),
-        (Reduction::Max, Some(format)) => return format.max(old, operand, false),
-        (Reduction::Add, Some(_)) => AtomicMode::AddF,
-        (Reduction::Add, None) => AtomicMode::Add,
-        (Reduction::Min, None) => AtomicMode::Min,
-        (Reduction::Max, None) => AtomicMode::Max,
-        (Reduction::And, _) => AtomicMode::And,
-        (Reduction::Or, _) => AtomicMode::Or,
-        (Reduction::Xor, _) => AtomicMode::Xor,
-        (Reduction::UMin, _) => AtomicMode::UMin,
-        (Reduction::UMax, _) => AtomicMode::UMax,
+    let mode = match reduction {
+        Reduction::Min if let Some(format) = ty.float() => return format.min(old, operand, false),
+        Reduction::Max if let Some(format) = ty.float() => return format.max(old, operand, false),
+        Reduction::Add if ty.is_float() => AtomicMode::AddF,
+        Reduction::Add => AtomicMode::Add,
+        Reduction::Min => AtomicMode::Min,
+        Reduction::Max => AtomicMode::Max,
+        Reduction::And => AtomicMode::And,
+        Reduction::Or => AtomicMode::Or,
+        Reduction::Xor => AtomicMode::Xor,
+        Reduction::UMin => AtomicMode::UMin,
+        Reduction::UMax => AtomicMode::UMax,
+        _ => tegula_ir::no_other_variant(),
     };
     mode.apply(ty, old, operand)
 }

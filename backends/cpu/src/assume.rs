@@ -30,6 +30,7 @@ impl Block<'_> {
     }
 
     /// What is wrong with one element, if anything.
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn falsehood(&self, assumption: &Assumption, value: Value, tile: &Tile, index: usize) -> Option<String> {
         let (shape, element) = (self.module.shape(value), self.module.element(value));
         let number = |index| element.storage().int().value(tile.bits.get(index), element.pointee().is_none());
@@ -65,6 +66,7 @@ impl Block<'_> {
                     (own != expected).then(|| format!("{own} stands where its run should reach {expected}"))
                 }
             },
+            _ => tegula_ir::no_other_variant(),
         }
     }
 }

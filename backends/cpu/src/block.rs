@@ -72,6 +72,7 @@ impl<'a> Block<'a> {
         unreachable!("a verified region ends with a terminator")
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn execute(&mut self, op: Op) -> Outcome<Option<Exit>> {
         use OpKind::*;
         let module = self.module;
@@ -133,6 +134,7 @@ impl<'a> Block<'a> {
             | PtrToInt | PtrToPtr | TruncI | Offset | Select => {
                 unreachable!("elementwise ops are prepared")
             }
+            _ => tegula_ir::no_other_variant(),
         };
         if let [value] = module.results(op) {
             self.set(*value, result);

@@ -37,7 +37,7 @@ pub struct Launch<'a> {
     pub step_limit: u64,
     /// Where `print_tko` writes; nowhere if `None`.
     pub output: Option<&'a mut dyn Write>,
-    #[doc(hidden)]
+    /// Is shown every defined tile.
     pub observer: Option<Observer<'a>>,
 }
 

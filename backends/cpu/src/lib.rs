@@ -1,10 +1,10 @@
 //! The reference interpreter for CUDA Tile IR: it runs whole tiles on the CPU, and defines what a kernel means.
 //!
 //! An access out of bounds or misaligned, a failed `assert` and an endless loop are always errors. With
-//! [`Launch::check`], so is the rest of the format's undefined behaviour. Each error names the op, its source line,
+//! checks on, so is the rest of the format's undefined behaviour. Each error names the op, its source line,
 //! the block and the element.
 //!
-//! Most programs use it through `tegula_runtime::Device::cpu`.
+//! Use it through `tegula_runtime::Device::cpu`. This crate's own items are for tegula's other crates, and are no API.
 
 mod access;
 mod assume;
@@ -23,6 +23,6 @@ mod value;
 mod view;
 
 #[doc(hidden)]
-pub use launch::Observer;
-pub use launch::{Interpreter, Launch};
+pub use launch::{Interpreter, Launch, Observer};
+#[doc(hidden)]
 pub use memory::Buffer;

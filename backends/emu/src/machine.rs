@@ -4,7 +4,7 @@ use std::io::Write;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use tegula_ir::limits::EMULATOR_STEPS;
+use tegula_ir::limits::MAX_EMULATED_STEPS;
 use tegula_ir::{Diagnostic, SourcePosition};
 use tegula_ptx::thread::{Body, Fence, Inst, Kernel, Op, Order, Program, Reg, Special, Symbol};
 
@@ -206,8 +206,8 @@ impl<'a> Machine<'a> {
             blocked = if self.steps == before { blocked + 1 } else { 0 };
         }
         require!(
-            self.steps < EMULATOR_STEPS,
-            "the block has run {EMULATOR_STEPS} instructions: is there an endless loop?"
+            self.steps < MAX_EMULATED_STEPS,
+            "the block has run {MAX_EMULATED_STEPS} instructions: is there an endless loop?"
         );
         Ok(())
     }
@@ -387,7 +387,7 @@ impl<'a> Machine<'a> {
             }
             paths.add(pc + 1, onward);
             self.steps += 1;
-            require!(self.steps < EMULATOR_STEPS, "the function `{}` does not return", function.name);
+            require!(self.steps < MAX_EMULATED_STEPS, "the function `{}` does not return", function.name);
         }
         for (&result, &reg) in function.results.iter().zip(&call.dst) {
             caller.set(reg, mask, |lane| regs.lane(result, lane));

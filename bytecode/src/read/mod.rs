@@ -162,7 +162,7 @@ impl<'a> Reader<'a> {
             global.visibility = at.one_of(Visibility::ALL, "a visibility")?;
             global.constant = at.boolean()?;
         }
-        self.module.globals_mut().push(global);
+        self.module.add_global(global);
         Ok(())
     }
 
@@ -196,7 +196,7 @@ impl<'a> Reader<'a> {
             self.op(&mut body, entry.body, 1)?;
         }
         self.module.check_kernel(&entry)?;
-        self.module.entries_mut().push(entry);
+        self.module.add_entry(entry);
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! The type table. Each reference says which sort of type it wants, so no entry can lead back to itself.
 
 use tegula_ir::{
-    Element, Padding, PointerKind, PointerType, ScalarType, Shape, TensorView, TileType, TiledView, Tiling,
-    Type, TypeData, Version, limits,
+    Element, Padding, PointerKind, PointerType, ScalarType, Shape, TensorView, TiledView, Tiling, Type,
+    TypeData, Version, limits,
 };
 
 use super::Reader;
@@ -67,7 +67,10 @@ impl<'a> Reader<'a> {
     fn decode(&self, tag: u64, at: &mut Cursor<'a>) -> Result<Option<TypeData>> {
         Ok(Some(match tag {
             type_tag::TOKEN => TypeData::Token,
-            type_tag::TILE => TypeData::Tile(TileType { element: self.element(at)?, shape: at.sizes(8)? }),
+            type_tag::TILE => {
+                let element = self.element(at)?;
+                TypeData::tile(&at.sizes::<Shape>(8)?, element)
+            }
             type_tag::TENSOR_VIEW => TypeData::TensorView(self.tensor_view(at)?),
             type_tag::PARTITION_VIEW => TypeData::TiledView(self.tiled_view(tag, at)?),
             type_tag::STRIDED_VIEW | type_tag::GATHER_SCATTER_VIEW if self.version >= Version::V13_3 => {
@@ -84,7 +87,7 @@ impl<'a> Reader<'a> {
             }
             let has_kind = self.version >= Version::V13_4 && entry.boolean()?;
             let pointee = self.scalar_type(entry)?;
-            Ok(Some(Element::Pointer(PointerType { pointee, kind: self.pointer_kind(has_kind, entry)? })))
+            Ok(Some(PointerType::new(pointee, self.pointer_kind(has_kind, entry)?).into()))
         })
     }
 
@@ -99,12 +102,9 @@ impl<'a> Reader<'a> {
         let mut sizes = || -> Result<_> {
             Ok(at.dimensions(8)?.into_iter().map(|size| (size != DYNAMIC).then_some(size)).collect())
         };
-        Ok(TensorView {
-            element,
-            shape: sizes()?,
-            strides: sizes()?,
-            pointer_kind: self.pointer_kind(has_kind, at)?,
-        })
+        let mut tensor = TensorView::new(element, sizes()?, sizes()?);
+        tensor.pointer_kind = self.pointer_kind(has_kind, at)?;
+        Ok(tensor)
     }
 
     fn tiled_view(&self, tag: u64, at: &mut Cursor) -> Result<TiledView> {
@@ -125,6 +125,8 @@ impl<'a> Reader<'a> {
         };
         let has_padding = early_flag.map_or_else(|| at.boolean(), Ok)?;
         let padding = has_padding.then(|| at.one_of(Padding::ALL, "a padding value")).transpose()?;
-        Ok(TiledView { tile_shape, tensor, dim_map, padding, tiling })
+        let mut view = TiledView::new(tensor, &tile_shape, tiling);
+        (view.dim_map, view.padding) = (dim_map, padding);
+        Ok(view)
     }
 }

@@ -15,6 +15,7 @@ fn optional_pair(out: &mut Vec<u8>, pair: [Option<i64>; 2]) {
     pair.into_iter().flatten().for_each(|number| out.signed_varint(number));
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn assumption(out: &mut Vec<u8>, assumption: &Assumption) {
     match *assumption {
         Assumption::DivBy { divisor, every, along } => {
@@ -30,6 +31,7 @@ fn assumption(out: &mut Vec<u8>, assumption: &Assumption) {
             out.push(attr_tag::BOUNDED);
             optional_pair(out, [lower, upper]);
         }
+        _ => tegula_ir::no_other_variant(),
     }
 }
 
@@ -133,6 +135,7 @@ impl Writer<'_> {
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn hints(&mut self, out: &mut Vec<u8>, hints: &Hints) {
         out.count(hints.iter().len());
         for (arch, set) in hints.iter() {
@@ -147,6 +150,7 @@ impl Writer<'_> {
                         out.push(attr_tag::STRING);
                         self.string(out, text);
                     }
+                    _ => tegula_ir::no_other_variant(),
                 }
             }
         }

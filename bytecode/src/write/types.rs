@@ -25,6 +25,7 @@ impl Writer<'_> {
         out.varint(index);
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn new_value_type(&mut self, ty: Type) -> u64 {
         let index = match self.m.type_data(ty) {
             TypeData::Tile(tile) => self.add_type(type_tag::TILE, |writer, entry| {
@@ -37,6 +38,7 @@ impl Writer<'_> {
             TypeData::Open(_) | TypeData::Bare(_) => {
                 unreachable!("a verified kernel has no open or bare types")
             }
+            _ => tegula_ir::no_other_variant(),
         };
         *self.type_indices[ty.index()].insert(index)
     }
@@ -54,6 +56,7 @@ impl Writer<'_> {
         }));
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn element(&mut self, out: &mut Vec<u8>, element: Element) {
         match element {
             Element::Scalar(scalar) => self.scalar_type(out, scalar),
@@ -62,6 +65,7 @@ impl Writer<'_> {
                 writer.scalar_type(entry, pointer.pointee);
                 entry.extend(pointer.kind.map(|kind| kind as u8));
             })),
+            _ => tegula_ir::no_other_variant(),
         }
     }
 
@@ -78,11 +82,13 @@ impl Writer<'_> {
         })
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn tiled_view(&mut self, view: &TiledView) -> u64 {
         let tag = match view.tiling {
             Tiling::Partition => type_tag::PARTITION_VIEW,
             Tiling::Strided { .. } => type_tag::STRIDED_VIEW,
             Tiling::GatherScatter { .. } => type_tag::GATHER_SCATTER_VIEW,
+            _ => tegula_ir::no_other_variant(),
         };
         let (flag, flag_is_first) = (u8::from(view.padding.is_some()), self.version >= Version::V13_3);
         self.add_type(tag, |writer, entry| {

@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use tegula_ir::Version::{self, *};
 use tegula_ir::{
     AtomicMode, Diagnostic, Element, Entry, Global, HintValue, Hints, Module, Op, OpKind, Rounding,
-    ScalarType, Tiling, Type, TypeData, Value, Visibility,
+    ScalarType, Tiling, Type, TypeData, Value, Verified, Visibility,
 };
 
 /// What uses a feature.
@@ -18,7 +18,7 @@ enum User<'m> {
 }
 
 /// The oldest version whose bytecode can hold `module`.
-pub fn lowest_version(module: &Module) -> Version {
+pub fn lowest_version(module: &Verified) -> Version {
     let mut lowest = V13_1;
     Scan::run(module, |since, _, _| lowest = lowest.max(since));
     lowest

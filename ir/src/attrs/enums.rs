@@ -4,6 +4,7 @@ use crate::arena::keywords;
 
 keywords! {
     /// How an inexact result is rounded.
+    #[non_exhaustive]
     Rounding {
         /// To nearest, ties to even.
         NearestEven = "nearest_even",
@@ -26,6 +27,7 @@ keywords! {
 
 keywords! {
     /// The wrap-around that an integer op promises not to have.
+    #[non_exhaustive]
     Overflow {
         /// No promise: the result wraps.
         None = "none",
@@ -78,6 +80,7 @@ keywords! {
 
 keywords! {
     /// The ordering of a memory access against those of other tile blocks.
+    #[non_exhaustive]
     MemoryOrder {
         /// No other block accesses the location meanwhile.
         Weak = "weak",
@@ -94,6 +97,7 @@ keywords! {
 
 keywords! {
     /// Who a memory access synchronises with.
+    #[non_exhaustive]
     MemoryScope {
         /// The same tile block.
         TileBlock = "tl_blk",
@@ -106,6 +110,7 @@ keywords! {
 
 keywords! {
     /// How an atomic op combines memory with its operand.
+    #[non_exhaustive]
     AtomicMode {
         /// Bitwise and.
         And = "and",
@@ -132,6 +137,7 @@ keywords! {
 
 keywords! {
     /// How a multimem op combines the devices' copies.
+    #[non_exhaustive]
     Reduction {
         /// Addition.
         Add = "add",
@@ -154,6 +160,7 @@ keywords! {
 
 keywords! {
     /// Whether the host can look a global up by name.
+    #[non_exhaustive]
     Visibility {
         /// It can.
         Public = "public",

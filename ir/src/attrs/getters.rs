@@ -40,6 +40,7 @@ impl Module {
     }
 
     /// The code of a keyword attribute of `op`, or of its default.
+    #[doc(hidden)]
     pub fn attr_code(&self, op: Op, key: AttrKey) -> Option<u8> {
         match self.attr(op, key) {
             Some(attr) => attr.code(),

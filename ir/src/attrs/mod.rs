@@ -6,7 +6,10 @@ mod values;
 
 use std::sync::Arc;
 
-pub use enums::*;
+pub use enums::{
+    AtomicMode, Comparison, MemoryOrder, MemoryScope, NanOrdering, Overflow, Reduction, Rounding, Signedness,
+    Visibility,
+};
 pub use values::{Assumption, Dense, HintSet, HintValue, Hints, Number};
 
 macro_rules! attributes {
@@ -44,6 +47,7 @@ macro_rules! attributes {
             }
 
             /// The code of a keyword attribute: its position in [`AttrKey::keywords`].
+            #[doc(hidden)]
             pub const fn code(&self) -> Option<u8> {
                 match self {
                     $(Self::$keyword(value) => Some(*value as u8),)*
@@ -54,6 +58,7 @@ macro_rules! attributes {
 
         impl AttrKey {
             /// The attribute itself, if this is a flag.
+            #[doc(hidden)]
             pub const fn flag(self) -> Option<Attr> {
                 match self {
                     $(Self::$flag => Some(Attr::$flag),)*
@@ -62,6 +67,7 @@ macro_rules! attributes {
             }
 
             /// The keywords that it can take; none unless it is a keyword attribute.
+            #[doc(hidden)]
             pub const fn keywords(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$keyword => $enum::KEYWORDS,)*
@@ -70,6 +76,7 @@ macro_rules! attributes {
             }
 
             /// The keyword attribute with this code.
+            #[doc(hidden)]
             pub fn with_code(self, code: u8) -> Option<Attr> {
                 match self {
                     $(Self::$keyword => $enum::ALL.get(usize::from(code)).copied().map(Attr::$keyword),)*

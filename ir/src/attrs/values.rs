@@ -5,6 +5,14 @@ use std::sync::Arc;
 use crate::ScalarType;
 
 /// One number of a given type.
+///
+/// ```
+/// use tegula_ir::{Number, ScalarType};
+///
+/// let tenth = Number::from_f64(ScalarType::F16, 0.1);
+/// assert_eq!((tenth.bits, tenth.as_f64()), (0x2e66, Some(0.0999755859375)));
+/// assert_eq!(Number::from(-2i8).as_i64(), Some(-2));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Number {
     /// Its type.
@@ -20,8 +28,18 @@ impl Number {
     }
 
     /// `value` as a number of type `ty`: rounded to nearest for a float, and towards zero for an integer.
-    pub fn new(ty: ScalarType, value: f64) -> Self {
+    pub fn from_f64(ty: ScalarType, value: f64) -> Self {
         Self::from_bits(ty, ty.float().map_or(value as i64 as u64, |format| format.from_f64(value)))
+    }
+
+    /// Its value, exactly, if it is a float.
+    pub fn as_f64(self) -> Option<f64> {
+        self.ty.float().map(|format| format.to_f64(self.bits))
+    }
+
+    /// Its value read as signed, if it is an integer. `true` is -1.
+    pub fn as_i64(self) -> Option<i64> {
+        self.ty.is_integer().then(|| self.ty.sign_extend(self.bits))
     }
 }
 
@@ -46,6 +64,14 @@ number_from! {
 }
 
 /// The elements of a constant or global, in row-major order. Equal elements are held once, as a splat.
+///
+/// ```
+/// use tegula_ir::{Dense, ScalarType};
+///
+/// let table = Dense::new(ScalarType::F32, [1.5f32, 2.5].map(|x| x.to_bits().into()));
+/// assert_eq!(table.get(1).as_f64(), Some(2.5));
+/// assert_eq!(Dense::new(ScalarType::I32, [7, 7, 7, 7]), Dense::splat(7));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dense {
     element: ScalarType,
@@ -93,7 +119,15 @@ impl Dense {
         self.is_splat().then(|| self.bits(0))
     }
 
-    /// The zero-extended bits of the element at row-major `index`. A splat takes any index.
+    /// The element at row-major `index`. A splat takes any index.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    pub fn get(&self, index: usize) -> Number {
+        Number { ty: self.element, bits: self.bits(index) }
+    }
+
+    /// The zero-extended bits of what [`get`](Self::get) gives.
     pub fn bits(&self, index: usize) -> u64 {
         let width = self.element.bytes();
         let start = if self.is_splat() { 0 } else { index * width };
@@ -147,6 +181,7 @@ impl Dense {
 
 /// What `assume` promises about a value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Assumption {
     /// Integers, or addresses in bytes, are multiples of `divisor`. With `every` and `along`, only the first of
     /// each run of `every` elements along that dimension is, and the rest of the run counts up from it.
@@ -178,6 +213,7 @@ impl Assumption {
 
 /// The value of one hint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum HintValue {
     /// A number; booleans are `i1`.
     Number(Number),
@@ -189,6 +225,11 @@ pub enum HintValue {
 ///
 /// Entries take `occupancy`, `num_cta_in_cga` and `num_worker_warps_per_cta`; loads and stores take `latency`
 /// and `allow_tma`. Other names are kept and have no effect.
+///
+/// ```
+/// let hints = tegula_ir::Hints::default().with("default", "occupancy", 2).with("sm_90", "occupancy", 4);
+/// assert_eq!([hints.get("sm_90", "occupancy"), hints.get("sm_80", "occupancy")], [Some(4), Some(2)]);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Hints {
     by_arch: std::collections::BTreeMap<Arc<str>, HintSet>,

@@ -122,18 +122,13 @@ impl Builder {
             Tiling::Strided { .. } => OpKind::MakeStridedView,
             Tiling::GatherScatter { .. } => OpKind::MakeGatherScatterView,
         };
-        let dim_map = dim_map.map_or_else(|| (0..tile_shape.len()).collect(), Shape::from);
         self.typed(kind, &[&[tensor]], &[], |typing| {
             let TypeData::TensorView(tensor) = typing.m.type_of(tensor).clone() else {
                 return Err(format!("expected a tensor view, found {}", typing.m.type_of(tensor)));
             };
-            let data = TypeData::TiledView(TiledView {
-                tile_shape: tile_shape.into(),
-                tensor,
-                dim_map,
-                padding,
-                tiling,
-            });
+            let plain = TiledView::new(tensor, tile_shape, tiling);
+            let dim_map = dim_map.map_or(plain.dim_map, Shape::from);
+            let data = TypeData::TiledView(TiledView { dim_map, padding, ..plain });
             data.check().map(|()| typing.m.intern(data))
         })
     }
@@ -266,7 +261,7 @@ impl Builder {
                 self.misuse(format_args!("expected {count} elements, found {}", elements.stored_count()))
             );
         }
-        Ok(self.module.globals_mut().push_mut(Global::new(name, ty, elements)))
+        Ok(self.module.add_global(Global::new(name, ty, elements)))
     }
 
     /// A pointer to the global of this name.

@@ -160,7 +160,9 @@ impl Builder {
         }
         self.frames.pop();
         tokens::thread(&mut self.module, body, &std::mem::take(&mut self.unordered));
-        self.module.entries_mut().extend(self.entry.take());
+        if let Some(entry) = self.entry.take() {
+            self.module.add_entry(entry);
+        }
         Ok(())
     }
 

@@ -121,7 +121,7 @@ impl Typing<'_> {
             Results::Token => smallvec![Type::TOKEN],
             Results::One => smallvec![self.only_result(kind)?],
             Results::TileAndToken => smallvec![self.only_result(kind)?, Type::TOKEN],
-            Results::Three => smallvec![self.m.tile_type(&[], ScalarType::I32); 3],
+            Results::GridAxes => smallvec![self.m.tile_type(&[], ScalarType::I32); 3],
             Results::Variadic if matches!(kind, OpKind::Reduce | OpKind::Scan) => {
                 let (dim, values) = (self.dim(), self.groups[0]);
                 let without_dim = |mut shape: Shape| {

@@ -34,7 +34,7 @@ impl Builder {
     /// The tile 0, 1, ..., `count - 1`.
     #[track_caller]
     pub fn iota(&mut self, count: usize, element: ScalarType) -> Result<Value> {
-        let known = OpenType { shape: Some([count][..].into()), element: Some(element.into()) };
+        let known = OpenType { shape: Some([count].into()), element: Some(element.into()) };
         self.typed(OpKind::Iota, &[], &[], |typing| typing.intern(known))
     }
 
@@ -119,7 +119,7 @@ impl Builder {
                 .shape
                 .zip(known.element)
                 .map(|(shape, from)| shape.iter().product::<usize>() * from.bits() as usize);
-            let shape = bits.map(|bits| [bits.div_ceil(to.bits() as usize)][..].into());
+            let shape = bits.map(|bits| [bits.div_ceil(to.bits() as usize)].into());
             typing.intern(OpenType { shape, element: Some(to.into()) })
         })
     }

@@ -20,14 +20,35 @@ impl Module {
         self.intern(TypeData::tile(shape, element))
     }
 
-    /// The entries, to add to, remove or change.
-    pub fn entries_mut(&mut self) -> &mut Vec<Entry> {
+    /// Adds an entry after the others.
+    pub fn add_entry(&mut self, entry: Entry) -> &mut Entry {
+        self.entries.push_mut(entry)
+    }
+
+    /// Adds a global after the others.
+    pub fn add_global(&mut self, global: Global) -> &mut Global {
+        self.globals.push_mut(global)
+    }
+
+    /// The entries, to change.
+    pub fn entries_mut(&mut self) -> &mut [Entry] {
         &mut self.entries
     }
 
-    /// The globals, to add to, remove or change.
-    pub fn globals_mut(&mut self) -> &mut Vec<Global> {
+    /// The globals, to change.
+    pub fn globals_mut(&mut self) -> &mut [Global] {
         &mut self.globals
+    }
+
+    /// Removes the entries that `keep` refuses, and erases their ops.
+    pub fn retain_entries(&mut self, mut keep: impl FnMut(&Entry) -> bool) {
+        let removed: Vec<_> = self.entries.extract_if(.., |entry| !keep(entry)).collect();
+        removed.into_iter().for_each(|entry| self.clear_region(entry.body));
+    }
+
+    /// Removes the globals that `keep` refuses. The verifier refuses a module that still names one.
+    pub fn retain_globals(&mut self, keep: impl FnMut(&Global) -> bool) {
+        self.globals.retain(keep);
     }
 }
 
@@ -313,8 +334,7 @@ impl Module {
         for (identity, &operand) in identities.iter_mut().zip(self.operands(op)) {
             let to = self.type_of(operand).element().and_then(Element::scalar);
             if let (F16, Some(to @ BF16)) | (BF16, Some(to @ F16)) = (identity.ty, to) {
-                *identity =
-                    Number::new(to, identity.ty.float().map_or(0.0, |format| format.to_f64(identity.bits)));
+                *identity = Number::from_f64(to, identity.as_f64().unwrap_or(0.0));
             }
         }
         if identities != self.identities(op) {

@@ -159,6 +159,20 @@ struct RegionData {
 ///
 /// Handles ([`Op`], [`Value`], [`Region`], [`Type`]) belong to the module that made them, and to its clones.
 /// They stay valid across edits and are never reused, so side tables can be indexed by them.
+/// A handle of another module names something else or makes a method panic.
+///
+/// ```
+/// use tegula_ir::OpKind;
+///
+/// let mut m = tegula_ir::parse("entry @k(%x: tile<f32>) { %y = negf %x : tile<f32> } entry @other() {}")?;
+/// let x = m.args(m.entries()[0].body)[0];
+/// let users: Vec<_> = m.uses(x).map(|used| used.op).collect();
+/// assert_eq!(m.kind(users[0]), OpKind::NegF);
+/// m.erase(users[0]);
+/// m.retain_entries(|entry| &*entry.name == "k");
+/// assert_eq!(m.walk_all().map(|op| m.kind(op)).collect::<Vec<_>>(), [OpKind::Return]);
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Module {
     /// Its symbol. Bytecode does not hold it.

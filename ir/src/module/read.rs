@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use super::{Def, Entry, Global, Module, NONE, Op, Region, Value};
 use crate::limits::{MAX_OPS, MAX_VALUES};
+use crate::types::element_count;
 use crate::{
-    Arity, Attr, DebugId, Dense, Diagnostic, Element, OpKind, Origin, Place, Role, ScalarType, TensorView,
-    TiledView, Type, TypeData,
+    Arity, Attr, DebugId, Dense, Diagnostic, Element, Number, OpKind, Origin, Place, Role, ScalarType,
+    TensorView, TiledView, Type, TypeData,
 };
 
 fn link(index: u32) -> Option<u32> {
@@ -96,6 +97,7 @@ impl Module {
 
     /// Each operand group of the op table, with its positions in [`operands`](Self::operands).
     #[inline]
+    #[doc(hidden)]
     pub fn group_ranges(&self, op: Op) -> impl Iterator<Item = (Role, Range<usize>)> + use<> {
         let data = &self.ops[op.index()];
         let (present, total, mut first_list) = (data.present, data.operands.len, Some(data.first_list));
@@ -178,6 +180,7 @@ impl Module {
     }
 
     /// A number that two ops of this module share exactly when their [`attrs`](Self::attrs) are equal.
+    #[doc(hidden)]
     pub fn attrs_id(&self, op: Op) -> u32 {
         self.ops[op.index()].attrs
     }
@@ -338,7 +341,7 @@ impl Module {
 
     /// The product of [`shape`](Self::shape).
     pub fn element_count(&self, value: Value) -> usize {
-        self.shape(value).iter().product()
+        element_count(self.shape(value))
     }
 
     /// The element type of a tile or view.
@@ -376,14 +379,19 @@ impl Module {
 
     /// Every element of `value` as a signed integer, if a splat integer `constant` gives it. `true` is -1.
     pub fn constant_int(&self, value: Value) -> Option<i64> {
-        let dense = self.constant(value).filter(|dense| dense.element().is_integer())?;
-        Some(dense.element().sign_extend(dense.splat_bits()?))
+        self.constant_splat(value)?.as_i64()
+    }
+
+    /// Every element of `value`, if a `constant` gives it and they are all the same.
+    pub fn constant_splat(&self, value: Value) -> Option<Number> {
+        self.constant(value).filter(|dense| dense.is_splat()).map(|dense| dense.get(0))
     }
 }
 
 /// Diagnostics.
 impl Module {
     /// The place of something with this origin and debug location.
+    #[doc(hidden)]
     pub fn place_at(&self, origin: Origin, location: DebugId) -> Place {
         Place { input: self.source_name.clone(), origin, source: self.position_of(location).cloned() }
     }

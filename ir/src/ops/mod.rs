@@ -9,6 +9,7 @@ use crate::{AttrKey, Version};
 
 keywords! {
     /// The name of a group of operands.
+    #[non_exhaustive]
     Role {
         /// The only or main input.
         Source = "source",
@@ -91,6 +92,7 @@ pub struct OperandSpec {
 
 /// Whether an op needs an attribute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Presence {
     /// It must be given.
     Required,
@@ -109,13 +111,20 @@ pub struct AttrSpec {
     /// Its name in MLIR's generic form.
     pub name: &'static str,
     /// Whether it must be given.
+    #[doc(hidden)]
     pub presence: Presence,
     /// The first version that has it.
     pub since: Version,
 }
 
 impl AttrSpec {
+    /// Whether the op must be given it.
+    pub const fn is_required(&self) -> bool {
+        matches!(self.presence, Presence::Required)
+    }
+
     /// The code of its default keyword.
+    #[doc(hidden)]
     pub const fn default_code(&self) -> Option<u8> {
         match self.presence {
             Presence::Default(code) => Some(code),
@@ -126,6 +135,7 @@ impl AttrSpec {
 
 /// The results of an op.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Results {
     /// None.
     None,
@@ -136,7 +146,7 @@ pub enum Results {
     /// A tile, then a token.
     TileAndToken,
     /// One scalar for each grid dimension.
-    Three,
+    GridAxes,
     /// Any number.
     Variadic,
 }
@@ -148,7 +158,7 @@ impl Results {
             Self::None => Some(0),
             Self::One | Self::Token => Some(1),
             Self::TileAndToken => Some(2),
-            Self::Three => Some(3),
+            Self::GridAxes => Some(3),
             Self::Variadic => None,
         }
     }
@@ -156,6 +166,7 @@ impl Results {
 
 /// What an op does besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Effects {
     /// Nothing: it may be removed, merged with its twin, or run where it would not have been.
     Pure,
@@ -197,6 +208,7 @@ impl Effects {
 
 /// The section of the op table that an op is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Family {
     /// Elementwise floating-point arithmetic.
     Float,
@@ -229,6 +241,7 @@ pub struct OpInfo {
     /// One sentence on what it does.
     pub summary: &'static str,
     /// Its number in bytecode.
+    #[doc(hidden)]
     pub opcode: u8,
     /// The first version that has it.
     pub since: Version,

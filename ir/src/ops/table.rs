@@ -73,8 +73,17 @@ macro_rules! ops {
         ($($role:ident $([$arity:tt])? $(since $role_since:ident)?),*) [$($attr:expr),*]
         -> $results:ident, $effects:ident $(, regions $regions:literal)?;
     )*})*) => {
-        /// Which op something is. Matches on it are meant to be exhaustive.
+        /// Which op something is. Later versions of the format add more.
+        ///
+        /// ```
+        /// use tegula_ir::{Effects, OpKind, Role};
+        ///
+        /// let load = OpKind::from_mnemonic("load_ptr_tko").unwrap();
+        /// assert_eq!((load, load.effects()), (OpKind::LoadPtr, Effects::Read));
+        /// assert!(load.has_role(Role::Mask));
+        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
         pub enum OpKind {
             $($(#[doc = concat!("`", $mnemonic, "`:", $summary)] $kind,)*)*
         }
@@ -115,6 +124,7 @@ macro_rules! ops {
             }
 
             /// The op with this number in bytecode.
+            #[doc(hidden)]
             pub const fn from_opcode(opcode: u64) -> Option<Self> {
                 match opcode {
                     $($($opcode => Some(Self::$kind),)*)*
@@ -350,9 +360,9 @@ ops! {
         /// Waits for the previous grid in the stream.
         GdcWait "gdc_wait_tko" 120 V13_4 (Token[?]) [] -> Token, External;
         /// The extents of the grid.
-        GetNumTileBlocks "get_num_tile_blocks" 46 V13_1 () [] -> Three, Pure;
+        GetNumTileBlocks "get_num_tile_blocks" 46 V13_1 () [] -> GridAxes, Pure;
         /// This tile block's position in the grid.
-        GetTileBlockId "get_tile_block_id" 48 V13_1 () [] -> Three, Pure;
+        GetTileBlockId "get_tile_block_id" 48 V13_1 () [] -> GridAxes, Pure;
         /// Prints tiles by a `printf` format.
         Print "print_tko" 85 V13_1 (Values[..], Token[?] since V13_2) [FORMAT] -> Token, External;
     }

@@ -7,6 +7,7 @@ use crate::{AtomicMode, Comparison, Module, NanOrdering, Op, OpKind, Overflow, S
 
 impl ScalarType {
     /// The format of a floating-point type.
+    #[doc(hidden)]
     pub const fn float(self) -> Option<Float> {
         Some(match self {
             Self::F16 => Float::F16,
@@ -24,6 +25,7 @@ impl ScalarType {
     }
 
     /// The integer type of the same width.
+    #[doc(hidden)]
     pub const fn int(self) -> Int {
         Int::new(self.bits())
     }
@@ -46,6 +48,7 @@ impl From<crate::Rounding> for Rounding {
 impl Comparison {
     /// Whether operands in this order have the relation.
     #[inline]
+    #[doc(hidden)]
     pub const fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
@@ -60,6 +63,7 @@ impl Comparison {
 
 impl AtomicMode {
     /// What the atomic leaves in memory that held `old`.
+    #[doc(hidden)]
     pub fn apply(self, ty: ScalarType, old: u64, operand: u64) -> u64 {
         match (self, ty.float()) {
             (Self::AddF, Some(format)) => format.add(old, operand, Rounding::NearestEven),

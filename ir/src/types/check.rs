@@ -5,6 +5,7 @@ use crate::limits::{MAX_RANK, MAX_TILE_ELEMENTS};
 
 impl TypeData {
     /// Says what is wrong with this type, if anything.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         match self {
             Self::Tile(tile) => check_tile(&tile.shape, tile.element),

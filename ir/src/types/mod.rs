@@ -2,10 +2,13 @@
 
 mod check;
 mod scalar;
+mod shape;
 mod view;
 
 pub(crate) use check::is_permutation;
 pub use scalar::{Element, PointerKind, PointerType, ScalarType};
+pub use shape::Shape;
+pub(crate) use shape::element_count;
 pub use view::{Padding, TensorView, TiledView, Tiling};
 
 use crate::arena::handle;
@@ -22,11 +25,9 @@ impl Type {
     pub const OPEN: Type = Type(1);
 }
 
-/// The extents of a tile, outermost first.
-pub type Shape = smallvec::SmallVec<[usize; 4]>;
-
 /// An array value. Every extent is a power of two; a scalar is a tile of rank 0.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct TileType {
     /// The extents, outermost first.
     pub shape: Shape,
@@ -35,14 +36,20 @@ pub struct TileType {
 }
 
 impl TileType {
+    /// The tile type of this shape and element.
+    pub fn new(shape: &[usize], element: impl Into<Element>) -> Self {
+        Self { shape: shape.into(), element: element.into() }
+    }
+
     /// The number of elements.
     pub fn element_count(&self) -> usize {
-        self.shape.iter().fold(1, |count: usize, &extent| count.saturating_mul(extent))
+        element_count(&self.shape)
     }
 }
 
 /// What a [`Type`] stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum TypeData {
     /// `tile<4x8xf32>`.
     Tile(TileType),
@@ -83,7 +90,7 @@ impl From<OpenType> for TypeData {
 impl TypeData {
     /// The tile type of this shape and element.
     pub fn tile(shape: &[usize], element: impl Into<Element>) -> Self {
-        Self::Tile(TileType { shape: shape.into(), element: element.into() })
+        Self::Tile(TileType::new(shape, element))
     }
 
     /// The tile type, if this is one.

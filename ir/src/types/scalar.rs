@@ -5,6 +5,7 @@ use crate::arena::keywords;
 
 keywords! {
     /// A number type. Integers have no sign of their own: ops say how they read them.
+    #[non_exhaustive]
     ScalarType {
         /// A boolean; one byte in memory.
         I1 = "i1",
@@ -111,6 +112,7 @@ impl ScalarType {
 
 keywords! {
     /// How the memory behind a pointer or tensor view is mapped.
+    #[non_exhaustive]
     PointerKind {
         /// Ordinary global memory.
         Default = "none",
@@ -133,6 +135,7 @@ impl PointerKind {
 
 /// A 64-bit pointer into global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct PointerType {
     /// What it points to.
     pub pointee: ScalarType,
@@ -140,8 +143,16 @@ pub struct PointerType {
     pub kind: Option<PointerKind>,
 }
 
+impl PointerType {
+    /// A pointer to `pointee`.
+    pub const fn new(pointee: ScalarType, kind: Option<PointerKind>) -> Self {
+        Self { pointee, kind }
+    }
+}
+
 /// The element type of a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Element {
     /// A number.
     Scalar(ScalarType),
@@ -188,5 +199,11 @@ impl Element {
 impl From<ScalarType> for Element {
     fn from(scalar: ScalarType) -> Self {
         Self::Scalar(scalar)
+    }
+}
+
+impl From<PointerType> for Element {
+    fn from(pointer: PointerType) -> Self {
+        Self::Pointer(pointer)
     }
 }

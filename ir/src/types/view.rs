@@ -5,6 +5,7 @@ use crate::arena::keywords;
 
 /// A strided array in global memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct TensorView {
     /// What each element is.
     pub element: ScalarType,
@@ -16,8 +17,16 @@ pub struct TensorView {
     pub pointer_kind: Option<PointerKind>,
 }
 
+impl TensorView {
+    /// A view of memory whose mapping the type does not say.
+    pub fn new(element: ScalarType, shape: Vec<Option<i64>>, strides: Vec<Option<i64>>) -> Self {
+        Self { element, shape, strides, pointer_kind: None }
+    }
+}
+
 keywords! {
     /// What a load gives for elements outside the tensor.
+    #[non_exhaustive]
     Padding {
         /// Zero.
         Zero = "zero",
@@ -47,6 +56,7 @@ impl Padding {
 
 /// How a [`TiledView`] turns indices into positions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Tiling {
     /// `partition_view`: tiles lie side by side, so an index counts whole tiles.
     Partition,
@@ -78,6 +88,7 @@ impl Tiling {
 /// Element `e` of the tile at `index` lies, along tensor dimension `dim_map[d]`, at
 /// `index[d] * step(d) + e[d]`; along the sparse dimension of a gather-scatter view, at `index[d][e[d]]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct TiledView {
     /// The extents of one tile.
     pub tile_shape: Shape,
@@ -92,6 +103,12 @@ pub struct TiledView {
 }
 
 impl TiledView {
+    /// A view with no padding value, whose dimensions are the tensor's in order.
+    pub fn new(tensor: TensorView, tile_shape: &[usize], tiling: Tiling) -> Self {
+        let dim_map = (0..tile_shape.len()).collect();
+        Self { tile_shape: tile_shape.into(), tensor, dim_map, padding: None, tiling }
+    }
+
     /// The elements that one step of the index moves along tile dimension `dim`.
     pub fn step(&self, dim: usize) -> usize {
         match &self.tiling {

@@ -9,6 +9,7 @@ const IEEE: &[Rounding] = &[NearestEven, Zero, NegativeInf, PositiveInf];
 
 impl Rounding {
     /// The modes that `ftof` takes between two float types in the latest version.
+    #[doc(hidden)]
     pub fn for_conversion(from: ScalarType, to: ScalarType) -> &'static [Rounding] {
         let is_exact = match to {
             F64 => true,

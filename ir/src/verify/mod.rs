@@ -27,7 +27,14 @@ use crate::{
     DebugId, Diagnostic, Diagnostics, Entry, Global, Module, Op, OpKind, Region, Type, TypeData, Value,
 };
 
-/// A module that has passed the verifier. Back ends take only this.
+/// A module that has passed the verifier. Back ends take only this, and it reads as the [`Module`] does.
+///
+/// ```
+/// let module = tegula_ir::parse("entry @k(%i: tile<i32>) { %x = addf %i, %i : tile<i32> }")?;
+/// let errors = module.verify().unwrap_err();
+/// assert!(errors[0].to_string().starts_with("1:32: `addf`: expected lhs to be a tile of f16"));
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Verified(Module);
 

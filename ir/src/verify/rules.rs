@@ -4,9 +4,7 @@ use std::fmt::Display;
 
 use crate::ScalarType::{self, *};
 use crate::text::joined;
-use crate::{
-    Element, Module, Op, OpKind, Presence, Results, Role, Rounding, TileType, Type, TypeData, Value,
-};
+use crate::{Element, Module, Op, OpKind, Results, Role, Rounding, TileType, Type, TypeData, Value};
 
 pub(super) type Checked<T = ()> = Result<T, String>;
 
@@ -131,7 +129,7 @@ impl<'m> Rules<'m> {
             ensure!(self.kind().attr_spec(attr.key()).is_some(), "it takes no attribute {:?}", attr.key());
         }
         for spec in info.attrs {
-            let is_given = spec.presence != Presence::Required || m.attr(op, spec.key).is_some();
+            let is_given = !spec.is_required() || m.attr(op, spec.key).is_some();
             ensure!(is_given, "the attribute `{}` is missing", spec.name);
         }
         let found = m.results(op).len();

@@ -42,7 +42,7 @@ fn arithmetic(b: &mut Builder) -> Result {
 }
 
 fn shapes(b: &mut Builder, index: Value) -> Result {
-    let mut splat = |shape: &[usize], ty| b.splat(shape, Number::new(ty, 1.0));
+    let mut splat = |shape: &[usize], ty| b.splat(shape, Number::from_f64(ty, 1.0));
     let (x, bytes, sums, row) =
         (splat(&[32, 32], F32)?, splat(&[32, 32], I8)?, splat(&[32, 32], I32)?, splat(&[1, 32], F32)?);
     let (narrow, scales) =
@@ -67,10 +67,8 @@ fn memory(b: &mut Builder, data: Value, index: Value) -> Result {
     let (tile, address, token) = (b.iota(8, I32)?, b.ptr_to_int(data)?, b.make_token()?);
     let tensor = b.make_tensor_view(data, [64], [1])?;
     let view = b.make_partition_view(tensor, &[8])?;
-    let everywhere = b.ptr_to_ptr(
-        data,
-        Element::Pointer(PointerType { pointee: I32, kind: Some(PointerKind::Multicast) }),
-    )?;
+    let everywhere =
+        b.ptr_to_ptr(data, Element::Pointer(PointerType::new(I32, Some(PointerKind::Multicast))))?;
     let everywhere = b
         .make_tensor_view(everywhere, [index], [1])
         .and_then(|tensor| b.make_partition_view(tensor, &[8]))?;

@@ -174,10 +174,12 @@ fn arithmetic_width(m: &Module, tile: Value) -> Option<u32> {
 }
 
 /// What one more element adds: the pointee's bytes, or one for an integer. A packed pointee has no step.
+#[deny(clippy::wildcard_enum_match_arm)]
 fn unit(m: &Module, tile: Value) -> Option<i64> {
     match m.element(tile) {
         Element::Pointer(pointer) => (pointer.pointee.bits() != 4).then(|| pointer.pointee.bytes() as i64),
         Element::Scalar(_) => Some(1),
+        _ => tegula_ir::no_other_variant(),
     }
 }
 

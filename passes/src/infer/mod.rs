@@ -110,7 +110,7 @@ fn convert(number: Number, to: ScalarType) -> std::result::Result<Number, String
         if number.ty == ScalarType::I1 { number.bits as i64 } else { number.ty.sign_extend(number.bits) };
     match (number.ty.float(), to.float()) {
         _ if number.ty == to => Ok(number),
-        (Some(format), Some(_)) => Ok(Number::new(to, format.to_f64(number.bits))),
+        (Some(format), Some(_)) => Ok(Number::from_f64(to, format.to_f64(number.bits))),
         (None, Some(format)) => {
             let mode = tegula_ir::scalar::Rounding::NearestEven;
             Ok(Number::from_bits(to, format.from_int(ScalarType::I64.int(), integer as u64, true, mode)))

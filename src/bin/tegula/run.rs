@@ -51,7 +51,7 @@ pub struct Args {
     )]
     args: String,
     /// Write every tensor here after the run, as .safetensors
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, alias = "output", value_name = "FILE")]
     out: Option<PathBuf>,
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Of five elements: `y[1..4] = x[0..3]`, then combines 2 into those of `x`.
 fn module(ty: ScalarType, load: Reduction, combine: Reduction) -> Verified {
-    let pointer = Element::Pointer(PointerType { pointee: ty, kind: Some(PointerKind::Multicast) });
+    let pointer = Element::Pointer(PointerType::new(ty, Some(PointerKind::Multicast)));
     let mut b = Builder::new();
     b.thread_tokens(true);
     b.kernel("multimem", [pointer; 2], |b, [x, y]| {
@@ -24,7 +24,7 @@ fn module(ty: ScalarType, load: Reduction, combine: Reduction) -> Verified {
             load,
         )?;
         b.multimem_store_view(tile, y, &[zero])?;
-        let twos = b.splat(&[4], Number::new(ty, 2.0))?;
+        let twos = b.splat(&[4], Number::from_f64(ty, 2.0))?;
         b.multimem_reduce_view(x, &[zero], combine, twos).map(drop)
     })
     .unwrap();
@@ -45,7 +45,9 @@ fn each_type_is_loaded_stored_and_combined_without_touching_its_neighbours() {
         let bytes = |values: &[f64]| -> Vec<u8> {
             values
                 .iter()
-                .flat_map(|&value| Number::new(ty, value).bits.to_le_bytes().into_iter().take(ty.bytes()))
+                .flat_map(|&value| {
+                    Number::from_f64(ty, value).bits.to_le_bytes().into_iter().take(ty.bytes())
+                })
                 .collect()
         };
         let program = compile(&module(ty, load, combine), &Options::new(Arch::Sm90)).unwrap();

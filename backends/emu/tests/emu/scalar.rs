@@ -177,7 +177,8 @@ fn every_form_gives_the_interpreter_s_bits() {
             TARGETS.into_iter().for_each(|arch| compare(arch, &module, op, None, &mut random, 8));
             if let [_, .., last] = *module.operands(op) {
                 let ty = module.scalar_type(last);
-                let special = [1.0, 2.0, 3.0, 8.0, -1.0].map(|value| tegula_ir::Number::new(ty, value).bits);
+                let special =
+                    [1.0, 2.0, 3.0, 8.0, -1.0].map(|value| tegula_ir::Number::from_f64(ty, value).bits);
                 special
                     .into_iter()
                     .for_each(|constant| compare(Arch::Sm90, &module, op, Some(constant), &mut random, 1));

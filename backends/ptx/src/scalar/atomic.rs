@@ -9,6 +9,7 @@ use crate::thread::{Access, AtomOp, Builder, Cmp, FloatOp, Operand, Order, Scope
 
 /// A global access with the order and scope of `op`. Set the kernel's cluster size first: a tile block
 /// spans the cluster.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub fn access(b: &Builder, module: &Module, op: Op) -> Access {
     let order = match module.memory_order(op) {
         MemoryOrder::Weak => Order::Weak,
@@ -16,12 +17,14 @@ pub fn access(b: &Builder, module: &Module, op: Op) -> Access {
         MemoryOrder::Acquire => Order::Acquire,
         MemoryOrder::Release => Order::Release,
         MemoryOrder::AcqRel => Order::AcqRel,
+        _ => tegula_ir::no_other_variant(),
     };
     let scope = match module.memory_scope(op) {
         Some(MemoryScope::TileBlock) if b.kernel.cluster > 1 => Scope::Cluster,
         Some(MemoryScope::TileBlock) => Scope::Cta,
         Some(MemoryScope::Device) | None => Scope::Gpu,
         Some(MemoryScope::System) => Scope::Sys,
+        _ => tegula_ir::no_other_variant(),
     };
     Access::GLOBAL.ordered(order, scope)
 }
@@ -54,6 +57,7 @@ pub fn atomic_rmw(
         (AtomicMode::AddF, ScalarType::F16) => (AtomOp::Add, Ty::F16),
         (AtomicMode::AddF, ScalarType::F64) => (AtomOp::Add, Ty::F64),
         (AtomicMode::AddF, _) => (AtomOp::Add, Ty::F32),
+        _ => tegula_ir::no_other_variant(),
     };
     b.atom(guard, access, op, ty, address, &[value])
 }

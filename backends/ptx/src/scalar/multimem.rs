@@ -9,8 +9,10 @@ use super::{access, class_of};
 use crate::thread::Ty::{U16, U32, U64};
 use crate::thread::{AtomOp, Builder, Operand, Order, Ty};
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn operation(module: &Module, op: Op, scalar: ScalarType) -> (AtomOp, Ty) {
     let (signed, unsigned) = (class_of(scalar).signed(), class_of(scalar).unsigned());
+    #[allow(clippy::wildcard_enum_match_arm)]
     let float = match scalar {
         ScalarType::F16 => Some(Ty::F16x2),
         ScalarType::BF16 => Some(Ty::BF16x2),
@@ -28,6 +30,7 @@ fn operation(module: &Module, op: Op, scalar: ScalarType) -> (AtomOp, Ty) {
         Reduction::And => (AtomOp::And, unsigned),
         Reduction::Or => (AtomOp::Or, unsigned),
         Reduction::Xor => (AtomOp::Xor, unsigned),
+        _ => tegula_ir::no_other_variant(),
     }
 }
 

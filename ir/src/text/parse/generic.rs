@@ -100,11 +100,11 @@ impl Parser<'_> {
         };
         let made = match (name.as_str(), symbol) {
             ("cuda_tile.global", Some(symbol)) => {
-                global(&symbol, &entries).map(|global| self.m.globals_mut().push(Global { origin, ..global }))
+                global(&symbol, &entries).map(|global| _ = self.m.add_global(Global { origin, ..global }))
             }
             ("cuda_tile.entry" | "cuda_tile.testing$func", Some(symbol)) => self
                 .generic_entry(&symbol, name != "cuda_tile.entry", &regions, &entries)
-                .map(|entry| self.m.entries_mut().push(Entry { origin, location, ..entry })),
+                .map(|entry| _ = self.m.add_entry(Entry { origin, location, ..entry })),
             (_, symbol) => return self.name_module(start, symbol, &entries),
         };
         made.or_else(|problem| self.s.error_at(start, problem))

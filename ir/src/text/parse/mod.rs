@@ -299,15 +299,7 @@ impl<'t> Parser<'t> {
         }
         let (value, ty) = self.constant()?;
         self.trailing_location()?;
-        self.m.globals_mut().push(Global {
-            name: name.into(),
-            ty,
-            value,
-            alignment,
-            constant,
-            visibility,
-            origin,
-        });
+        self.m.add_global(Global { name: name.into(), ty, value, alignment, constant, visibility, origin });
         Ok(())
     }
 
@@ -327,7 +319,7 @@ impl<'t> Parser<'t> {
         let body = self.body(|parser| parser.region(&parameters, Some(OpKind::Return)))?;
         let (hints, results, location) =
             (hints.unwrap_or_default(), is_function.then_some(results), self.trailing_location()?);
-        self.m.entries_mut().push(Entry { name: name.into(), body, hints, results, location, origin });
+        self.m.add_entry(Entry { name: name.into(), body, hints, results, location, origin });
         Ok(())
     }
 
