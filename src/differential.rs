@@ -106,13 +106,13 @@ impl<'a> Reference<'a> {
         let file = |arrays: Vec<Array>| {
             let named: BTreeMap<_, _> =
                 arrays.into_iter().enumerate().map(|(i, array)| (format!("b{i}"), array)).collect();
-            write_safetensors(&named)
+            write_safetensors(&named).map_err(io::Error::other)
         };
         let inputs = program.buffers.iter().map(array).collect::<Result<_, _>>().map_err(io::Error::other)?;
         fs::create_dir_all(folder)?;
         fs::write(folder.join("kernel.mlir"), program.module.to_string())?;
-        fs::write(folder.join("inputs.safetensors"), file(inputs))?;
-        fs::write(folder.join("expected.safetensors"), file(self.expected.clone()))?;
+        fs::write(folder.join("inputs.safetensors"), file(inputs)?)?;
+        fs::write(folder.join("expected.safetensors"), file(self.expected.clone())?)?;
         let word = |argument: &Argument| match *argument {
             Argument::Pointer { buffer, offset } => format!("b{buffer}+{offset}"),
             Argument::Integer(value) => value.to_string(),

@@ -2,7 +2,9 @@
  *
  * Every function may be called from any thread. Strings are UTF-8 and end with a NUL.
  * What a result points to belongs to it, and lasts until tegula_result_free.
- * Later versions may add fields at the end of a struct, so never copy one or make an array of them. */
+ *
+ * Later releases keep this interface, in source and in binary form. They may add functions, flags, and fields at the
+ * end of a struct. So only the library makes these structs: never copy one or step from one to the next. */
 
 #ifndef TEGULA_H
 #define TEGULA_H
@@ -50,7 +52,7 @@ const char *tegula_version(void);
 
 /* Verifies and compiles `size` bytes of bytecode or text. Never returns NULL.
  * `name` is what diagnostics call the input, and may be NULL.
- * `arch` is a name such as "sm_90", and `opt_level` is from 0 to 3. */
+ * `arch` is a name such as "sm_90", and `opt_level` is from 0 to 3. An unknown flag is an error. */
 tegula_result *tegula_compile(const void *input, size_t size, const char *name, const char *arch,
                               uint32_t opt_level, uint32_t flags);
 

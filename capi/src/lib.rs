@@ -1,10 +1,10 @@
-//! The C interface to tegula. `include/tegula.h` declares and documents it.
+//! The C interface to tegula. `include/tegula.h` declares and documents it; there is no Rust API.
 
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::panic::catch_unwind;
+use std::panic::{UnwindSafe, catch_unwind};
 use std::ptr;
 
 use tegula::ir::{Diagnostic, Diagnostics, Origin};
@@ -14,7 +14,7 @@ const LINEINFO: u32 = 1;
 
 /// `tegula_parameter`.
 #[repr(C)]
-pub struct CParameter {
+struct CParameter {
     ty: *const c_char,
     size: u32,
     divisor: u64,
@@ -22,7 +22,7 @@ pub struct CParameter {
 
 /// `tegula_kernel`.
 #[repr(C)]
-pub struct CKernel {
+struct CKernel {
     name: *const c_char,
     symbol: *const c_char,
     threads: u32,
@@ -33,7 +33,7 @@ pub struct CKernel {
 
 /// `tegula_diagnostic`.
 #[repr(C)]
-pub struct CDiagnostic {
+struct CDiagnostic {
     text: *const c_char,
     message: *const c_char,
     file: *const c_char,
@@ -44,7 +44,7 @@ pub struct CDiagnostic {
 
 /// `tegula_result`.
 #[derive(Default)]
-pub struct CResult {
+struct CResult {
     ptx: Option<*const c_char>,
     kernels: Vec<(CKernel, Vec<CParameter>)>,
     diagnostics: Vec<CDiagnostic>,
@@ -96,6 +96,15 @@ impl CResult {
         }
         result
     }
+
+    /// The result of `compile`, in which a panic is one more diagnostic.
+    fn catching(compile: impl FnOnce() -> Result<Compiled, Diagnostics> + UnwindSafe) -> CResult {
+        catch_unwind(|| CResult::new(compile())).unwrap_or_else(|panic| {
+            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            let error = Diagnostic::new(format_args!("internal error: {}", cause.unwrap_or("a panic")));
+            CResult::new(Err(error.into()))
+        })
+    }
 }
 
 fn compile(
@@ -126,7 +135,7 @@ unsafe fn string<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
 
 /// The library's version.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_version() -> *const c_char {
+extern "C" fn tegula_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
@@ -135,7 +144,7 @@ pub extern "C" fn tegula_version() -> *const c_char {
 /// # Safety
 /// `input` is null or points to `size` bytes. `name` and `arch` are null or terminated strings.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tegula_compile(
+unsafe extern "C" fn tegula_compile(
     input: *const c_void,
     size: usize,
     name: *const c_char,
@@ -149,33 +158,26 @@ pub unsafe extern "C" fn tegula_compile(
         (readable.then(|| std::slice::from_raw_parts(input.cast(), size)), string(name), string(arch))
     };
     let (name, arch) = (name.as_deref().unwrap_or("<input>"), arch.as_deref().unwrap_or_default());
-    let result =
-        catch_unwind(|| CResult::new(compile(input, name, arch, opt_level, flags))).unwrap_or_else(|panic| {
-            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            CResult::new(Err(
-                Diagnostic::new(format_args!("internal error: {}", cause.unwrap_or("a panic"))).into()
-            ))
-        });
-    Box::into_raw(Box::new(result))
+    Box::into_raw(Box::new(CResult::catching(|| compile(input, name, arch, opt_level, flags))))
 }
 
 // A reference that may be absent is a pointer that may be null, so these need no `unsafe`.
 
 /// The PTX, or null.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_ptx(result: Option<&CResult>) -> *const c_char {
+extern "C" fn tegula_result_ptx(result: Option<&CResult>) -> *const c_char {
     result.and_then(|result| result.ptx).unwrap_or(ptr::null())
 }
 
 /// One kernel's launch description.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_kernel(result: Option<&CResult>, index: usize) -> Option<&CKernel> {
+extern "C" fn tegula_result_kernel(result: Option<&CResult>, index: usize) -> Option<&CKernel> {
     result?.kernels.get(index).map(|(kernel, _)| kernel)
 }
 
 /// One parameter of one kernel.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_parameter(
+extern "C" fn tegula_result_parameter(
     result: Option<&CResult>,
     kernel: usize,
     index: usize,
@@ -185,12 +187,25 @@ pub extern "C" fn tegula_result_parameter(
 
 /// One error.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_diagnostic(result: Option<&CResult>, index: usize) -> Option<&CDiagnostic> {
+extern "C" fn tegula_result_diagnostic(result: Option<&CResult>, index: usize) -> Option<&CDiagnostic> {
     result?.diagnostics.get(index)
 }
 
 /// Frees a result.
 #[unsafe(no_mangle)]
-pub extern "C" fn tegula_result_free(result: Option<Box<CResult>>) {
+extern "C" fn tegula_result_free(result: Option<Box<CResult>>) {
     drop(result);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_diagnostic() {
+        let result = CResult::catching(|| panic!("a bug"));
+        assert!(result.ptx.is_none());
+        // SAFETY: the result keeps the string.
+        assert_eq!(unsafe { CStr::from_ptr(result.diagnostics[0].message) }, c"internal error: a bug");
+    }
 }

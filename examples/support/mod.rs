@@ -57,9 +57,11 @@ impl Example {
         };
         let tensor = self.zeros(dtype, shape)?;
         let period = Array::from_fn(dtype, &[shape.iter().product::<usize>().min(1_000_003)], value)?;
-        for offset in (0..tensor.size()).step_by(period.bytes().len()) {
-            tensor
-                .write_bytes(offset, &period.bytes()[..period.bytes().len().min(tensor.size() - offset)])?;
+        for offset in (0..tensor.size_in_bytes()).step_by(period.bytes().len()) {
+            tensor.write_bytes(
+                offset,
+                &period.bytes()[..period.bytes().len().min(tensor.size_in_bytes() - offset)],
+            )?;
         }
         Ok(tensor)
     }

@@ -67,9 +67,9 @@ pub struct Arguments<'a> {
 }
 
 /// A host number that can be passed for a `Scalar<E>`.
-pub trait ScalarArgument<E>: Literal {}
+pub trait ScalarArgument<E: Elem>: Literal {}
 
-impl<E: Takes<N::Kind>, N: Literal> ScalarArgument<E> for N {}
+impl<E: Elem + Takes<N::Kind>, N: Literal> ScalarArgument<E> for N {}
 
 fn divisor(bits: u64) -> u64 {
     1 << (bits | MOST_DIVISIBLE).trailing_zeros()

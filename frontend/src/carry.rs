@@ -28,7 +28,7 @@ pub trait Carry {
 }
 
 /// What [`Carry::visit`] passes on.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Visitor {
     seen: State,
     /// What the tiles become, in reverse order.

@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 use tegula_ir::{Element, Number, ScalarType, Signedness};
 use tegula_runtime::DType;
 
+use crate::sealed::Sealed;
 use crate::trace::{Result, refuse};
 
 /// What a tile can hold: a number or a [`Ptr`].
-pub trait Stored: Copy + 'static {
+pub trait Stored: Sealed + Copy + 'static {
     #[doc(hidden)]
     const ELEMENT: Element;
 }
@@ -39,23 +40,34 @@ pub trait Integer: Numeric + Bits {}
 #[derive(Clone, Copy, Debug)]
 pub struct Ptr<E>(PhantomData<E>);
 
+impl<E> Sealed for Ptr<E> {}
+
 impl<E: Elem> Stored for Ptr<E> {
     const ELEMENT: Element = Element::pointer(E::TYPE);
 }
 
 /// An element type that host numbers of this kind can stand for.
 #[diagnostic::on_unimplemented(message = "this kind of host number cannot stand for a `{Self}`")]
-pub trait Takes<Kind> {}
+pub trait Takes<Kind: LiteralKind>: Sealed {}
 
+/// A kind of [`Literal`]: [`Whole`], [`Real`] or [`Truth`].
+pub trait LiteralKind: Sealed {}
+
+/// The kind of Rust's integers.
+#[derive(Debug)]
 pub enum Whole {}
+/// The kind of `f32` and `f64`.
+#[derive(Debug)]
 pub enum Real {}
+/// The kind of `bool`.
+#[derive(Debug)]
 pub enum Truth {}
 
 /// A host number, which becomes a constant of the type that it meets. An integer must fit that type, and a
 /// float is rounded to it.
 pub trait Literal: Copy {
-    #[doc(hidden)]
-    type Kind;
+    /// What decides the element types that it can stand for.
+    type Kind: LiteralKind;
     #[doc(hidden)]
     fn exact(self) -> Exact;
 }
@@ -83,15 +95,17 @@ impl Exact {
 }
 
 macro_rules! literals {
-    ($($kind:ident $variant:ident($wide:ty): $($host:ty)*;)*) => {$($(
-        impl Literal for $host {
+    ($($kind:ident $variant:ident($wide:ty): $($host:ty)*;)*) => {$(
+        impl Sealed for $kind {}
+        impl LiteralKind for $kind {}
+        $(impl Literal for $host {
             type Kind = $kind;
 
             fn exact(self) -> Exact {
                 Exact::$variant(self as $wide)
             }
-        }
-    )*)*};
+        })*
+    )*};
 }
 literals! {
     Whole Integer(i128): i8 i16 i32 i64 isize u8 u16 u32 u64 usize;
@@ -130,6 +144,7 @@ markers! {
 
 macro_rules! elements {
     ($($name:ident: $scalar:ident $signedness:ident $dtype:ident, $($class:path),*;)*) => {$(
+        impl Sealed for $name {}
         impl Stored for $name {
             const ELEMENT: Element = Element::Scalar(ScalarType::$scalar);
         }

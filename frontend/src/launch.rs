@@ -52,18 +52,22 @@ pub struct Launch<'a> {
     overrides: Vec<(&'static str, i32)>,
 }
 
+impl std::fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Launch").field("kernel", &self.definition.name).finish_non_exhaustive()
+    }
+}
+
 /// A traced kernel.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Traced {
     /// Its module, with one entry.
     pub module: Verified,
-    /// The layouts that it pins, which are compile options and no part of the module.
-    pub pins: Vec<(Value, Layout)>,
+    pins: Vec<(Value, Layout)>,
 }
 
 impl Traced {
-    /// `options`, with its pins.
+    /// `options`, with the layouts that the kernel [pins](crate::Tile::pin), which are no part of the module.
     pub fn pinned(&self, options: Options) -> Options {
         self.pins.iter().fold(options, |options, &(tile, layout)| options.with_pin(tile, layout))
     }
@@ -258,7 +262,9 @@ impl<'a> Launch<'a> {
         let (grid, caller, arguments) =
             (self.settled_grid()?, self.caller, std::mem::take(&mut self.arguments.values));
         let (mut key, must_trace) = (Exactly(vec![]), self.arguments.must_trace);
-        let definition = (self.instance, self.definition.place, self.definition.print_ir);
+        // Hints may depend on a generic argument that the body, and so `instance`, does not.
+        let Definition { place, print_ir, hints, .. } = self.definition;
+        let definition = (self.instance, place, print_ir, hints);
         (definition, &self.arguments.signature, self.grid_is_constant.then_some(grid), &self.overrides)
             .hash(&mut key);
         let load = || {

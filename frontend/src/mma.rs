@@ -4,7 +4,7 @@ use crate::{Dyn, Elem, S2, S3, Shape, Tile, bf16, f8e4m3, f8e5m2, f16, tf32};
 
 /// The shape of a left operand that can be multiplied by one of shape `Right`.
 #[diagnostic::on_unimplemented(message = "a `{Self}` matrix cannot be multiplied by a `{Right}` one")]
-pub trait Product<Right>: Shape {
+pub trait Product<Right: Shape>: Shape {
     /// The shape of the product.
     type Output: Shape;
 }
@@ -23,7 +23,7 @@ impl<const R: usize> Product<Dyn<R>> for Dyn<R> {
 
 /// A type in which products of an `A` and a `B` can be summed.
 #[diagnostic::on_unimplemented(message = "products of `{A}` and `{B}` cannot be summed in `{Self}`")]
-pub trait Accumulates<A, B>: Elem {}
+pub trait Accumulates<A: Elem, B: Elem>: Elem {}
 
 macro_rules! accumulators {
     ($($sum:ty: $($left:ident $right:ident),*;)*) => {$($(impl Accumulates<$left, $right> for $sum {})*)*};
@@ -51,7 +51,7 @@ pub fn mma<A: Elem, B: Elem, C: Accumulates<A, B>, L: Product<R>, R: Shape>(
     })
 }
 
-/// [`mma`] of narrow floats, each operand with its scales: one for each block along K.
+/// [`mma()`] of narrow floats, each operand with its scales: one for each block along K.
 #[track_caller]
 pub fn mma_scaled<A: Elem, F: Elem, L: Product<R>, R: Shape>(
     (left, left_scales): (Tile<A, L>, Tile<F, impl Shape>),

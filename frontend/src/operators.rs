@@ -1,41 +1,38 @@
 //! Elementwise operators and functions.
 
+#![allow(private_interfaces, reason = "the hidden method that takes a `Trace` seals `Operand`")]
+
 use std::ops;
 
 use tegula_ir::{Builder, Comparison, Rounding, Signedness, Value};
 
 use crate::element::{Real, Takes, Whole};
+use crate::sealed::Seal;
 use crate::trace::{Result, Trace};
 use crate::{Bits, Elem, Extents, Float, Integer, Literal, Numeric, Scalar, Shape, Stored, Tile};
 
 /// What can stand for a `Tile<E, S>`: one, a scalar, or a host number.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot stand for a `Tile<{E}, {S}>`")]
-#[allow(private_interfaces, reason = "the hidden method seals the trait")]
 pub trait Operand<E, S>: Copy {
     #[doc(hidden)]
     fn value(&self, t: &mut Trace, shape: S) -> Result<Value>;
 }
 
-#[allow(private_interfaces, reason = "the hidden method seals the trait")]
-mod operands {
-    use super::*;
-
-    impl<E: Stored, S: Extents> Operand<E, S> for Tile<E, S> {
-        fn value(&self, t: &mut Trace, _: S) -> Result<Value> {
-            t.value(self.handle)
-        }
+impl<E: Stored, S: Extents> Operand<E, S> for Tile<E, S> {
+    fn value(&self, t: &mut Trace, _: S) -> Result<Value> {
+        t.value(self.handle)
     }
+}
 
-    impl<E: Stored, S: Shape> Operand<E, S> for Scalar<E> {
-        fn value(&self, t: &mut Trace, shape: S) -> Result<Value> {
-            t.b.broadcast_to(t.value(self.handle)?, shape.as_slice())
-        }
+impl<E: Stored, S: Shape> Operand<E, S> for Scalar<E> {
+    fn value(&self, t: &mut Trace, shape: S) -> Result<Value> {
+        t.b.broadcast_to(t.value(self.handle)?, shape.as_slice())
     }
+}
 
-    impl<E: Elem + Takes<N::Kind>, S: Extents, N: Literal> Operand<E, S> for N {
-        fn value(&self, t: &mut Trace, shape: S) -> Result<Value> {
-            t.b.splat(shape.as_slice(), self.exact().number::<E>()?)
-        }
+impl<E: Elem + Takes<N::Kind>, S: Extents, N: Literal> Operand<E, S> for N {
+    fn value(&self, t: &mut Trace, shape: S) -> Result<Value> {
+        t.b.splat(shape.as_slice(), self.exact().number::<E>()?)
     }
 }
 
@@ -52,7 +49,7 @@ pub trait Combine<Right>: Copy {
 
     #[doc(hidden)]
     #[track_caller]
-    fn combine(self, right: Right) -> [Tile<Self::Elem, Self::Shape>; 2];
+    fn combine(self, right: Right, _: Seal) -> [Tile<Self::Elem, Self::Shape>; 2];
 }
 
 macro_rules! combinations {
@@ -61,7 +58,7 @@ macro_rules! combinations {
             type Elem = E;
             type Shape = S;
 
-            fn combine(self, $right: $right_type) -> [Tile<E, S>; 2] {
+            fn combine(self, $right: $right_type, _: Seal) -> [Tile<E, S>; 2] {
                 let $left = self;
                 $pair
             }
@@ -104,7 +101,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $method(self, right: Right) -> Self::Output {
-                binary(self.combine(right), $float, $integer)
+                binary(self.combine(right, Seal), $float, $integer)
             }
         }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use tegula_ir::{Padding, Signedness::Signed, Tiling, Value};
 
-use crate::tensor::access_hints;
+use crate::tiled::access_hints;
 use crate::trace::{self, Handle, Result, Trace};
 use crate::{Elem, Ranked, S0, Scalar, Shape, Tile};
 

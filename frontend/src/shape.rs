@@ -1,8 +1,11 @@
 //! Shapes, as types where they are constants and as values where they are not.
 
+use crate::sealed::Sealed;
+
 /// The shape of a tile, which may be a scalar's.
-pub trait Extents: Copy + 'static {
+pub trait Extents: Sealed + Copy + 'static {
     /// The extents, if the type fixes them.
+    #[doc(hidden)]
     const STATIC: Option<&'static [usize]>;
 
     /// The extents, outermost first.
@@ -30,18 +33,22 @@ pub trait Axis<const A: usize>: Shape {
 pub const ANY: usize = 0;
 
 /// What a tensor's type says of its extents: `()` for nothing, or a shape in which some may be [`ANY`].
-pub trait Known<const R: usize> {
+pub trait Known<const R: usize>: Sealed {
     #[doc(hidden)]
     const EXTENTS: [usize; R];
 }
+
+impl Sealed for () {}
 
 impl<const R: usize> Known<R> for () {
     const EXTENTS: [usize; R] = [ANY; R];
 }
 
 /// The shape of a scalar.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct S0;
+
+impl Sealed for S0 {}
 
 impl Extents for S0 {
     const STATIC: Option<&'static [usize]> = Some(&[]);
@@ -52,7 +59,7 @@ impl Extents for S0 {
 }
 
 /// A shape that is chosen when the kernel is traced, so that tuning needs no rebuild.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dyn<const R: usize>(pub [usize; R]);
 
 impl<const R: usize> Extents for Dyn<R> {
@@ -63,6 +70,7 @@ impl<const R: usize> Extents for Dyn<R> {
     }
 }
 
+impl<const R: usize> Sealed for Dyn<R> {}
 impl<const R: usize> Shape for Dyn<R> {}
 impl<const R: usize> Ranked<R> for Dyn<R> {}
 
@@ -83,7 +91,7 @@ macro_rules! shapes {
     )*};
     (@type $name:ident $rank:literal [$($extent:ident)*]) => {
         #[doc = concat!("A constant shape of rank ", $rank, ".")]
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         pub struct $name<$(const $extent: usize),*>;
 
         impl<$(const $extent: usize),*> Extents for $name<$($extent),*> {
@@ -95,6 +103,7 @@ macro_rules! shapes {
             }
         }
 
+        impl<$(const $extent: usize),*> Sealed for $name<$($extent),*> {}
         impl<$(const $extent: usize),*> Shape for $name<$($extent),*> {}
         impl<$(const $extent: usize),*> Ranked<$rank> for $name<$($extent),*> {}
 

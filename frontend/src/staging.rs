@@ -9,9 +9,10 @@ use std::ops::{Range, RangeInclusive};
 
 use tegula_ir::Comparison;
 
-use crate::flow::{Branch, Stage};
+use crate::flow::{Branch, Stage, range_inclusive};
 use crate::operators::compare;
-use crate::{Carry, Combine, Condition, Dyn, Integer, Literal, S0, Scalar, Steps, Tile, Visitor, range};
+use crate::sealed::Seal;
+use crate::{Carry, Combine, Condition, Integer, S0, Scalar, Steps, Tile, Visitor, range};
 
 pub struct Probe<T>(pub T);
 
@@ -60,7 +61,7 @@ impl<A: Combine<B>, B: Copy> TileComparison for Probe<(&A, &B)> {
     type Output = Tile<bool, A::Shape>;
 
     fn compare(self, comparison: Comparison) -> Self::Output {
-        compare(comparison, self.0.0.combine(*self.0.1))
+        compare(comparison, self.0.0.combine(*self.0.1, Seal))
     }
 }
 
@@ -73,13 +74,13 @@ pub trait ScalarRange<I> {
 
 impl<I: Integer, A: Combine<B, Elem = I, Shape = S0>, B> ScalarRange<I> for Probe<(A, B)> {
     fn staged_range(self) -> Steps<I> {
-        let [start, end] = self.0.0.combine(self.0.1);
+        let [start, end] = self.0.0.combine(self.0.1, Seal);
         range(start, end)
     }
 
     fn staged_range_inclusive(self) -> Steps<I> {
-        let [start, last] = self.0.0.combine(self.0.1);
-        range(start, last + 1)
+        let [start, last] = self.0.0.combine(self.0.1, Seal);
+        range_inclusive(start, last)
     }
 }
 
@@ -173,78 +174,5 @@ pub trait OpaqueVariable {
 impl<T: ?Sized> OpaqueVariable for &Probe<&mut T> {
     fn staged_variable(self) -> Opaque {
         Opaque(std::any::type_name::<T>())
-    }
-}
-
-/// A compile-time argument whose whole value can be part of a cache key.
-pub trait Constant {
-    fn identify(&self, key: &mut Vec<u8>);
-}
-
-impl<N: Literal> Constant for N {
-    fn identify(&self, key: &mut Vec<u8>) {
-        key.extend(match self.exact() {
-            crate::element::Exact::Integer(value) => value.to_le_bytes(),
-            crate::element::Exact::Float(value) => i128::from(value.to_bits()).to_le_bytes(),
-        });
-    }
-}
-
-impl<T: Constant> Constant for [T] {
-    fn identify(&self, key: &mut Vec<u8>) {
-        self.len().identify(key);
-        self.iter().for_each(|element| element.identify(key));
-    }
-}
-
-macro_rules! constants {
-    ($([$($generics:tt)*] $type:ty => |$value:ident| $parts:expr;)*) => {$(
-        impl<$($generics)*> Constant for $type {
-            fn identify(&self, key: &mut Vec<u8>) {
-                let $value = self;
-                $parts.identify(key);
-            }
-        }
-    )*};
-}
-constants! {
-    [T: Constant, const N: usize] [T; N] => |array| array[..];
-    [T: Constant] Vec<T> => |vector| vector[..];
-    [T: Constant] Option<T> => |option| option.as_slice();
-    [const R: usize] Dyn<R> => |shape| shape.0;
-    [] str => |text| text.as_bytes();
-    [] crate::cute::Layout => |layout| layout.to_string().as_bytes();
-}
-
-pub trait KnownConstant {
-    fn staged_key(self) -> Option<Vec<u8>>;
-}
-
-impl<T: Constant + ?Sized> KnownConstant for Probe<&T> {
-    fn staged_key(self) -> Option<Vec<u8>> {
-        let mut key = vec![];
-        self.0.identify(&mut key);
-        Some(key)
-    }
-}
-
-pub trait OpaqueConstant {
-    fn staged_key(self) -> Option<Vec<u8>>;
-}
-
-/// A closure that captures nothing is told apart by its type alone.
-impl<T> OpaqueConstant for &Probe<&T> {
-    fn staged_key(self) -> Option<Vec<u8>> {
-        (size_of::<T>() == 0).then(Vec::new)
-    }
-}
-
-pub trait UnsizedConstant {
-    fn staged_key(self) -> Option<Vec<u8>>;
-}
-
-impl<T: ?Sized> UnsizedConstant for &mut Probe<&T> {
-    fn staged_key(self) -> Option<Vec<u8>> {
-        None
     }
 }

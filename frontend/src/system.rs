@@ -60,6 +60,8 @@ pub fn printf(format: &str, mut tiles: impl Carry) {
 }
 
 /// Lets the next grid in the stream start, once this block's earlier writes are done.
+///
+/// It matters only if that grid is launched for programmatic dependent launch, which [`Launch`](crate::Launch) does not do.
 #[track_caller]
 pub fn launch_dependents() {
     trace::with(|t| t.ordered(Chain::Everything, |b| b.gdc_launch_dependents()));

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tegula_ir::Verified;
 
-use crate::compiled::fingerprint;
+use crate::key::fingerprint;
 use crate::{Error, ErrorKind, Jit, Kernel};
 
 /// A candidate's time is the median of this many batches of launches.
@@ -57,6 +57,15 @@ pub struct Autotuner<'a> {
     jit: &'a Jit,
     budget: Duration,
     progress: Box<dyn FnMut(&Trial) + 'a>,
+}
+
+impl Debug for Autotuner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Autotuner")
+            .field("jit", self.jit)
+            .field("budget", &self.budget)
+            .finish_non_exhaustive()
+    }
 }
 
 fn report_to_terminal(trial: &Trial) {

@@ -10,33 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
+use crate::key::Key;
+
 const ENTRY: &str = "tegula-entry";
 const PARTIAL: &str = "tegula-partial";
 
 /// A partial file this old was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-
-/// A hash of everything that an entry depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Key([u8; 32]);
-
-impl Key {
-    pub(crate) fn of(parts: &[&[u8]]) -> Key {
-        let mut hasher = blake3::Hasher::new();
-        for part in parts {
-            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
-        }
-        Key(hasher.finalize().into())
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8; 32] {
-        &self.0
-    }
-
-    pub(crate) fn hex(&self) -> String {
-        blake3::Hash::from_bytes(self.0).to_hex().to_string()
-    }
-}
 
 /// A folder of compiled kernels and tuning results, shared safely between threads and processes.
 ///

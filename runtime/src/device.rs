@@ -23,8 +23,8 @@ pub enum DeviceKind {
     Cuda,
 }
 
-/// How the interpreter runs.
-#[derive(Clone, Copy, Debug)]
+/// How the interpreter runs. Start from [`CpuOptions::default`], and set what should differ.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CpuOptions {
     /// Also reports false assumptions, broken promises, the use of undefined values, and races.
@@ -86,7 +86,7 @@ impl Device {
         Device::on_gpu(Gpu::open(ordinal)?)
     }
 
-    /// The caller's own `cudarc` stream, and its context.
+    /// The caller's own [`cudarc`](crate::cudarc) stream, and its context.
     pub fn from_stream(stream: Arc<CudaStream>) -> Result<Device, Error> {
         Device::on_gpu(Gpu::on_stream(stream)?)
     }
@@ -161,10 +161,9 @@ impl Device {
     ///
     /// A GPU's text is written by the driver and cannot be captured, so there it is empty.
     pub fn capture_output<T>(&self, work: impl FnOnce() -> T) -> (T, String) {
-        let capture = |on| self.host().map(|host| host.capture(on)).unwrap_or_default();
-        capture(true);
-        let result = work();
-        (result, String::from_utf8_lossy(&capture(false)).into_owned())
+        let Some(host) = self.host() else { return (work(), String::new()) };
+        let (result, captured) = host.capture(work);
+        (result, String::from_utf8_lossy(&captured).into_owned())
     }
 }
 

@@ -35,6 +35,10 @@ impl Error {
         Error { kind, diagnostic: Diagnostic::new(message) }
     }
 
+    pub(crate) fn no_host_memory(size: usize) -> Error {
+        Error::new(ErrorKind::Argument, format_args!("there is no host memory for {size} bytes"))
+    }
+
     #[doc(hidden)]
     pub fn of(kind: ErrorKind, diagnostic: impl Into<Diagnostic>) -> Error {
         Error { kind, diagnostic: diagnostic.into() }
@@ -51,6 +55,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<tegula_cuda::Error> for Error {
     fn from(error: tegula_cuda::Error) -> Error {
         Error::new(if error.context_lost() { ErrorKind::ContextLost } else { ErrorKind::Driver }, error)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Mutex;
 
-use crate::{Error, ErrorKind, lock};
+use crate::{Error, lock};
 
 /// Buffers lie this far apart, so that no stray offset reaches from one to the next.
 const SPACING: u64 = 1 << 40;
@@ -29,10 +29,7 @@ impl Host {
         // `vec!` leaves zero pages untouched but aborts when memory runs out, so a reservation goes first.
         let available = size as u64 <= SPACING / 2 && Vec::<u8>::new().try_reserve_exact(size).is_ok();
         if !available || state.buffers.len() as u64 >= MAX_BUFFERS - 1 {
-            return Err(Error::new(
-                ErrorKind::Argument,
-                format_args!("there is no host memory for {size} bytes"),
-            ));
+            return Err(Error::no_host_memory(size));
         }
         loop {
             state.allocations += 1;
@@ -64,8 +61,18 @@ impl Host {
         result
     }
 
-    /// Starts or stops capturing, and gives what was captured until now.
-    pub(crate) fn capture(&self, on: bool) -> Vec<u8> {
-        std::mem::replace(&mut lock(&self.0).captured, on.then(Vec::new)).unwrap_or_default()
+    /// Runs `work`, and gives what kernels print meanwhile.
+    pub(crate) fn capture<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<u8>) {
+        /// Puts back the capture that was interrupted, if any, even when `work` panics.
+        struct Restore<'a>(&'a Host, Option<Vec<u8>>);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.0).captured = self.1.take();
+            }
+        }
+        let _outer = Restore(self, lock(&self.0).captured.replace(Vec::new()));
+        let result = work();
+        let captured = lock(&self.0).captured.take();
+        (result, captured.unwrap_or_default())
     }
 }

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tegula_ir::Verified;
 
-use crate::cache::Key;
-use crate::compiled::fingerprint;
+use crate::key::{Key, fingerprint};
 use crate::{Compiled, Device, DiskCache, Error, Library, Options, compiler_version, lock};
 
 /// Modules that a [`Jit`] keeps loaded. Past this, the one asked for longest ago is let go.
@@ -84,7 +83,7 @@ impl Jit {
 
     /// The module, loaded on the device. Keep the [`Kernel`](crate::Kernel)s: each call hashes the module.
     pub fn load(&self, module: &Verified) -> Result<Library, Error> {
-        let key = self.key(&[b"module", fingerprint(module)?.bytes()]);
+        let key = self.module_key(module)?;
         self.load_once(key, || self.load_anew(&key, module))
     }
 
@@ -107,7 +106,7 @@ impl Jit {
     /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin
     /// if [`Compiled::assemble`] gives one.
     pub fn compile(&self, module: &Verified) -> Result<Compiled, Error> {
-        self.compile_keyed(&self.key(&[b"module", fingerprint(module)?.bytes()]), module)
+        self.compile_keyed(&self.module_key(module)?, module)
     }
 
     fn slot(&self, key: Key) -> Slot<Library> {
@@ -156,6 +155,10 @@ impl Jit {
             disk.put(key, &compiled.encode(&[]));
         }
         Ok(compiled)
+    }
+
+    fn module_key(&self, module: &Verified) -> Result<Key, Error> {
+        Ok(self.key(&[b"module", fingerprint(module)?.bytes()]))
     }
 
     /// A hash of `subject` and of all that this JIT's output depends on.

@@ -32,25 +32,35 @@ mod autotune;
 mod cache;
 mod compiled;
 mod device;
+mod dtype;
 mod error;
 mod files;
 mod host;
 mod jit;
 mod kernel;
+mod key;
+mod library;
 mod signature;
 mod tensor;
 
 pub use argument::Arg;
-pub use array::{Array, DType, Element};
+pub use array::Array;
 pub use autotune::{Autotuner, Trial, Tuned};
 pub use cache::DiskCache;
-pub use compiled::{Compiled, KernelInfo, compiler_version};
+pub use compiled::{Compiled, KernelInfo};
 pub use device::{CpuOptions, Device, DeviceKind};
+pub use dtype::{DType, HostElement};
 pub use error::{Error, ErrorKind};
 pub use files::{read_npy, read_safetensors, write_safetensors};
 pub use jit::{CacheStats, Jit};
-pub use kernel::{Kernel, Library};
+pub use kernel::Kernel;
+pub use key::compiler_version;
+pub use library::Library;
 pub use signature::Parameter;
+/// The `cudarc` whose streams [`Device::from_stream`] and [`Device::stream`] take and give.
+///
+/// It is version 0.19 in every release: support for another version would come under new names.
+#[doc(no_inline)]
 pub use tegula_cuda::cudarc;
 pub use tegula_passes::target::Arch;
 pub use tegula_ptx::Options;

@@ -96,10 +96,10 @@ impl Parameter {
                 if !tensor.device().shares_memory(device) {
                     return Err(wants(&format_args!("a tensor made on this device ({device})")));
                 }
-                if offset > tensor.size() {
+                if offset > tensor.size_in_bytes() {
                     return Err(wants(&format_args!(
                         "an offset within the tensor's {} bytes",
-                        tensor.size()
+                        tensor.size_in_bytes()
                     )));
                 }
                 tensor.address() + offset as u64

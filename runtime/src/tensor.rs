@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::device::Backend;
 use crate::host::Host;
-use crate::{Array, DType, Device, Element, Error, ErrorKind};
+use crate::{Array, DType, Device, Error, ErrorKind, HostElement};
 
 enum Storage {
     Host(Arc<Host>),
@@ -43,7 +43,7 @@ impl Device {
     }
 
     /// A new tensor with these elements, in row-major order.
-    pub fn tensor<E: Element>(&self, shape: &[usize], elements: &[E]) -> Result<Tensor, Error> {
+    pub fn tensor<E: HostElement>(&self, shape: &[usize], elements: &[E]) -> Result<Tensor, Error> {
         self.upload(&Array::from_slice(shape, elements)?)
     }
 }
@@ -64,8 +64,8 @@ impl Tensor {
         &self.shape
     }
 
-    /// The size in bytes.
-    pub fn size(&self) -> usize {
+    /// The size of all its elements together.
+    pub fn size_in_bytes(&self) -> usize {
         self.size
     }
 
@@ -82,7 +82,7 @@ impl Tensor {
     }
 
     /// The elements, if `E` is their type.
-    pub fn to_vec<E: Element>(&self) -> Result<Vec<E>, Error> {
+    pub fn to_vec<E: HostElement>(&self) -> Result<Vec<E>, Error> {
         self.download()?.to_vec()
     }
 

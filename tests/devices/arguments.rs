@@ -1,6 +1,6 @@
 //! What a launch refuses before anything runs.
 
-use tegula::runtime::{Arg, DType, Device, ErrorKind, args};
+use tegula::runtime::{Arg, Array, DType, Device, ErrorKind, args};
 
 use crate::support::{INCREMENT, assert_says, kernel};
 
@@ -50,4 +50,5 @@ fn an_assumption_after_an_early_return_does_not_bind_the_caller() {
 fn a_tensor_that_memory_cannot_hold_is_an_error() {
     assert_says(Device::cpu().zeros(DType::F64, &[1 << 50]).unwrap_err(), &["no host memory"]);
     assert_says(Device::cpu().zeros(DType::F64, &[usize::MAX, 2]).unwrap_err(), &["too large"]);
+    assert_says(Array::from_fn(DType::F64, &[1 << 59], |_| 0.0).unwrap_err(), &["no host memory"]);
 }

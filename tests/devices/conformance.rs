@@ -10,7 +10,7 @@ use tegula::runtime::{Arch, Arg, Array, Device, Options, read_safetensors};
 use crate::support::gpu;
 
 fn first_difference(got: &Array, want: &Array, relative: f64, absolute: f64) -> Option<String> {
-    if want.dtype().float().is_none() {
+    if !want.dtype().is_float() {
         return (got != want).then(|| "the integers differ".to_owned());
     }
     let close = |(got, want): &(f64, f64)| {

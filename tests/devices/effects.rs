@@ -1,10 +1,8 @@
 //! What no recorded case shows: printing, a failing assert, a fault, and an array past 4 GiB.
 
-use std::process::Command;
-
 use tegula::runtime::{DType, Device, Error, ErrorKind, args};
 
-use crate::support::{assert_says, gpu, host_devices, kernel};
+use crate::support::{assert_says, gpu, host_devices, is_child, kernel, this_test_again};
 
 const PRINT: &str = r#"
 entry @show(%n: tile<i32>, %x: tile<f32>) {
@@ -74,17 +72,14 @@ fn copy_far_row(device: &Device) {
     assert_eq!((&far[..], near), (&row[..], [0; 64]));
 }
 
-/// Runs `test` of this program again in a process of its own, where `body` is called; gives that process's output.
-fn in_own_process(test: &str, body: impl FnOnce(&Device)) -> Option<String> {
-    const CHILD: &str = "TEGULA_TEST_CHILD";
+/// Runs the calling test again in a process of its own, where `body` is called; gives that process's output.
+fn in_own_process(body: impl FnOnce(&Device)) -> Option<String> {
     let device = gpu()?;
-    if std::env::var_os(CHILD).is_some() {
+    if is_child() {
         body(&device);
         return None;
     }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let done =
-        child.args(["--exact", &format!("effects::{test}"), "--nocapture"]).env(CHILD, "1").output().unwrap();
+    let done = this_test_again("").output().unwrap();
     let text = String::from_utf8_lossy(&[done.stdout, done.stderr].concat()).into_owned();
     assert!(done.status.success(), "{text}");
     Some(text)
@@ -99,8 +94,19 @@ fn print_writes_tiles_as_nested_lists() {
 }
 
 #[test]
+fn a_capture_inside_another_takes_only_its_own_text() {
+    let device = Device::cpu();
+    let (inner, outer) = device.capture_output(|| {
+        print(&device).unwrap();
+        let inner = device.capture_output(|| print(&device).unwrap()).1;
+        print(&device).map(|()| inner).unwrap()
+    });
+    assert_eq!((&*inner, outer), (PRINTED, PRINTED.repeat(2)));
+}
+
+#[test]
 fn print_writes_the_same_on_the_gpu() {
-    let output = in_own_process("print_writes_the_same_on_the_gpu", |device| print(device).unwrap());
+    let output = in_own_process(|device| print(device).unwrap());
     output.inspect(|output| assert_says(output, &[PRINTED]));
 }
 
@@ -115,7 +121,7 @@ fn a_failed_assert_gives_its_message_and_line() {
 
 #[test]
 fn a_failed_assert_on_the_gpu_says_that_the_context_is_lost() {
-    let output = in_own_process("a_failed_assert_on_the_gpu_says_that_the_context_is_lost", |device| {
+    let output = in_own_process(|device| {
         let error = fail_assert(device);
         assert_eq!(error.kind(), ErrorKind::ContextLost, "{error}");
         assert_says(error, &["kernel `guarded`", "can no longer be used"]);

@@ -23,7 +23,15 @@ fn mixed() -> BTreeMap<String, Array> {
 
 #[test]
 fn safetensors_round_trip() {
-    assert_eq!(read_safetensors(&write_safetensors(&mixed())).unwrap(), mixed());
+    assert_eq!(read_safetensors(&write_safetensors(&mixed()).unwrap()).unwrap(), mixed());
+}
+
+#[test]
+fn safetensors_that_could_not_be_read_back_are_not_written() {
+    let named =
+        |name: &str| write_safetensors(&[(name.to_owned(), mixed()["c"].clone())].into()).unwrap_err();
+    assert_says(named("__metadata__"), &["can be named"]);
+    assert_says(named(&"x".repeat(1 << 24)), &["header would be over"]);
 }
 
 #[test]
@@ -63,7 +71,7 @@ fn every_truncation_is_an_error_and_no_changed_byte_panics() {
     let readers: [fn(&[u8]) -> bool; 2] =
         [|file| read_safetensors(file).is_ok(), |file| read_npy(file).is_ok()];
     for (file, reads) in
-        [write_safetensors(&mixed()), npy("'>i2'", "True", "(2, 3)", &[7; 12])].iter().zip(readers)
+        [write_safetensors(&mixed()).unwrap(), npy("'>i2'", "True", "(2, 3)", &[7; 12])].iter().zip(readers)
     {
         for at in 0..file.len() {
             assert!(!reads(&file[..at]));

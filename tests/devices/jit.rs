@@ -1,32 +1,11 @@
-//! The JIT, its caches, saved kernels and the autotuner.
+//! The JIT, saved kernels and the autotuner.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use tegula::runtime::cudarc::driver::{CudaContext, DevicePtrMut, sys};
-use tegula::runtime::{
-    Arch, Arg, Autotuner, Compiled, DType, Device, DiskCache, ErrorKind, Jit, Kernel, Options, args,
-};
+use tegula::runtime::{Arch, Arg, Autotuner, Compiled, DType, Device, ErrorKind, Jit, Options, args};
 
-use crate::support::{Folder, INCREMENT, assert_says, gpu, host_devices, module};
-
-fn increments(kernel: &Kernel) {
-    let x = kernel.device().tensor(&[4], &[1f32, 2.0, 3.0, 4.0]).unwrap();
-    kernel.launch([1, 1, 1], &args![&x, 2]).unwrap();
-    assert_eq!(x.to_vec::<f32>().unwrap(), [2.0, 3.0, 3.0, 4.0]);
-}
-
-fn jit_in(folder: &Folder, device: &Device) -> Jit {
-    Jit::new(device).with_disk_cache(Some(DiskCache::new(&folder.0)))
-}
-
-fn entries(folder: &Folder) -> Vec<PathBuf> {
-    std::fs::read_dir(&folder.0).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
-
-fn adding(amount: usize) -> tegula::ir::Verified {
-    module(&INCREMENT.replace("1.0", &format!("{amount}.0")))
-}
+use crate::support::{Folder, INCREMENT, assert_says, gpu, host_devices, increments, jit_in, module};
 
 fn many_threads_share_one_compile(device: &Device) {
     let jit = Jit::new(device).with_disk_cache(None);
@@ -67,82 +46,6 @@ fn globals_last_from_one_launch_to_the_next() {
 }
 
 #[test]
-fn the_disk_cache_is_keyed_by_module_and_options() {
-    let (folder, device) = (Folder::new("keys"), Device::cpu());
-    let ptx = jit_in(&folder, &device).compile(&adding(1)).unwrap().ptx().to_owned();
-    let jit = jit_in(&folder, &device);
-    assert_eq!(jit.compile(&adding(1)).unwrap().ptx(), ptx);
-    assert_ne!(jit.compile(&adding(2)).unwrap().ptx(), ptx);
-    assert_ne!(jit.clone().with_options(Options::new(Arch::Sm80)).compile(&adding(1)).unwrap().ptx(), ptx);
-    assert_eq!((jit.stats().disk_hits, jit.stats().compiles, entries(&folder).len()), (1, 2, 3));
-}
-
-#[test]
-fn a_damaged_or_misplaced_entry_is_rebuilt() {
-    let folder = Folder::new("damage");
-    let jit = jit_in(&folder, &Device::cpu());
-    let ptx = jit.compile(&adding(1)).unwrap().ptx().to_owned();
-    let entry = entries(&folder).remove(0);
-    let whole = std::fs::read(&entry).unwrap();
-    jit.compile(&adding(2)).unwrap();
-    let another = std::fs::read(entries(&folder).into_iter().find(|path| *path != entry).unwrap()).unwrap();
-    let mut flipped = whole.clone();
-    flipped[whole.len() / 2] ^= 1;
-    for damaged in [&whole[..whole.len() / 2], &[], &flipped, &another] {
-        std::fs::write(&entry, damaged).unwrap();
-        assert_eq!(jit.compile(&adding(1)).unwrap().ptx(), ptx);
-        assert_eq!(std::fs::read(&entry).unwrap(), whole);
-    }
-    assert_eq!(jit.stats().disk_hits, 0);
-}
-
-#[test]
-fn the_disk_cache_keeps_to_its_size_under_concurrent_writers() {
-    let folder = Folder::new("size");
-    jit_in(&folder, &Device::cpu()).compile(&adding(1)).unwrap();
-    let size = entries(&folder)[0].metadata().unwrap().len();
-    folder.write("not-ours", vec![0; 10 * size as usize]);
-    let bounded = || {
-        Jit::new(&Device::cpu()).with_disk_cache(Some(DiskCache::new(&folder.0).with_capacity(size * 7 / 2)))
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| (1..9).for_each(|amount| drop(bounded().compile(&adding(amount)).unwrap())));
-        }
-    });
-    assert!((2..=4).contains(&entries(&folder).len()));
-    assert_eq!(folder.read("not-ours").len(), 10 * size as usize);
-}
-
-#[test]
-fn what_a_killed_writer_left_is_not_read_and_is_cleared_in_time() {
-    let folder = Folder::new("killed");
-    let jit = jit_in(&folder, &Device::cpu());
-    jit.compile(&adding(1)).unwrap();
-    let entry = entries(&folder).remove(0);
-    let partial = entry.with_extension("tegula-partial");
-    std::fs::rename(&entry, &partial).unwrap();
-    jit.compile(&adding(1)).unwrap();
-    assert!(jit.stats().disk_hits == 0 && partial.exists(), "its writer may still be at work");
-    std::fs::File::options()
-        .append(true)
-        .open(&partial)
-        .unwrap()
-        .set_modified(std::time::UNIX_EPOCH)
-        .unwrap();
-    jit.compile(&adding(2)).unwrap();
-    assert!(!partial.exists());
-}
-
-#[test]
-fn a_cache_folder_that_cannot_be_made_is_no_error() {
-    let folder = Folder::new("unwritable");
-    folder.write("file", "");
-    let jit = Jit::new(&Device::cpu()).with_disk_cache(Some(DiskCache::new(folder.0.join("file/cache"))));
-    assert_says(jit.compile(&adding(1)).unwrap().ptx(), &[".entry increment"]);
-}
-
-#[test]
 fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
     let saved = Compiled::new(&module(INCREMENT), &Options::new(Arch::Sm80)).unwrap().to_bytes().unwrap();
     let compiled = Compiled::from_bytes(&saved).unwrap();
@@ -164,17 +67,6 @@ fn a_kernel_saved_in_format_1_still_opens() {
     let compiled = Compiled::from_bytes(include_bytes!("increment-v1.tegula")).unwrap();
     assert_says(compiled.ptx_by_kernel()["increment"], &[".entry increment"]);
     increments(&Device::auto().load_compiled(&compiled).unwrap().only_kernel().unwrap());
-}
-
-#[test]
-fn the_gpu_loads_a_cubin_from_the_disk_cache() {
-    let (folder, Some(device)) = (Folder::new("gpu-cache"), gpu()) else { return };
-    increments(&jit_in(&folder, &device).load(&module(INCREMENT)).unwrap().only_kernel().unwrap());
-    let jit = jit_in(&folder, &device);
-    increments(&jit.load(&module(INCREMENT)).unwrap().only_kernel().unwrap());
-    assert_eq!((jit.stats().disk_hits, jit.stats().compiles), (1, 0));
-    let mut compiled = Compiled::new(&module(INCREMENT), jit.options()).unwrap();
-    assert!(compiled.assemble(&device).unwrap().starts_with(b"\x7fELF"));
 }
 
 #[test]

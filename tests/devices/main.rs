@@ -3,6 +3,7 @@
 
 mod arguments;
 mod backend;
+mod cache;
 mod conformance;
 mod effects;
 mod files;

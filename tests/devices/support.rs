@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tegula::ir::Verified;
-use tegula::runtime::{Arch, Device, Kernel, Options};
+use tegula::runtime::{Arch, Device, DiskCache, Jit, Kernel, Options, args};
 
 /// Adds 1 to the first `n` elements of `x`, 64 to a block.
 pub const INCREMENT: &str = "
@@ -90,4 +90,33 @@ pub fn assert_exits(output: &Output, status: i32, stderr_parts: &[&str]) {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(status), "{stderr}");
     assert_says(stderr, stderr_parts);
+}
+
+const CHILD: &str = "TEGULA_TEST_CHILD";
+
+/// A command that runs the calling test again in a process of its own, where [`is_child`] holds.
+/// `shell` is a script that sets that process up, or empty.
+pub fn this_test_again(shell: &str) -> Command {
+    let program = std::env::current_exe().unwrap();
+    let mut command = Command::new(if shell.is_empty() { &program } else { Path::new("sh") });
+    if !shell.is_empty() {
+        command.args(["-c", &format!(r#"{shell}; exec "$0" "$@""#)]).arg(&program);
+    }
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, "1");
+    command
+}
+
+pub fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// Launches a build of [`INCREMENT`], and checks what it does.
+pub fn increments(kernel: &Kernel) {
+    let x = kernel.device().tensor(&[4], &[1f32, 2.0, 3.0, 4.0]).unwrap();
+    kernel.launch([1, 1, 1], &args![&x, 2]).unwrap();
+    assert_eq!(x.to_vec::<f32>().unwrap(), [2.0, 3.0, 3.0, 4.0]);
+}
+
+pub fn jit_in(folder: &Folder, device: &Device) -> Jit {
+    Jit::new(device).with_disk_cache(Some(DiskCache::new(&folder.0)))
 }

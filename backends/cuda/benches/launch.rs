@@ -50,7 +50,19 @@ fn launches(device: &Device) -> Result<(), Error> {
         let (stream, extra) = (stream.cu_stream(), std::ptr::null_mut());
         // SAFETY: there is a pointer to a live value for each of the kernel's four parameters.
         let status = unsafe {
-            sys::cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, stream, pointers.as_mut_ptr(), extra)
+            sys::cuLaunchKernel(
+                function.cast(),
+                1,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                pointers.as_mut_ptr(),
+                extra,
+            )
         };
         status.result().expect("the launch is valid");
     };

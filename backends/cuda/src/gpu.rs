@@ -1,14 +1,12 @@
-//! Finding the driver and a card, and waiting for work.
+//! Opening a card, and waiting for work.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream, sys};
 
+use crate::driver::driver_version;
 use crate::error::{Doing, Error};
-
-/// CUDA 12.0. Every driver function that this crate calls exists from there on; cudarc panics on a missing one.
-const OLDEST_DRIVER: u32 = 12_000;
 
 /// How many distinct kernels are remembered as suspects for a fault.
 const MAX_SUSPECTS: usize = 8;
@@ -21,28 +19,6 @@ pub struct Gpu {
     driver_version: u32,
     /// Launches are asynchronous, so a fault surfaces later. These are the kernels launched since the last wait.
     in_flight: Arc<Mutex<Vec<Arc<str>>>>,
-}
-
-fn driver_version() -> Result<u32, Error> {
-    static VERSION: OnceLock<Result<u32, Error>> = OnceLock::new();
-    let find = || {
-        // SAFETY: loading the driver library runs only its own initialisers.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::new("no NVIDIA driver was found (libcuda cannot be loaded)"));
-        }
-        let mut version = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { sys::cuDriverGetVersion(&mut version) }.doing("asking for the driver's version")?;
-        match version as u32 {
-            version @ OLDEST_DRIVER.. => Ok(version),
-            old => Err(Error::new(format!(
-                "the NVIDIA driver supports CUDA {}.{}, and 12.0 or later is needed",
-                old / 1000,
-                old % 1000 / 10
-            ))),
-        }
-    };
-    VERSION.get_or_init(find).clone()
 }
 
 impl Gpu {

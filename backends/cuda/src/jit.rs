@@ -8,6 +8,7 @@ use cudarc::driver::sys::{self, CUjit_option};
 
 use crate::Gpu;
 use crate::error::{Doing, Error};
+use crate::ptx::{has_line_info, moves_registers};
 
 const LOG_SIZE: usize = 16 * 1024;
 
@@ -46,24 +47,6 @@ impl JitOptions {
     }
 }
 
-fn directive<'a>(ptx: &'a str, name: &str) -> Option<&'a str> {
-    ptx.lines().find_map(|line| line.trim_start().strip_prefix(name)).map(str::trim)
-}
-
-/// The architecture that `ptx` names as its `.target`, such as `sm_90a`.
-pub fn ptx_target(ptx: &str) -> Option<&str> {
-    directive(ptx, ".target")?.split([',', ' ']).next()
-}
-
-/// Whether `ptx` maps its instructions to source lines.
-pub fn has_line_info(ptx: &str) -> bool {
-    directive(ptx, ".file").is_some()
-}
-
-fn moves_registers(ptx: &str) -> bool {
-    directive(ptx, "setmaxnreg.").is_some()
-}
-
 /// The driver's number for an architecture.
 fn jit_target(name: &str) -> Option<usize> {
     let name = name.strip_prefix("sm_")?;
@@ -82,20 +65,12 @@ fn terminated(ptx: &str) -> Result<CString, Error> {
 pub struct Module {
     pub(crate) gpu: Gpu,
     pub(crate) handle: sys::CUmodule,
-    log: String,
 }
 
 // SAFETY: a module handle may be used from any thread that has made its context current, as every use here does.
 unsafe impl Send for Module {}
 // SAFETY: as above; the driver locks for itself.
 unsafe impl Sync for Module {}
-
-impl Module {
-    /// What the driver's compiler said: warnings, and the registers and memory used. Empty if it had the code cached.
-    pub fn log(&self) -> &str {
-        &self.log
-    }
-}
 
 impl Drop for Module {
     fn drop(&mut self) {
@@ -137,7 +112,7 @@ impl Gpu {
         unsafe { sys::cuModuleLoadDataEx(&mut handle, image, count, keys, values) }
             .doing("loading the kernel into the driver")
             .map_err(|error| error.with_detail(&options.log()))?;
-        Ok(Arc::new(Module { gpu: self.clone(), handle, log: options.log() }))
+        Ok(Arc::new(Module { gpu: self.clone(), handle }))
     }
 
     /// Compiles PTX to a cubin for an architecture such as `sm_90a`.
@@ -195,7 +170,7 @@ impl Gpu {
 #[cfg(test)]
 mod tests {
     fn jit_target(ptx: &str) -> Option<usize> {
-        super::jit_target(super::ptx_target(ptx)?)
+        super::jit_target(crate::ptx_target(ptx)?)
     }
 
     #[test]

@@ -31,6 +31,7 @@ static void compiles(void) {
     const tegula_parameter *pointer = tegula_result_parameter(result, 0, 0);
     CHECK(strstr(tegula_result_ptx(result), ".entry fill") && strstr(tegula_result_ptx(result), "good.mlir"));
     CHECK(!strcmp(kernel->symbol, "fill") && kernel->threads % 32 == 0 && kernel->cluster == 1);
+    CHECK(!strcmp(kernel->name, "fill") && kernel->shared_bytes == 0);
     CHECK(kernel->parameter_count == 2 && tegula_result_parameter(result, 0, 1)->size == 2);
     CHECK(!strcmp(pointer->type, "ptr<f16>") && pointer->size == 8 && pointer->divisor == 16);
     CHECK(!tegula_result_kernel(result, 1) && !tegula_result_parameter(result, 0, 2));
@@ -44,6 +45,7 @@ static void fails(tegula_result *result, const char *cause, uint32_t line, int h
     CHECK(!tegula_result_ptx(result) && !tegula_result_kernel(result, 0));
     CHECK(strstr(diagnostic->text, cause) && strstr(diagnostic->text, diagnostic->message));
     CHECK(diagnostic->line == line && (diagnostic->byte_offset >= 0) == has_offset);
+    CHECK((diagnostic->column > 0) == (line > 0) && strstr(diagnostic->text, diagnostic->file));
     tegula_result_free(result);
 }
 
@@ -55,6 +57,7 @@ int main(void) {
     fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_1", 3, 0), "sm_75", 0, 0);
     fails(tegula_compile(GOOD, strlen(GOOD), NULL, NULL, 3, 0), "unknown architecture", 0, 0);
     fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_90", 4, 0), "level 4", 0, 0);
+    fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_90", 3, 2), "flags 0x2", 0, 0);
     fails(tegula_compile(NULL, 9, NULL, "sm_90", 3, 0), "NULL", 0, 0);
     CHECK(!tegula_result_ptx(NULL) && !tegula_result_diagnostic(NULL, 0));
     tegula_result_free(NULL);

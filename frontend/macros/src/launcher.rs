@@ -93,7 +93,7 @@ fn parameter(frontend: &syn::Path, name: &syn::Ident, ty: &Type) -> syn::Result<
     let referent = if let Type::Reference(reference) = ty { &*reference.elem } else { ty };
     match named(referent) {
         Some((kind, element)) if kind == "Scalar" && std::ptr::eq(referent, ty) => {
-            let (argument, scalar) = (quote!(impl #frontend::support::ScalarArgument<#element>), marker(ty));
+            let (argument, scalar) = (quote!(impl #frontend::ScalarArgument<#element>), marker(ty));
             let bind = quote!(__arguments.scalar(#scalar, #text, #name););
             Ok(Parameter { argument, bind, declare: take(quote!(scalar())), pass: quote!(#name) })
         }

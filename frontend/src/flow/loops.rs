@@ -26,6 +26,22 @@ pub fn range<I: Integer>(start: impl Operand<I, S0>, end: impl Operand<I, S0>) -
     Steps { start: Scalar::new(start), end: Scalar::new(end), step: Scalar::new(1) }
 }
 
+/// `start..=last`. The loop ends at `last + 1`, so that is checked not to wrap.
+#[track_caller]
+pub(crate) fn range_inclusive<I: Integer>(start: Scalar<I>, last: Scalar<I>) -> Steps<I> {
+    let known = trace::with(|t| {
+        // Ranges are of signed values, among which the greatest unsigned one is -1.
+        let greatest = if I::SIGNEDNESS == Signedness::Signed { I::TYPE.int().range(true).1 } else { -1 };
+        let (low, high) = t.range(t.value(last.handle)?);
+        Ok(!(low..=high).contains(&greatest) || !t.checks_bounds)
+    });
+    let end = last + 1;
+    if known == Some(false) {
+        crate::assert(end.gt(last), "an inclusive range must end below the greatest value of its type");
+    }
+    range(start, end)
+}
+
 impl<I: Integer> Steps<I> {
     /// The same range with this step, which must be positive.
     #[track_caller]

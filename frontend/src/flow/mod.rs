@@ -14,6 +14,7 @@ use tegula_ir::{Attr, Dense, Op, OpKind, Region, Role, Type, Value};
 use crate::carry::{State, Variables};
 use crate::trace::{self, Handle, Result, Trace, refuse};
 use crate::{Carry, Scalar};
+pub(crate) use loops::range_inclusive;
 pub use loops::{Jump, Loop, Steps, range};
 
 /// What `if` and `while` can test: a `bool` while tracing, or a `Scalar<bool>` at run time.

@@ -234,6 +234,24 @@ fn the_stage_follows_the_types_and_only_what_changes_is_carried() {
 }
 
 #[test]
+fn an_inclusive_range_whose_end_would_wrap_is_an_error() {
+    #[kernel]
+    fn count(out: &mut Out<i32, S1<1>>, last: Scalar<u8>) {
+        let mut trips = Tile::zeros();
+        for _ in 0..=last {
+            trips += 1;
+        }
+        out.store(trips);
+    }
+    assert_eq!(output(&[1], 0, |out| count(partition(out, S1), 254)), [255]);
+    crate::each_device(|device, jit| {
+        let mut out = device.zeros(DType::I32, &[1]).unwrap();
+        let result = device.capture_output(|| count(partition(&mut out, S1), 255).launch(jit)).0;
+        assert_error(result, "must end below the greatest value", "0..=last");
+    });
+}
+
+#[test]
 fn what_cannot_be_staged_is_an_error_at_its_line() {
     #[device]
     fn early(n: Scalar<i32>) -> Scalar<i32> {

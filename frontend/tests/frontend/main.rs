@@ -7,7 +7,7 @@ mod launcher;
 mod operations;
 
 use tegula::frontend::Launch;
-use tegula::runtime::{Arch, Device, Element, Error, Jit, Tensor};
+use tegula::runtime::{Arch, Device, Error, HostElement, Jit, Tensor};
 
 fn jit(device: &Device) -> Jit {
     Jit::new(device).with_disk_cache(None)
@@ -19,7 +19,7 @@ fn each_device(test: impl Fn(&Device, &Jit)) {
 
 /// What a kernel leaves in an output that starts as `initial`, which must be the same on each device.
 #[track_caller]
-fn output<E: Element + PartialEq + std::fmt::Debug>(
+fn output<E: HostElement + PartialEq + std::fmt::Debug>(
     shape: &[usize],
     initial: E,
     kernel: impl Fn(&mut Tensor) -> Launch,

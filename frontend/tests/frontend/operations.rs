@@ -17,7 +17,7 @@ fn fill<E: Elem, S: Shape>(out: &mut Out<E, S>, make: impl Fn() -> Tile<E, S>) {
 #[track_caller]
 fn elements<E, S: Shape + Default>(make: impl Fn() -> Tile<E, S> + Copy + 'static) -> Vec<E>
 where
-    E: Elem + tegula::runtime::Element + PartialEq + std::fmt::Debug,
+    E: Elem + tegula::runtime::HostElement + PartialEq + std::fmt::Debug,
 {
     output(S::default().as_slice(), E::from_raw(0), |out| fill(partition(out, S::default()), make))
 }

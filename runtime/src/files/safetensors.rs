@@ -60,8 +60,11 @@ fn read_tensor(entry: &Value, data: &[u8], unclaimed: &mut usize) -> Result<Arra
     Array::from_bytes(dtype, &numbers("shape")?, bytes.to_vec())
 }
 
-/// The `.safetensors` file that holds `tensors`.
-pub fn write_safetensors(tensors: &BTreeMap<String, Array>) -> Vec<u8> {
+/// The `.safetensors` file that holds `tensors`. One that [`read_safetensors`] would not read whole is refused.
+pub fn write_safetensors(tensors: &BTreeMap<String, Array>) -> Result<Vec<u8>, Error> {
+    if tensors.contains_key(METADATA) {
+        return Err(damaged(format!("no tensor of a .safetensors file can be named {METADATA:?}")));
+    }
     // The format allows no gaps, so the widest elements go first to keep every tensor aligned.
     let mut ordered: Vec<_> = tensors.iter().collect();
     ordered.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
@@ -75,9 +78,14 @@ pub fn write_safetensors(tensors: &BTreeMap<String, Array>) -> Vec<u8> {
     }
     let mut header = Value::Object(header).to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() > MAX_TENSOR_HEADER_BYTES {
+        return Err(damaged(format!(
+            "the .safetensors header would be over {MAX_TENSOR_HEADER_BYTES} bytes"
+        )));
+    }
     let mut file = Vec::with_capacity(8 + header.len() + end);
     file.extend((header.len() as u64).to_le_bytes());
     file.extend(header);
     ordered.iter().for_each(|(_, array)| file.extend(array.bytes()));
-    file
+    Ok(file)
 }

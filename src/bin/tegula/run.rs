@@ -191,5 +191,5 @@ pub fn run(args: Args) -> Result {
     let Some(out) = &args.out else { return Ok(()) };
     let arrays =
         tensors.into_iter().map(|(name, tensor)| Ok((name, tensor.download()?))).collect::<Result<_>>()?;
-    files::write(out, write_safetensors(&arrays))
+    files::write(out, write_safetensors(&arrays)?)
 }

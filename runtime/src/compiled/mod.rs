@@ -1,0 +1,108 @@
+//! Compiling without a device.
+
+mod saved;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tegula_cuda::ptx_target;
+use tegula_ir::Verified;
+
+use crate::signature::parameters;
+use crate::{Arch, Device, Error, ErrorKind, Options, Parameter};
+
+/// How to launch one kernel of a [`Compiled`] module: with one grid point for each tile block, and its parameters in order.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// The name in Tile IR.
+    pub name: String,
+    /// The name in PTX: the same, unless that is no PTX identifier.
+    pub symbol: String,
+    /// The parameters.
+    pub parameters: Vec<Parameter>,
+    /// Threads for each thread block; the PTX declares them with `.reqntid`.
+    pub threads: u32,
+    /// Thread blocks for each tile block; the PTX declares a cluster if there are several.
+    pub cluster: u32,
+    /// Bytes of static shared memory.
+    pub shared_bytes: u32,
+}
+
+/// A module compiled to PTX for one architecture. No GPU is needed to make one.
+///
+/// [`Compiled::to_bytes`] saves it, and [`Device::load_compiled`] loads it anywhere.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    pub(crate) module: Arc<Verified>,
+    arch: Arch,
+    ptx: String,
+    kernels: Vec<KernelInfo>,
+    cubin: Option<Vec<u8>>,
+}
+
+impl Compiled {
+    /// Compiles every kernel of `module`.
+    pub fn new(module: &Verified, options: &Options) -> Result<Compiled, Error> {
+        Compiled::shared(Arc::new(module.clone()), options)
+    }
+
+    pub(crate) fn shared(module: Arc<Verified>, options: &Options) -> Result<Compiled, Error> {
+        let program = tegula_ptx::compile(&module, options)?;
+        let mut kernels = Vec::new();
+        for kernel in &program.kernels {
+            kernels.push(KernelInfo {
+                name: kernel.name.clone(),
+                symbol: kernel.symbol(),
+                parameters: parameters_of(&module, &kernel.name)?,
+                threads: kernel.threads,
+                cluster: kernel.cluster,
+                shared_bytes: kernel.shared_bytes,
+            });
+        }
+        Ok(Compiled { module, arch: program.arch, ptx: program.ptx(), kernels, cubin: None })
+    }
+
+    /// The architecture that it is for.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// The PTX of the whole module.
+    pub fn ptx(&self) -> &str {
+        &self.ptx
+    }
+
+    /// Each kernel's name, with the PTX that defines it. The kernels of a module share one text, as they share globals.
+    pub fn ptx_by_kernel(&self) -> BTreeMap<&str, &str> {
+        self.kernels.iter().map(|kernel| (&*kernel.name, &*self.ptx)).collect()
+    }
+
+    /// How to launch each kernel.
+    pub fn kernels(&self) -> &[KernelInfo] {
+        &self.kernels
+    }
+
+    /// Machine code, if [`Compiled::assemble`] has made it.
+    pub fn cubin(&self) -> Option<&[u8]> {
+        self.cubin.as_deref()
+    }
+
+    /// Has the driver of a GPU turn the PTX into machine code, which is then saved too and loads faster.
+    ///
+    /// Kernels that move registers between warps, as most matrix products on Hopper do, are refused: only their PTX
+    /// loads at full speed.
+    pub fn assemble(&mut self, device: &Device) -> Result<&[u8], Error> {
+        let gpu = device
+            .gpu()
+            .ok_or_else(|| Error::new(ErrorKind::Driver, "only a GPU's driver can assemble PTX"))?;
+        Ok(self.cubin.insert(gpu.assemble(&self.ptx, ptx_target(&self.ptx).unwrap_or_default())?))
+    }
+}
+
+fn parameters_of(module: &Verified, name: &str) -> Result<Vec<Parameter>, Error> {
+    let entry = module
+        .entry(name)
+        .ok_or_else(|| Error::new(ErrorKind::Compile, format_args!("no entry is named {name:?}")))?;
+    Ok(parameters(module, entry)?)
+}

@@ -1,0 +1,99 @@
+//! The stored form of a compiled module.
+//!
+//! A magic string, the format's version, a checksum of the rest, and four sections: a JSON header, the PTX, the
+//! bytecode and the cubin. Each section follows its length, and numbers are little-endian.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tegula_ir::Verified;
+
+use super::{Compiled, KernelInfo, parameters_of};
+use crate::key::Key;
+use crate::{Error, ErrorKind};
+
+const MAGIC: &[u8; 8] = b"\x7fTegulaK";
+const FORMAT_VERSION: u32 = 1;
+
+impl Compiled {
+    /// The saved form: versioned, checksummed, and holding the module's bytecode beside its code.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(self.encode(&tegula_bytecode::write(&self.module)?))
+    }
+
+    /// Reads what [`Compiled::to_bytes`] wrote, in this or an earlier version.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Compiled, Error> {
+        Compiled::decode(bytes, |bytecode| Ok(Arc::new(tegula_bytecode::read(bytecode)?.verify()?)))
+    }
+
+    pub(crate) fn encode(&self, bytecode: &[u8]) -> Vec<u8> {
+        let describe = |kernel: &KernelInfo| {
+            let KernelInfo { name, symbol, threads, cluster, shared_bytes, parameters: _ } = kernel;
+            json!({"name": name, "symbol": symbol, "threads": threads, "cluster": cluster, "shared_bytes": shared_bytes})
+        };
+        let kernels: Vec<_> = self.kernels.iter().map(describe).collect();
+        let header = json!({"arch": self.arch.to_string(), "kernels": kernels}).to_string();
+        let mut body = Vec::new();
+        for section in [header.as_bytes(), self.ptx.as_bytes(), bytecode, self.cubin().unwrap_or_default()] {
+            body.extend((section.len() as u64).to_le_bytes());
+            body.extend(section);
+        }
+        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), Key::of(&[&body]).bytes(), &body].concat()
+    }
+
+    /// `module` turns the bytecode section into the module.
+    pub(crate) fn decode(
+        bytes: &[u8],
+        module: impl FnOnce(&[u8]) -> Result<Arc<Verified>, Error>,
+    ) -> Result<Compiled, Error> {
+        let refuse = |problem: &str| Error::new(ErrorKind::File, problem);
+        let damaged = || refuse("the saved kernel is damaged");
+        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| refuse("this is not a saved tegula kernel"))?;
+        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+        let version = u32::from_le_bytes(*version);
+        if version != FORMAT_VERSION {
+            return Err(refuse(&format!(
+                "the saved kernel has format {version}, and this tegula reads format {FORMAT_VERSION}"
+            )));
+        }
+        let [header, ptx, bytecode, cubin] = sections(rest).ok_or_else(damaged)?;
+        let (header, module) =
+            (serde_json::from_slice::<Value>(header).map_err(|_| damaged())?, module(bytecode)?);
+        let kernel = |kernel: &Value| {
+            let number = |key: &str| u32::try_from(kernel[key].as_u64()?).ok();
+            let name = kernel["name"].as_str()?;
+            Some(KernelInfo {
+                name: name.to_owned(),
+                symbol: kernel["symbol"].as_str()?.to_owned(),
+                parameters: parameters_of(&module, name).ok()?,
+                threads: number("threads")?,
+                cluster: number("cluster")?,
+                shared_bytes: number("shared_bytes")?,
+            })
+        };
+        Ok(Compiled {
+            arch: header["arch"].as_str().and_then(|arch| arch.parse().ok()).ok_or_else(damaged)?,
+            ptx: String::from_utf8(ptx.to_vec()).map_err(|_| damaged())?,
+            kernels: header["kernels"]
+                .as_array()
+                .and_then(|all| all.iter().map(kernel).collect())
+                .ok_or_else(damaged)?,
+            cubin: (!cubin.is_empty()).then(|| cubin.to_vec()),
+            module,
+        })
+    }
+}
+
+/// The sections after a checksum, if it matches.
+fn sections(bytes: &[u8]) -> Option<[&[u8]; 4]> {
+    let (checksum, mut body) = bytes.split_first_chunk()?;
+    if Key::of(&[body]).bytes() != checksum {
+        return None;
+    }
+    let mut sections = [&[][..]; 4];
+    for section in &mut sections {
+        let (length, rest) = body.split_first_chunk()?;
+        (*section, body) = rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
+    }
+    Some(sections)
+}
