@@ -289,7 +289,10 @@ fn what_cannot_be_staged_is_an_error_at_its_line() {
                 }
                 printf("%d", escaped.get() * 2);
             }
-            _ => printf("%d", n + u32::MAX),
+            6 => printf("%d", n + u32::MAX),
+            7 => printf("%d", n < u32::MAX),
+            8 => for _ in n..u32::MAX {},
+            _ => printf("%d", n > 0 && escaped.get() + u32::MAX > 0),
         }
         let _ = (host, text);
     }
@@ -301,6 +304,9 @@ fn what_cannot_be_staged_is_an_error_at_its_line() {
         (4, "only a kernel can `return`", "return n"),
         (5, "outside the region that defines it", "escaped.get() * 2"),
         (6, "does not fit `i32`", "n + u32::MAX"),
+        (7, "does not fit `i32`", "n < u32::MAX"),
+        (8, "does not fit `i32`", "n..u32::MAX"),
+        (9, "does not fit `i32`", "n > 0 &&"),
     ] {
         assert_error(wrong(1, which).trace(), cause, code);
     }

@@ -47,5 +47,12 @@ fn assert_error<T: std::fmt::Debug>(result: Result<T, Error>, cause: &str, code:
 
 #[test]
 fn rustc_refuses_what_it_can() {
+    let rustc = std::process::Command::new("rustc").arg("--version").output().unwrap().stdout;
+    if !rustc.starts_with(concat!("rustc ", env!("CARGO_PKG_RUST_VERSION"), ".").as_bytes()) {
+        return eprintln!(
+            "skipped: the expected messages are in Rust {}'s words",
+            env!("CARGO_PKG_RUST_VERSION")
+        );
+    }
     trybuild::TestCases::new().compile_fail("tests/refused/*.rs");
 }
