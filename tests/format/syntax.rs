@@ -89,3 +89,23 @@ fn an_f16_identity_serves_a_bf16_reduction() {
         printed(text.replace("IDENTITY", "0xFF80 : bf16"))
     );
 }
+
+#[test]
+fn no_attribute_of_a_module_global_or_entry_is_passed_over() {
+    let global = |attribute| {
+        verified(format!(
+            r#""cuda_tile.global"() <{{sym_name = "g", value = dense<1> : tensor<2xi32>, {attribute}}}> : () -> ()"#
+        ))
+    };
+    let constant = ["constant", "constant = true", "constant = false"]
+        .map(|text| global(text).unwrap().globals()[0].constant);
+    assert_eq!(constant, [true, true, false]);
+    let entry = r#""cuda_tile.entry"() <{sym_name = "k", function_type = () -> (), hints = 1}> ({ return }) : () -> ()"#;
+    for (result, message) in [
+        (global("aligment = 64"), "a global has no attribute `aligment`"),
+        (verified(entry), "an entry has no attribute `hints`"),
+        (verified("module @m attributes {prodcer = \"p\"} {}"), "a module has no attribute `prodcer`"),
+    ] {
+        assert_eq!(result.unwrap_err().message(), message);
+    }
+}

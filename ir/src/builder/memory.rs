@@ -253,9 +253,7 @@ impl Builder {
     #[track_caller]
     pub fn global(&mut self, name: &str, count: usize, elements: Dense) -> Result<&mut Global> {
         let ty = self.tile_type(&[count], elements.element())?;
-        if name.is_empty() || self.module.global(name).is_some() || self.module.entry(name).is_some() {
-            return Err(self.misuse(format_args!("the name `{}` is empty or taken", name.escape_debug())));
-        }
+        self.check_name(name)?;
         if !elements.is_splat() && elements.stored_count() != count {
             return Err(
                 self.misuse(format_args!("expected {count} elements, found {}", elements.stored_count()))

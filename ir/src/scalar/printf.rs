@@ -29,11 +29,15 @@ pub struct Conversion<'a> {
     letter: char,
 }
 
+pub(crate) fn ends_conversion(letter: char) -> bool {
+    "diuoxXeEfFgGaAcsSpn%".contains(letter)
+}
+
 /// Splits a format string. A conversion that never ends is text.
 pub fn pieces(mut format: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((text, rest)) = format.split_once('%')
-        && let Some(end) = rest.find(|c| "diuoxXeEfFgGaAcsSpn%".contains(c))
+        && let Some(end) = rest.find(ends_conversion)
     {
         pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
         pieces.push(match &rest[..=end] {

@@ -2,6 +2,7 @@
 
 use super::rules::{Checked, INTEGERS, NUMBERS, Named, Rules};
 use crate::ScalarType::{self, *};
+use crate::scalar::printf::ends_conversion;
 use crate::types::is_permutation;
 use crate::{Assumption, Dense, Role, Shape, TileType, TypeData};
 
@@ -195,9 +196,7 @@ impl<'m> Rules<'m> {
         self.group(Role::Values).try_for_each(|value| self.tile(value).map(drop))?;
         let (mut format, mut wanted) = (self.m.text(self.op), 0);
         while let Some((_, rest)) = format.split_once('%') {
-            let end = rest
-                .find(|c| "diuoxXeEfFgGaAcsSpn%".contains(c))
-                .ok_or("a `%` in the format has no conversion letter")?;
+            let end = rest.find(ends_conversion).ok_or("a `%` in the format has no conversion letter")?;
             wanted += usize::from(!rest.starts_with('%'));
             format = &rest[end + 1..];
         }

@@ -91,6 +91,10 @@ fn misuse_is_an_error_at_the_call() {
         .begin_region(&[])
         .and_then(|_| b.end_region())
         .map(|_| x));
+    refused!("powers of two, found 3", |b, [x, ..]| {
+        let odd = b.module_mut().tile_type(&[3], I32);
+        b.begin_region(&[odd]).map(|_| x)
+    });
     refused!("cannot have 0 rhs", |b, [x, ..]| b.infer(OpKind::AddF, &[&[x]], &[]).map(|_| x));
     refused!("outside the region", |b, [.., i]| {
         let mut escaped = i;

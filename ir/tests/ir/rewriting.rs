@@ -1,6 +1,8 @@
 //! Edits keep the order of ops and the use lists true.
 
-use tegula_ir::{Module, Op, OpKind, Role, Use, ValueMap, parse};
+use tegula_ir::{
+    AttrKey, Builder, Dense, Module, Op, OpKind, Overflow, Role, Use, ValueMap, ValueNames, parse,
+};
 
 const KERNEL: &str = "
 entry @k(%p: tile<ptr<i32>>, %n: tile<i32>, %c: tile<i1>) {
@@ -82,4 +84,29 @@ fn the_verifier_sees_a_use_before_its_definition() {
     let mut m = parse(KERNEL).unwrap();
     m.insert_before(first(&m, OpKind::LoadPtr), first(&m, OpKind::StorePtr));
     assert!(m.check().unwrap_err()[0].message().contains("operand 1 is not defined before this op"));
+}
+
+#[test]
+fn attributes_come_and_go() {
+    let mut m = parse(KERNEL).unwrap();
+    let (sum, names) = (first(&m, OpKind::AddI), ValueNames::new(&m));
+    m.set_attr(sum, Overflow::NoWrap.into());
+    assert_eq!(m.op_text(sum, &names), "%5 = addi %4, %0 overflow<no_wrap> : tile<i32>");
+    m.remove_attr(sum, AttrKey::Overflow);
+    assert_eq!(m.op_text(sum, &names), "%5 = addi %4, %0 : tile<i32>");
+}
+
+#[test]
+fn entries_and_globals_come_and_go() {
+    let original = parse(KERNEL).unwrap();
+    let mut b = Builder::extending(original.clone());
+    assert!(b.global("k", 1, Dense::splat(7)).unwrap_err().message().contains("taken"));
+    b.global("seven", 1, Dense::splat(7)).unwrap();
+    b.kernel("reader", [], |b, []| b.get_global("seven").map(drop)).unwrap();
+    let mut m = b.finish().unwrap().into_inner();
+    m.retain_globals(|_| false);
+    assert!(m.check().unwrap_err()[0].message().contains("there is no global `seven`"));
+    m.retain_entries(|entry| &*entry.name == "k");
+    assert_consistent(&m);
+    assert_eq!(m.to_string(), original.to_string());
 }

@@ -76,7 +76,7 @@ impl Parsed {
         }
     }
 
-    fn boolean(&self) -> Converted<bool> {
+    pub(super) fn boolean(&self) -> Converted<bool> {
         match self {
             Self::Unit => Ok(true),
             Self::Number(Literal::Bool(truth), _) => Ok(*truth),

@@ -6,6 +6,11 @@ use super::ops::Draft;
 use super::scanner::Result;
 use crate::{Arity, Entry, Global, OpKind, Origin, Region, Type, Visibility};
 
+const GLOBAL_ATTRIBUTES: &[&str] = &["sym_name", "value", "alignment", "constant", "symbol_visibility"];
+/// MLIR keeps other dialects' attributes of parameters and results in the last two.
+const ENTRY_ATTRIBUTES: &[&str] =
+    &["sym_name", "function_type", "optimization_hints", "arg_attrs", "res_attrs"];
+
 impl Parser<'_> {
     fn properties(&mut self) -> Result<Vec<Named>> {
         if self.s.eat("<") {
@@ -100,11 +105,14 @@ impl Parser<'_> {
         };
         let made = match (name.as_str(), symbol) {
             ("cuda_tile.global", Some(symbol)) => {
+                self.refuse_unknown(&entries, "a global", |name| GLOBAL_ATTRIBUTES.contains(&name))?;
                 global(&symbol, &entries).map(|global| _ = self.m.add_global(Global { origin, ..global }))
             }
-            ("cuda_tile.entry" | "cuda_tile.testing$func", Some(symbol)) => self
-                .generic_entry(&symbol, name != "cuda_tile.entry", &regions, &entries)
-                .map(|entry| _ = self.m.add_entry(Entry { origin, location, ..entry })),
+            ("cuda_tile.entry" | "cuda_tile.testing$func", Some(symbol)) => {
+                self.refuse_unknown(&entries, "an entry", |name| ENTRY_ATTRIBUTES.contains(&name))?;
+                self.generic_entry(&symbol, name != "cuda_tile.entry", &regions, &entries)
+                    .map(|entry| _ = self.m.add_entry(Entry { origin, location, ..entry }))
+            }
             (_, symbol) => return self.name_module(start, symbol, &entries),
         };
         made.or_else(|problem| self.s.error_at(start, problem))
@@ -170,7 +178,7 @@ fn global(name: &str, entries: &[Named]) -> std::result::Result<Global, String> 
     };
     Ok(Global {
         alignment: field("alignment").map_or(Ok(0), |alignment| alignment.integer("an alignment"))?,
-        constant: field("constant").is_some(),
+        constant: field("constant").map_or(Ok(false), Parsed::boolean)?,
         visibility: Visibility::ALL
             [field("symbol_visibility").map_or(Ok(0), |word| word.code(Visibility::KEYWORDS))?],
         ..Global::new(name, *ty, value.clone())

@@ -1,21 +1,23 @@
-//! The parser: aliases, modules, globals and entries.
+//! The parser: modules, globals and entries.
 
+mod aliases;
 mod attrs;
 mod constants;
 mod custom;
+mod encoding;
 mod generic;
 mod locations;
 mod ops;
 mod scanner;
 mod types;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use self::aliases::Alias;
 use self::attrs::Parsed;
+pub use self::encoding::decode_text;
 use self::scanner::{Result, Scanner};
 use crate::limits::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_NESTING, MAX_TABLE_ENTRIES};
 use crate::{Diagnostic, Entry, Global, Module, OpKind, Origin, Value, Visibility};
@@ -60,58 +62,6 @@ pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
     Ok(parser.m)
 }
 
-/// The text in a file: UTF-8 or UTF-16, with or without a byte-order mark.
-///
-/// Bytes that are not valid in the encoding are an error, but in comments.
-pub fn decode_text(bytes: &[u8]) -> std::result::Result<Cow<'_, str>, Diagnostic> {
-    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (units, odd) = units.as_chunks();
-        let text =
-            char::decode_utf16(units.iter().copied().map(unit)).collect::<std::result::Result<String, _>>();
-        text.ok()
-            .filter(|_| odd.is_empty())
-            .map(Cow::Owned)
-            .ok_or_else(|| Diagnostic::new("the text is not valid UTF-16"))
-    };
-    let bytes = match bytes {
-        [0xff, 0xfe, units @ ..] | units @ [1..=0x7f, 0, 1..=0x7f, 0, ..] => {
-            return wide(units, u16::from_le_bytes);
-        }
-        [0xfe, 0xff, units @ ..] | units @ [0, 1..=0x7f, 0, 1..=0x7f, ..] => {
-            return wide(units, u16::from_be_bytes);
-        }
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest,
-    };
-    if let Ok(text) = str::from_utf8(bytes) {
-        return Ok(Cow::Borrowed(text));
-    }
-    for (line, number) in bytes.split(|&byte| byte == b'\n').zip(1..) {
-        let Some(valid) =
-            line.utf8_chunks().next().filter(|chunk| !chunk.invalid().is_empty()).map(|chunk| chunk.valid())
-        else {
-            continue;
-        };
-        let (mut scanner, mut end) = (Scanner::new(valid), 0);
-        while !scanner.rest().is_empty() {
-            scanner.skip_token();
-            end = scanner.offset;
-        }
-        if !valid[end..].contains("//") {
-            let origin = Origin::Text { line: number, column: valid.chars().count() as u32 + 1 };
-            return Err(Diagnostic::new("this is neither Tile IR bytecode nor UTF-8 text").at(origin));
-        }
-    }
-    Ok(String::from_utf8_lossy(bytes))
-}
-
-/// `#name = attribute` or `!name = type`. It may follow its uses.
-struct Alias {
-    /// The offset of what it stands for.
-    start: usize,
-    /// What it stands for, and the offset after that.
-    parsed: Option<(Rc<Parsed>, usize)>,
-}
-
 struct Parser<'t> {
     s: Scanner<'t>,
     m: Module,
@@ -132,51 +82,6 @@ struct Parser<'t> {
 }
 
 impl<'t> Parser<'t> {
-    fn read_aliases(&mut self) -> Result<()> {
-        let (mut braces, mut definitions) = (0usize, Vec::new());
-        while let Some(first) = self.s.rest().bytes().next() {
-            let start = self.s.offset;
-            let sigil = if first == b'#' { "#" } else { "!" };
-            if braces == 0
-                && self.s.peek(sigil)
-                && let Some(name) = Some(self.s.sigil_name(sigil, "a name")?).filter(|_| self.s.eat("="))
-            {
-                if self.aliases.insert((sigil, name), Alias { start: self.s.offset, parsed: None }).is_some()
-                {
-                    return self.s.error_at(start, format_args!("`{sigil}{name}` is defined twice"));
-                }
-                self.check_count(self.aliases.len(), "aliases")?;
-                definitions.push((sigil, start));
-                continue;
-            }
-            braces = (braces + usize::from(first == b'{')).saturating_sub(usize::from(first == b'}'));
-            self.s.offset = start;
-            self.s.skip_token();
-        }
-        // In this order each finds those before it parsed, so a long chain of them does not nest.
-        for (sigil, start) in definitions {
-            self.s.offset = start;
-            self.alias(sigil)?;
-        }
-        self.s.offset = 0;
-        Ok(())
-    }
-
-    /// Reads the name of an alias; gives what it stands for, and where its definition ends.
-    fn alias(&mut self, sigil: &'static str) -> Result<(Rc<Parsed>, usize)> {
-        let start = self.s.mark();
-        let key = (sigil, self.s.sigil_name(sigil, "an alias")?);
-        let definition = match self.aliases.get(&key) {
-            Some(Alias { parsed: Some(parsed), .. }) => return Ok(parsed.clone()),
-            Some(alias) => alias.start,
-            None => return self.s.error_at(start, format_args!("`{sigil}{}` is not defined", key.1)),
-        };
-        let resume = std::mem::replace(&mut self.s.offset, definition);
-        let parsed = (self.attribute()?, std::mem::replace(&mut self.s.offset, resume));
-        self.aliases.insert(key, Alias { start: definition, parsed: Some(parsed.clone()) });
-        Ok(parsed)
-    }
-
     fn check_count(&mut self, count: usize, what: &str) -> Result<()> {
         if count > MAX_TABLE_ENTRIES {
             return self.s.error_at(
@@ -261,6 +166,7 @@ impl<'t> Parser<'t> {
 
     /// Several modules in one file read as one, with the name of the first.
     fn name_module(&mut self, start: usize, name: Option<String>, attrs: &[attrs::Named]) -> Result<()> {
+        self.refuse_unknown(attrs, "a module", |name| matches!(name, "sym_name" | "producer"))?;
         if let Some(name) = name.filter(|_| !std::mem::replace(&mut self.has_module, true)) {
             self.m.name = name.into();
         }
