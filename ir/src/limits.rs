@@ -30,10 +30,12 @@ pub const MAX_DIAGNOSTICS: usize = 20;
 pub const MAX_INTERPRETED_ELEMENTS: usize = 1 << 26;
 /// Bytes of `alloca` that the interpreter holds for one block, and bytes of globals for one module.
 pub const MAX_INTERPRETED_SCRATCH_BYTES: usize = 1 << 28;
-/// The interpreter's default limit on one block's work. An op takes a few steps, and one for each element.
+/// The interpreter's default limit on one block's work. An op takes a few steps, and one or more for each element.
 pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;
 /// Tile blocks along each axis of a grid. The format sets this one.
 pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
+/// Tile blocks along the y and z axes of a launch. GPUs set this one.
+pub const MAX_GRID_HEIGHT: u32 = 65_535;
 /// Bytes in one `.safetensors` or `.npy` file given to the command line.
 pub const MAX_TENSOR_FILE_BYTES: usize = (u64::MAX >> 28) as usize;
 /// Bytes in the header of a `.safetensors` file.

@@ -108,6 +108,18 @@ fn constants_slices_steps_and_dead_scratch_are_guarded() {
 }
 
 #[test]
+fn slower_work_takes_more_steps() {
+    let finishes = |ty, check| {
+        let mut options = CpuOptions::default();
+        (options.step_limit, options.check) = (1500, check);
+        let body =
+            format!("%x = constant <{ty}: 1.0> : tile<1024x{ty}> %sum = addf %x, %x : tile<1024x{ty}>");
+        run(&Device::cpu_with(options), 1, &body).is_ok()
+    };
+    assert_eq!([finishes("f32", false), finishes("f16", false), finishes("f32", true)], [true, false, false]);
+}
+
+#[test]
 fn the_step_limit_ends_an_endless_loop() {
     let mut options = CpuOptions::default();
     options.step_limit = 10_000;

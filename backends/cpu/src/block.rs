@@ -58,7 +58,8 @@ impl<'a> Block<'a> {
         let allocas = self.allocas.len();
         for op in self.module.ops(region) {
             let prepared = &self.grid.prepared[op.index()];
-            self.spend(op, prepared.steps)?;
+            // Checks take about as long again.
+            self.spend(op, prepared.steps << u32::from(self.checking()))?;
             let exit = match &prepared.elementwise {
                 Some(elementwise) => self.elementwise(op, elementwise).map(|()| None)?,
                 None => self.execute(op)?,

@@ -33,7 +33,7 @@ pub struct Launch<'a> {
     pub arguments: &'a [u64],
     /// Also reports false assumptions, broken promises, the use of undefined values, and races.
     pub check: bool,
-    /// The most work for one block: an op takes a few steps, and one for each element.
+    /// The most work for one block: an op takes a few steps, and one or more for each element.
     pub step_limit: u64,
     /// Where `print_tko` writes; nowhere if `None`.
     pub output: Option<&'a mut dyn Write>,

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tegula_ir::scalar::Elementwise;
-use tegula_ir::{MemoryOrder, Module, Op, OpKind, Region, Value};
+use tegula_ir::{Family, MemoryOrder, Module, Op, OpKind, Region, Rounding, Value};
 
 /// The steps that any op takes, beside those for its elements.
 const STEPS_PER_OP: u64 = 4;
@@ -15,6 +15,30 @@ pub(crate) struct Prepared {
     pub last_uses: SmallVec<[Value; 2]>,
 }
 
+/// In proportion to the time that an element takes, so that the step limit ends any endless loop about as soon.
+fn steps_per_element(module: &Module, op: Op) -> usize {
+    use OpKind::*;
+    let (kind, touched) = (module.kind(op), || module.results(op).iter().chain(module.operands(op)));
+    let rank = || touched().map(|&value| module.shape(value).len()).max().unwrap_or(0);
+    let is_narrow =
+        |&value: &Value| module.scalar_type(value).is_float() && module.element(value).bits() < 32;
+    match kind {
+        Assume => 2 * rank().max(1),
+        Broadcast | Extract | Insert | Permute => 1 + rank() / 4,
+        // Arithmetic that the host does as it is.
+        AbsF | AddF | CmpF | DivF | Fma | MaxF | MinF | MulF | NegF | Sqrt | SubF
+            if module.rounding(op) == Rounding::NearestEven && !touched().any(is_narrow) =>
+        {
+            1
+        }
+        FToF | FToI | IToF => 4,
+        _ if kind.family() == Family::Float => 4,
+        _ if module.memory_order(op) != MemoryOrder::Weak => 8,
+        _ if kind.effects().reads() || kind.effects().writes() => 2,
+        _ => 1,
+    }
+}
+
 /// One [`Prepared`] for each op index.
 pub(crate) fn prepare(module: &Module) -> Vec<Prepared> {
     let mut prepared = vec![Prepared::default(); module.op_count()];
@@ -22,10 +46,11 @@ pub(crate) fn prepare(module: &Module) -> Vec<Prepared> {
         let touched = module.results(op).iter().chain(module.operands(op));
         let elements = match module.kind(op) {
             OpKind::Constant | OpKind::Reshape => 1,
-            kind if kind.family() == tegula_ir::Family::Control => module.operands(op).len(),
+            kind if kind.family() == Family::Control => module.operands(op).len(),
             _ => touched.map(|&value| module.element_count(value)).max().unwrap_or(0),
         };
-        let steps = STEPS_PER_OP + (elements + module.operands(op).len()) as u64;
+        let steps =
+            STEPS_PER_OP + (elements * steps_per_element(module, op) + module.operands(op).len()) as u64;
         prepared[op.index()] =
             Prepared { elementwise: Elementwise::of(module, op), steps, ..Prepared::default() };
     }
