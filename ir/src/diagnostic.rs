@@ -1,92 +1,21 @@
 //! Errors, each with a cause and a place.
 
-use std::{error::Error, fmt, sync::Arc};
+use std::{error::Error, fmt};
 
-/// A file, line and column. Lines start at 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourcePosition {
-    /// The file's name.
-    pub file: Arc<str>,
-    /// The line.
-    pub line: u32,
-    /// The column.
-    pub column: u32,
-}
+use crate::{Origin, Place};
 
-impl From<&std::panic::Location<'_>> for SourcePosition {
-    fn from(caller: &std::panic::Location<'_>) -> Self {
-        Self { file: caller.file().into(), line: caller.line(), column: caller.column() }
-    }
-}
-
-impl fmt::Display for SourcePosition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
-    }
-}
-
-/// Where something stood in the file that a module was read from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origin {
-    /// It was not read from a file.
-    #[default]
-    None,
-    /// In text. Both numbers start at 1, and columns count characters.
-    Text {
-        /// The line.
-        line: u32,
-        /// The column.
-        column: u32,
-    },
-    /// In bytecode, at this offset.
-    Byte(u32),
-}
-
-/// All that is known of where something is.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Place {
-    /// The name of the file that the module was read from.
-    pub input: Option<Arc<str>>,
-    /// Where in that file.
-    pub origin: Origin,
-    /// The front end's source line: a debug location, or the call to the builder.
-    pub source: Option<SourcePosition>,
-}
-
-impl Place {
-    /// Whether nothing is known.
-    pub fn is_unknown(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-impl From<Origin> for Place {
-    fn from(origin: Origin) -> Self {
-        Self { origin, ..Self::default() }
-    }
-}
-
-impl From<SourcePosition> for Place {
-    fn from(source: SourcePosition) -> Self {
-        Self { source: Some(source), ..Self::default() }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.input, self.origin, &self.source) {
-            (_, Origin::None, Some(source)) => return write!(f, "{source}"),
-            (None, Origin::None, None) => return f.write_str("an unknown place"),
-            (Some(input), Origin::None, None) => f.write_str(input)?,
-            (Some(input), Origin::Text { line, column }, _) => write!(f, "{input}:{line}:{column}")?,
-            (None, Origin::Text { line, column }, _) => write!(f, "{line}:{column}")?,
-            (Some(input), Origin::Byte(offset), _) => write!(f, "{input}: byte {offset}")?,
-            (None, Origin::Byte(offset), _) => write!(f, "byte {offset}")?,
+/// Spells out the control characters of `text` other than `kept`, so that a name or message from a module cannot
+/// steer the terminal that shows it.
+pub(crate) fn escape_controls(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && !kept.contains(&character) {
+            shown.extend(character.escape_debug());
+        } else {
+            shown.push(character);
         }
-        self.source.iter().try_for_each(|source| write!(f, " (from {source})"))
     }
+    shown
 }
 
 /// One error. It prints as `PLACE: MESSAGE`, then a line for each note.
@@ -109,9 +38,12 @@ struct Details {
 
 impl Diagnostic {
     /// An error with no place. [`Module::error`](crate::Module::error) makes one at an op.
+    ///
+    /// Control characters other than line ends and tabs are escaped.
     #[cold]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), place: Place::default(), notes: Vec::new() }))
+        let message = escape_controls(&message.to_string(), &['\n', '\t']);
+        Self(Box::new(Details { message, place: Place::default(), notes: Vec::new() }))
     }
 
     /// This error, at `place`.

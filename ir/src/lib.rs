@@ -54,6 +54,7 @@ mod diagnostic;
 pub mod limits;
 mod module;
 mod ops;
+mod place;
 #[doc(hidden)]
 pub mod scalar;
 mod text;
@@ -67,11 +68,12 @@ pub use attrs::{
 };
 pub use builder::{Builder, Size, ValueList};
 pub use debug::{DebugId, DebugNode};
-pub use diagnostic::{Diagnostic, Diagnostics, Origin, Place, SourcePosition};
+pub use diagnostic::{Diagnostic, Diagnostics};
 pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, ValueMap, Walk};
 #[doc(hidden)]
 pub use ops::Presence;
 pub use ops::{Arity, AttrSpec, Effects, Family, OpInfo, OpKind, OperandSpec, Results, Role};
+pub use place::{Origin, Place, SourcePosition};
 pub use text::{Printed, ValueNames, decode_text, parse};
 pub use types::{
     Element, OpenType, Padding, PointerKind, PointerType, ScalarType, Shape, TensorView, TileType, TiledView,

@@ -62,12 +62,54 @@ fn a_closed_pipe_is_quiet() {
       return
     }"#;
     folder.write("k.mlir", module_text(chatty));
-    let mut command =
-        folder.command(env!("CARGO_BIN_EXE_tegula"), "run k.mlir --device cpu --grid 16 --out -");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    drop(child.stdout.take());
-    let done = child.wait_with_output().unwrap();
-    assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]));
+    folder.write("quiet.mlir", "entry @k() {}");
+    for words in [
+        "run k.mlir --device cpu --grid 16",
+        "run quiet.mlir --device cpu --out -",
+        "compile k.mlir --arch sm_90",
+        "explain k.mlir --arch sm_90",
+    ] {
+        let mut command = folder.command(env!("CARGO_BIN_EXE_tegula"), words);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        drop(child.stdout.take());
+        let done = child.wait_with_output().unwrap();
+        assert_eq!((done.status.code(), &done.stderr[..]), (Some(0), &b""[..]), "{words}");
+    }
+}
+
+#[test]
+fn prints_do_not_get_into_the_tensors() {
+    let folder = Folder::new("mixed-output");
+    folder.write("k.mlir", "entry @k() { print \"hello\" }");
+    let done = folder.tegula("run k.mlir --device cpu --out -");
+    assert_exits(&done, 1, &["k.mlir:1:14", "--out must name a file"]);
+    assert_eq!(done.stdout, b"");
+}
+
+#[test]
+fn a_float_argument_must_be_in_range() {
+    let folder = Folder::new("float-range");
+    folder.write("k.mlir", "entry @k(%x: tile<f16>) { print \"%g\", %x : tile<f16> }");
+    let run = |word| folder.tegula(&format!("run k.mlir --device cpu --args={word}"));
+    for (word, printed) in [("65504", "65504"), ("-inf", "-inf"), ("nan", "nan"), ("1e-30", "0")] {
+        assert_eq!(run(word).stdout, printed.as_bytes());
+    }
+    for word in ["65520", "-1e9", "1e999"] {
+        assert_exits(&run(word), 1, &["parameter 0 (f16) wants a number within the range of f16"]);
+    }
+}
+
+#[test]
+fn names_and_messages_cannot_steer_a_terminal() {
+    let folder = Folder::new("controls");
+    let text = r#"entry @"k\1B"(%c: tile<i1>) { assert %c, "why\1B[2J" : tile<i1> loc("a\0A\1B.py":3:4) }"#;
+    folder.write("k.mlir", text);
+    for device in ["cpu", "emu"] {
+        let done = folder.tegula(&format!("run k.mlir --device {device} --args=0"));
+        assert_exits(&done, 1, &[r"why\u{1b}[2J"]);
+        assert!(!done.stderr.contains(&0x1b));
+    }
+    assert_exits(&folder.tegula("run k.mlir --device cpu --args=0"), 1, &[r"(from a\n\u{1b}.py:3:4)"]);
 }
 
 #[test]

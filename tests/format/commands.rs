@@ -81,3 +81,23 @@ fn a_failure_leaves_the_output_file_as_it_was() {
     assert!(tegula(&args, &fixture(Version::V13_1, "mlir"), true).status.success());
     assert_eq!(std::fs::read(&path).unwrap(), fixture(Version::V13_1, "tilebc"));
 }
+
+#[test]
+#[cfg(unix)]
+fn output_goes_through_links() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("links");
+    let (link, target, text) = (folder.join("link"), folder.join("target"), "entry @k() {}");
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir(&folder).unwrap();
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    // The first time there is no target yet.
+    for command in ["as", "dis"] {
+        assert_eq!(status_and_errors(&[command, "-", "-o", link.to_str().unwrap()], text).0, Some(0));
+        assert!(link.is_symlink());
+        assert_eq!(
+            std::fs::read(&target).unwrap(),
+            tegula(&[command, "-", "-o", "-"], text.as_bytes(), true).stdout
+        );
+    }
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
+}

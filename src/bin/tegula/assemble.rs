@@ -4,11 +4,10 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
 
 use tegula_cuda::{Gpu, has_line_info, ptx_target};
 
-use crate::Result;
+use crate::{Result, files};
 
 pub enum Assembler {
     Ptxas(PathBuf),
@@ -94,8 +93,7 @@ struct Scratch(PathBuf);
 
 impl Scratch {
     fn new() -> std::io::Result<Scratch> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let path = env::temp_dir().join(format!("tegula-{}-{now}", std::process::id()));
+        let path = env::temp_dir().join(files::unique_name());
         fs::create_dir(&path).map(|()| Scratch(path))
     }
 }

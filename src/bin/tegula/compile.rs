@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use tegula::runtime::{Arch, Compiled, Options};
+use tegula::runtime::{Arch, Compiled};
 
 use crate::assemble::Assembler;
+use crate::codegen::Codegen;
 use crate::{Result, files};
 
 /// Compile a module to PTX or a cubin
@@ -33,29 +34,6 @@ enum Emit {
     Cubin,
     /// A saved kernel, for the library's `Compiled::from_bytes`
     Kernel,
-}
-
-/// The options of every command that generates code.
-#[derive(clap::Args)]
-pub struct Codegen {
-    /// 0 is a plain lowering; 3 takes every fast path
-    #[arg(short = 'O', long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
-    opt_level: u8,
-    /// Map the code to source lines, for profilers and debuggers
-    #[arg(long)]
-    pub lineinfo: bool,
-    /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
-    #[arg(long, hide = true)]
-    tune: Option<tegula_passes::plan::tuning::Tuning>,
-}
-
-impl Codegen {
-    pub fn options(&self, arch: Arch) -> Options {
-        let mut options = Options::new(arch);
-        (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
-        options.tuning = self.tune.clone().unwrap_or_default();
-        options
-    }
 }
 
 pub fn run(args: Args) -> Result {

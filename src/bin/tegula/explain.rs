@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tegula::ptx::{Arch, explain};
 
-use crate::compile::Codegen;
+use crate::codegen::Codegen;
 use crate::{Result, files};
 
 /// Show layouts, copies, stages and shared memory, and why any fast path was refused

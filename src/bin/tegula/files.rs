@@ -2,8 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use tegula::ir::{Module, Verified, limits};
 
@@ -18,6 +19,11 @@ pub fn loaded_text() -> Option<&'static str> {
 
 fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// `/dev/stdout` may lead to a file that the shell has open, which must not be replaced.
+pub fn is_standard_output(path: &Path) -> bool {
+    is_standard(path) || path == Path::new("/dev/stdout")
 }
 
 /// The contents of a file of at most `limit` bytes.
@@ -66,22 +72,38 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<(
         fill(&mut out).and_then(|()| out.flush())
     };
     let written = match fs::metadata(path) {
-        _ if is_standard(path) => stream(&mut io::stdout().lock()),
+        _ if is_standard_output(path) => stream(&mut io::stdout().lock()),
         // A device or pipe cannot be replaced.
         Ok(old) if !old.is_file() => {
             File::options().write(true).open(path).and_then(|mut file| stream(&mut file))
         }
-        Ok(old) => {
-            fs::canonicalize(path).and_then(|target| replace(&target, Some(old.permissions()), stream))
-        }
-        Err(_) => replace(path, None, stream),
+        Ok(old) => replace(&link_target(path), Some(old.permissions()), stream),
+        Err(error) if error.kind() == ErrorKind::NotFound => replace(&link_target(path), None, stream),
+        Err(error) => Err(error),
     };
     match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write {}: {error}", path.display()).into())
+            let name = if is_standard(path) { "to standard output".into() } else { path.to_string_lossy() };
+            Err(format!("cannot write {name}: {error}").into())
         }
         _ => Ok(()),
     }
+}
+
+/// Where the links at `path` lead, even if there is no file yet.
+fn link_target(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 64;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// A name that no other run of this program uses, not even one that was killed.
+pub fn unique_name() -> String {
+    format!(
+        "tegula-{}-{}",
+        std::process::id(),
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+    )
 }
 
 fn replace(
@@ -89,8 +111,8 @@ fn replace(
     permissions: Option<fs::Permissions>,
     stream: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = target.with_file_name(format!(".tegula-{}.tmp", std::process::id()));
-    let mut file = File::create(&draft)?;
+    let draft = target.with_file_name(format!(".{}.tmp", unique_name()));
+    let mut file = File::create_new(&draft)?;
     let filled = stream(&mut file).and_then(|()| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
     drop(file);
     filled.and_then(|()| fs::rename(&draft, target)).inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -1,7 +1,9 @@
 //! The `tegula` command. Each subcommand is one file with an `Args` and a `run`.
 
+mod arguments;
 mod as_bytecode;
 mod assemble;
+mod codegen;
 mod compile;
 mod dis;
 mod explain;
@@ -19,6 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tegula::ir::{Diagnostic, Diagnostics};
+use tegula::runtime;
 
 /// What a subcommand returns. Any error exits with status 1.
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -42,7 +45,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::parse();
+    let render: fn(&Diagnostic) -> String = match command {
+        Command::Tileiras(_) => tileiras::render,
+        _ => |error| error.render(files::loaded_text()),
+    };
+    let outcome = match command {
         Command::Verify(args) => verify::run(args),
         Command::Dis(args) => dis::run(args),
         Command::As(args) => as_bytecode::run(args),
@@ -51,28 +59,25 @@ fn main() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Run(args) => run::run(args),
         Command::Shim(args) => shim::run(args),
-        Command::Tileiras(args) => return tileiras::run(args),
+        Command::Tileiras(args) => tileiras::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
+            let text: String = diagnostics(&*error).iter().map(render).collect();
             // With standard error closed there is nobody to tell.
-            let _ = io::stderr().write_all(render(&*error).as_bytes());
+            let _ = io::stderr().write_all(text.as_bytes());
             ExitCode::FAILURE
         }
     }
 }
 
-/// An error as the terminal shows it, with excerpts if it is about text.
-fn render(error: &(dyn Error + 'static)) -> String {
-    let text = files::loaded_text();
+/// What went wrong, with the places where the error has any.
+fn diagnostics(error: &(dyn Error + 'static)) -> Vec<Diagnostic> {
     if let Some(errors) = error.downcast_ref::<Diagnostics>() {
-        errors.iter().map(|error| error.render(text)).collect()
-    } else if let Some(error) = error.downcast_ref::<Diagnostic>() {
-        error.render(text)
-    } else if let Some(error) = error.downcast_ref::<tegula::runtime::Error>() {
-        error.diagnostic().render(text)
-    } else {
-        format!("error: {error}\n")
+        return errors.to_vec();
     }
+    let placed =
+        error.downcast_ref::<runtime::Error>().map(runtime::Error::diagnostic).or(error.downcast_ref());
+    vec![placed.cloned().unwrap_or_else(|| Diagnostic::new(error))]
 }

@@ -45,7 +45,12 @@ enum Subject {
 /// `loc("FILE":LINE:COLUMN): `, which cuTile Python finds its user's line in.
 pub fn location(position: Option<&SourcePosition>) -> String {
     position.map_or_else(String::new, |at| {
-        format!("loc(\"{}\":{}:{}): ", at.file.replace(['"', '\n'], "?"), at.line, at.column)
+        format!(
+            "loc(\"{}\":{}:{}): ",
+            at.file.replace(|c: char| c == '"' || c.is_control(), "?"),
+            at.line,
+            at.column
+        )
     })
 }
 

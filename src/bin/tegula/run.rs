@@ -1,16 +1,14 @@
 //! `tegula run`
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use tegula::ir::limits::{DEFAULT_STEP_LIMIT, MAX_TENSOR_FILE_BYTES};
-use tegula::ir::{Element, ScalarType, Verified};
-use tegula::runtime::{
-    Arch, Arg, Array, CpuOptions, Device, DeviceKind, Kernel, Tensor, read_npy, read_safetensors,
-    write_safetensors,
-};
+use tegula::ir::limits::DEFAULT_STEP_LIMIT;
+use tegula::ir::{OpKind, Verified};
+use tegula::runtime::{Arch, Array, CpuOptions, Device, DeviceKind, Tensor, write_safetensors};
 
-use crate::compile::Codegen;
+use crate::arguments::{parse_arguments, read_tensors};
+use crate::codegen::Codegen;
 use crate::{Result, files};
 
 /// Run a kernel on the interpreter, the emulator or a GPU
@@ -32,7 +30,7 @@ pub struct Args {
     /// Report all undefined behaviour that the interpreter can find
     #[arg(long)]
     check: bool,
-    /// The most work for one block on the interpreter: an op takes a few steps, and one for each element
+    /// The most work for one block on the interpreter: an op takes a few steps, and one or more for each element
     #[arg(long, default_value_t = DEFAULT_STEP_LIMIT, value_name = "STEPS")]
     step_limit: u64,
     /// Tile blocks along each axis
@@ -82,78 +80,6 @@ fn cpu(args: &Args) -> Device {
     Device::cpu_with(options)
 }
 
-fn read_tensors(sources: &[String]) -> Result<BTreeMap<String, Array>> {
-    let mut all = BTreeMap::new();
-    for source in sources {
-        let named = source.split_once('=').filter(|_| !Path::new(source).exists());
-        let path = named.map_or(&**source, |(_, path)| path);
-        let contents = files::read(Path::new(path), MAX_TENSOR_FILE_BYTES)?;
-        let tensors = match named {
-            Some((name @ ("" | "__metadata__"), _)) => {
-                return Err(format!("a tensor cannot be named {name:?}").into());
-            }
-            Some((name, _)) => read_npy(&contents).map(|array| BTreeMap::from([(name.to_owned(), array)])),
-            None if path.ends_with(".npy") => {
-                return Err(format!("a .npy file needs a name: --tensors NAME={path}").into());
-            }
-            None => read_safetensors(&contents),
-        };
-        for (name, array) in tensors.map_err(|error| format!("{path}: {error}"))? {
-            if all.insert(name.clone(), array).is_some() {
-                return Err(format!("{path}: a tensor named {name:?} is given twice").into());
-            }
-        }
-    }
-    Ok(all)
-}
-
-/// Reads one word of `--args`, or says what a parameter of this type wants.
-fn parse_argument<'a>(
-    word: &str,
-    ty: Element,
-    tensors: &'a BTreeMap<String, Tensor>,
-) -> std::result::Result<Arg<'a>, String> {
-    let Element::Scalar(scalar) = ty else {
-        let with_offset = || {
-            let (name, bytes) = word.rsplit_once('+')?;
-            Some(Arg::offset(tensors.get(name)?, bytes.parse().ok()?))
-        };
-        return tensors.get(word).map(Arg::from).or_else(with_offset).ok_or_else(|| {
-            let names: Vec<_> = tensors.keys().map(|name| name.escape_debug().to_string()).collect();
-            let names = if names.is_empty() { "none is given".to_owned() } else { names.join(", ") };
-            format!("the NAME or NAME+BYTES of one of the --tensors ({names})")
-        });
-    };
-    if scalar.is_float() {
-        return word.parse::<f64>().map(Arg::from).map_err(|_| "a number".to_owned());
-    }
-    let boolean =
-        || word.to_lowercase().parse::<bool>().ok().filter(|_| scalar == ScalarType::I1).map(Arg::from);
-    let integer = word.parse::<i64>().map(Arg::from).or_else(|_| word.parse::<u64>().map(Arg::from));
-    integer.ok().or_else(boolean).ok_or_else(|| format!("an integer that fits {scalar}"))
-}
-
-fn parse_arguments<'a>(
-    text: &str,
-    kernel: &Kernel,
-    tensors: &'a BTreeMap<String, Tensor>,
-) -> Result<Vec<Arg<'a>>> {
-    let words: Vec<_> = text.split(',').map(str::trim).filter(|_| !text.is_empty()).collect();
-    if words.len() != kernel.parameters().len() {
-        // The launch refuses the count, and lists the parameters.
-        return Ok(vec![Arg::from(0); words.len()]);
-    }
-    let mut arguments = Vec::new();
-    for (index, (word, parameter)) in words.into_iter().zip(kernel.parameters()).enumerate() {
-        let (name, ty) = (kernel.name().escape_debug(), parameter.ty());
-        let argument = parse_argument(word, ty, tensors);
-        arguments.push(argument.map_err(|what| {
-            format!("kernel `{name}` parameter {index} ({ty}) wants {what}, and got {word:?}")
-        })?);
-    }
-    Ok(arguments)
-}
-
 /// Gives the tensors after the run.
 fn run_on(
     device: &Device,
@@ -166,6 +92,12 @@ fn run_on(
         Some(name) => library.kernel(name)?,
         None => library.only_kernel().map_err(|error| format!("{error}; see --entry"))?,
     };
+    if args.out.as_deref().is_some_and(files::is_standard_output)
+        && let Some(entry) = module.entry(kernel.name())
+        && let Some(print) = module.walk(entry.body).find(|&op| module.kind(op) == OpKind::Print)
+    {
+        return Err(module.error(print, "this prints to standard output, so --out must name a file").into());
+    }
     let upload = |(name, array): (&String, _)| Ok((name.clone(), device.upload(array)?));
     let tensors = inputs.iter().map(upload).collect::<Result<_>>()?;
     kernel.launch(args.grid, &parse_arguments(&args.args, &kernel, &tensors)?)?;

@@ -1,11 +1,9 @@
 //! What the `tileiras` of `tegula shim` runs: NVIDIA's options and error format, over tegula's compiler.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use tegula::ir::{Diagnostic, Diagnostics, Version};
-use tegula::runtime::{self, Arch, Compiled, Options, compiler_version};
+use tegula::ir::{Diagnostic, Version};
+use tegula::runtime::{Arch, Compiled, Options, compiler_version};
 
 use crate::assemble::Assembler;
 use crate::remarks::{RemarkOptions, location};
@@ -74,7 +72,7 @@ fn arch_for(card: &str) -> Result<Arch> {
     Ok(arch.ok_or_else(|| format!("tegula cannot compile for --gpu-name {card}: it needs sm_75 or later"))?)
 }
 
-fn compile(args: &Args) -> Result {
+pub fn run(args: &Args) -> Result {
     let refused = [
         ("--sanitize", &args.sanitize, "use compute-sanitizer, or `tegula run --check`"),
         ("--preview", &args.preview, "it has no preview features"),
@@ -111,15 +109,7 @@ fn describe(error: &Diagnostic, severity: &str) -> String {
     error.notes().iter().fold(own, |text, note| text + &describe(note, "note"))
 }
 
-pub fn run(args: Args) -> ExitCode {
-    let Err(error) = compile(&args) else { return ExitCode::SUCCESS };
-    let single =
-        error.downcast_ref::<runtime::Error>().map(runtime::Error::diagnostic).or(error.downcast_ref());
-    let text = match (single, error.downcast_ref::<Diagnostics>()) {
-        (Some(error), _) => describe(error, "error"),
-        (_, Some(errors)) => errors.iter().map(|error| describe(error, "error")).collect(),
-        _ => format!("error: {error}\n"),
-    };
-    let _ = io::stderr().write_all(text.as_bytes());
-    ExitCode::FAILURE
+/// An error in the form that cuTile Python parses.
+pub fn render(error: &Diagnostic) -> String {
+    describe(error, "error")
 }

@@ -1,0 +1,26 @@
+//! The options that `compile`, `explain` and `run` share.
+
+use tegula::runtime::{Arch, Options};
+
+/// The options of every command that generates code.
+#[derive(clap::Args)]
+pub struct Codegen {
+    /// 0 is a plain lowering; 3 takes every fast path
+    #[arg(short = 'O', long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(0..=3))]
+    opt_level: u8,
+    /// Map the code to source lines, for profilers and debuggers
+    #[arg(long)]
+    lineinfo: bool,
+    /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
+    #[arg(long, hide = true)]
+    tune: Option<tegula_passes::plan::tuning::Tuning>,
+}
+
+impl Codegen {
+    pub fn options(&self, arch: Arch) -> Options {
+        let mut options = Options::new(arch);
+        (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
+        options.tuning = self.tune.clone().unwrap_or_default();
+        options
+    }
+}
