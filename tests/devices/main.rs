@@ -9,6 +9,7 @@ mod effects;
 mod files;
 mod generated;
 mod jit;
+mod math;
 mod run_command;
 mod shim;
 mod support;

@@ -3,9 +3,10 @@
 
 Each fit is by weighted least squares at Chebyshev nodes, which comes close to the minimax polynomial.
 Coefficients are rounded one at a time, lowest first, and the rest are fitted again to absorb the rounding.
-Needs mpmath; run `cargo fmt` afterwards.
+The f32 polynomials that match_math.py has found are taken from its file. Needs mpmath; run `cargo fmt` afterwards.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,15 +47,14 @@ def atanh_tail(z: mp.mpf) -> mp.mpf:
     return (2 * mp.atanh(s) / s - 2 - 2 * z / 3) / z**2
 
 
-TANH_REACH = 0.625
+TANH_REACH = 0.6
 FITS = [
     Fit("exp", lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.exp(r), -0.3467, 0.3467, (5, 10)),
-    Fit("log1p", lambda f: (mp.log1p(f) - f) / f**2, lambda f: f**2 / mp.log1p(f), -0.2929, 0.4143, (9, 0)),
     Fit("atanh", atanh_tail, lambda z: z**2 / 2, 0, 0.1716**2, (3, 8)),
-    odd_tail("sin", mp.sin, 0.79, (3, 6)),
-    Fit("cos", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z / mp.cos(mp.sqrt(z)), 0, 0.79**2, (4, 7)),
+    odd_tail("sin", mp.sin, 0.79, (0, 6)),
+    Fit("cos", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z / mp.cos(mp.sqrt(z)), 0, 0.79**2, (0, 7)),
     odd_tail("sinh", mp.sinh, 1, (4, 7)),
-    odd_tail("tanh", mp.tanh, TANH_REACH, (5, 12)),
+    odd_tail("tanh", mp.tanh, TANH_REACH, (0, 12)),
     odd_tail("atan", mp.atan, 1, (9, 20)),
 ]
 
@@ -80,26 +80,28 @@ def fit(spec: Fit, terms: int, bits: int) -> tuple[list[float], float]:
     return coefficients, float(mp.log(max(abs(r) for r in residuals), 2))
 
 
-def parts(value: mp.mpf, widths: list[int]) -> list[float]:
+def parts(value: mp.mpf, widths: list[int], rounding: str = "n") -> list[float]:
     """Floats of these many bits that add up to `value`."""
     result: list[float] = []
     for bits in widths:
-        result.append(rounded(value - mp.fsum(result), bits))
+        result.append(float(mp.fsub(value, mp.fsum(result), prec=bits, rounding=rounding)))
     return result
 
 
 def table(name: str, column: int, bits: int) -> str:
     lines = [f"pub(super) const {name}: Coefficients = Coefficients {{"]
-    for spec in FITS:
-        if spec.terms[column]:
-            coefficients, error = fit(spec, spec.terms[column], bits)
-            lines += [f"    // Relative error 2^{error:.1f}.", f"    {spec.name}: &{coefficients},"]
-        else:
-            lines.append(f"    {spec.name}: &[],")
+    fitted = [spec for spec in FITS if spec.terms[column]]
+    for spec in fitted:
+        coefficients, error = fit(spec, spec.terms[column], bits)
+        lines += [f"    // Relative error 2^{error:.1f}.", f"    {spec.name}: &{coefficients},"]
+    for key, coefficients in json.loads(Path(__file__).with_name("matched.json").read_text()).items():
+        if all(spec.name != key for spec in fitted):
+            lines.append(f"    {key}: &{coefficients if bits == 24 else []},")
     constants = {
         "ln2": parts(mp.log(2), [bits - 12, bits]),
         "log2e": parts(1 / mp.log(2), [bits] * 2),
-        "half_pi": parts(mp.pi / 2, [bits] * 3),
+        # Parts that are rounded down reduce f32 arguments as PyTorch does.
+        "half_pi": parts(mp.pi / 2, [bits] * 3, "d" if bits == 24 else "n"),
         "two_thirds": parts(mp.mpf(2) / 3, [bits] * 2),
     }
     return "\n".join(lines + [f"    {key}: {value}," for key, value in constants.items()] + ["};\n"])

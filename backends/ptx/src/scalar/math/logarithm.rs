@@ -7,12 +7,12 @@ use super::real::Real;
 use crate::thread::Ty::{F32, S32};
 use crate::thread::{Cmp, Round};
 
-/// A positive finite `x` as `(1 + f) * 2^e`, with `1 + f` between √½ and √2.
-fn decompose<'a, 'b>(x: Real<'a, 'b>) -> (Real<'a, 'b>, Real<'a, 'b>) {
+/// A positive finite `x` as `(1 + f) * 2^e`, with `1 + f` between `lowest` and twice that.
+fn decompose<'a, 'b>(x: Real<'a, 'b>, lowest: f64) -> (Real<'a, 'b>, Real<'a, 'b>) {
     let math = x.math;
     let (int, lift) = (math.ty.class().signed(), math.fraction_bits);
     let subnormal = x.is(Cmp::Lt, 2f64.powi(1 - math.bias));
-    let (normal, lowest) = (x.unless(subnormal, x * (1u64 << lift) as f64), math.constant(FRAC_1_SQRT_2));
+    let (normal, lowest) = (x.unless(subnormal, x * (1u64 << lift) as f64), math.constant(lowest));
     let [significand, exponent] = math.with(|b| {
         let above = b.sub(int, normal.operand, lowest.operand);
         let (exponent, field) = (b.shr(int, above, lift), b.and(int, above, u64::MAX << lift));
@@ -32,7 +32,7 @@ fn with_special_cases<'a, 'b>(x: Real<'a, 'b>, result: Real<'a, 'b>) -> Real<'a,
 /// The logarithm of a positive finite `x` as a sum of two floats, good to some ten bits more than one.
 /// It is `e ln 2 + 2 atanh(s)` with `s = f / (2 + f)`.
 fn long_log<'a, 'b>(x: Real<'a, 'b>) -> (Real<'a, 'b>, Real<'a, 'b>) {
-    let (math, table, (f, e)) = (x.math, x.math.table, decompose(x));
+    let (math, table, (f, e)) = (x.math, x.math.table, decompose(x, FRAC_1_SQRT_2));
     let (divisor, divisor_rest) = math.constant(2.0).exact_sum(f);
     let reciprocal = divisor.reciprocal();
     let s = f * reciprocal;
@@ -55,10 +55,12 @@ fn long_log<'a, 'b>(x: Real<'a, 'b>) -> (Real<'a, 'b>, Real<'a, 'b>) {
 
 pub(super) fn log<'a, 'b>(x: Real<'a, 'b>, base_two: bool) -> Real<'a, 'b> {
     let [log2e, log2e_rest] = x.math.table.log2e;
-    let result = if x.math.ty == F32 {
-        let (f, e) = decompose(x);
-        let tail = f * f.polynomial(x.math.table.log1p);
-        if base_two { f.fma(log2e, f * tail.fma(log2e, log2e_rest)) + e } else { e.fma(LN_2, tail.fma(f, f)) }
+    let result = if x.math.ty == F32 && base_two {
+        let (f, e) = decompose(x, FRAC_1_SQRT_2);
+        f.fma(log2e, f * (f * f.polynomial(x.math.table.log2))) + e
+    } else if x.math.ty == F32 {
+        let (f, e) = decompose(x, 2.0 / 3.0);
+        e.fma(LN_2, (f * f.polynomial(x.math.table.log)).fma(f, f))
     } else {
         let (log, rest) = long_log(x);
         if base_two { log.fma(log2e, log.fma(log2e_rest, rest * log2e)) } else { log }

@@ -19,14 +19,17 @@ use real::{Math, Real};
 struct Coefficients {
     /// `exp(r) = 1 + r + r² P(r)`.
     exp: &'static [f64],
-    /// `log(1 + f) = f + f² P(f)`.
-    log1p: &'static [f64],
+    /// `log(1 + f) = f + f² P(f)`; only in `f32`.
+    log: &'static [f64],
+    /// `log2(1 + f) = f log2(e) + f² P(f)`; only in `f32`.
+    log2: &'static [f64],
     /// `2 atanh(s) = 2s + s³ (2/3 + s² P(s²))`.
     atanh: &'static [f64],
     /// `cos(r) = 1 + r² P(r²)`.
     cos: &'static [f64],
-    /// These four are `x + x³ P(x²)`.
+    /// These five are `x + x³ P(x²)`; `tan` only in `f32`.
     sin: &'static [f64],
+    tan: &'static [f64],
     sinh: &'static [f64],
     tanh: &'static [f64],
     atan: &'static [f64],

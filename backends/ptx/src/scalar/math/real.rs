@@ -159,6 +159,12 @@ impl<'a, 'b> Real<'a, 'b> {
         (square * square.polynomial(coefficients)).fma(self, self)
     }
 
+    /// The same, with the cube rounded rather than the product with `P`.
+    pub fn cubic_series(self, coefficients: &[f64]) -> Self {
+        let square = self * self;
+        (square * self).fma(square.polynomial(coefficients), self)
+    }
+
     /// A sum and its rounding error, given that `self` is zero or the larger.
     pub fn exact_sum(self, smaller: Self) -> (Self, Self) {
         let sum = self + smaller;

@@ -74,7 +74,7 @@ fn reduce_huge(b: &mut Builder, a: Operand) -> Vec<(Class, Operand)> {
 
 fn sine_and_cosine<'a, 'b>(r: Real<'a, 'b>) -> (Real<'a, 'b>, Real<'a, 'b>) {
     let square = r * r;
-    (r.odd_series(r.math.table.sin), square.fma(square.polynomial(r.math.table.cos), 1.0))
+    (r.cubic_series(r.math.table.sin), square.fma(square.polynomial(r.math.table.cos), 1.0))
 }
 
 fn has_bit(math: &Math, word: Operand, bit: u32) -> Operand {
@@ -95,7 +95,12 @@ pub(super) fn sin<'a, 'b>(x: Real<'a, 'b>, cosine: bool) -> Real<'a, 'b> {
 
 pub(super) fn tan<'a, 'b>(x: Real<'a, 'b>) -> Real<'a, 'b> {
     let (r, quadrant) = reduce(x.abs());
-    let (odd, (sin, cos)) = (has_bit(x.math, quadrant, 1), sine_and_cosine(r));
+    let odd = has_bit(x.math, quadrant, 1);
+    if x.math.ty == F32 {
+        let tangent = r.cubic_series(x.math.table.tan);
+        return tangent.unless(odd, (-tangent).reciprocal()).times_sign_of(x);
+    }
+    let (sin, cos) = sine_and_cosine(r);
     let (numerator, denominator) = (sin.unless(odd, -cos), cos.unless(odd, sin));
     let reciprocal = denominator.reciprocal();
     let rough = numerator * reciprocal;
