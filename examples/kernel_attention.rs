@@ -34,9 +34,9 @@ fn attention<const M: usize, const N: usize, const D: usize>(
                 .select(scores, f32::NEG_INFINITY);
         }
         let new_peak = peak.max(scores.maximum::<1>() * scale);
-        let weights = (scores * scale - new_peak.broadcast(S2::<M, N>)).exp2().with(Attr::FlushToZero);
+        let weights = scores.mul_add(scale, -new_peak.broadcast(S2::<M, N>)).exp2().with(Attr::FlushToZero);
         let shrink = (peak - new_peak).exp2().with(Attr::FlushToZero);
-        (peak, total) = (new_peak, shrink * total + weights.sum::<1>());
+        (peak, total) = (new_peak, total.mul_add(shrink, weights.sum::<1>()));
         let block = values.load([batch, head, j, zero]).reshape(S2::<N, D>);
         acc = mma(weights.cast::<bf16>(), block, acc * shrink.broadcast(S2::<M, D>));
     }

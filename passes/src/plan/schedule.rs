@@ -26,7 +26,8 @@ pub enum Schedule {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Variation {
     None,
-    /// Monotonically, on one coordinate.
+    /// Through plain arithmetic on one coordinate, which is presumed to rise or fall steadily. A remainder starts
+    /// again in each row of a flattened grid, and pairs from the two ends are then still even.
     Along(usize),
     Unknown,
 }
@@ -55,9 +56,8 @@ fn work_variation(facts: &Facts, pipeline: &Pipeline) -> Variation {
     for op in facts.ops() {
         let operands = of(&variations, m.operands(op));
         let variation = match m.kind(op) {
-            AddI | SubI | MulI | DivI | MinI | MaxI | ExtI | TruncI | ShlI | ShrI | Assume | Reshape => {
-                operands
-            }
+            AddI | SubI | MulI | DivI | RemI | MinI | MaxI | ExtI | TruncI | ShlI | ShrI => operands,
+            CmpI | Select | AndI | XorI | Assume | Reshape => operands,
             _ if operands == Variation::None && m.regions(op).is_empty() => operands,
             _ => Variation::Unknown,
         };
