@@ -49,6 +49,8 @@ pub const EMULATOR_TRACKED_BYTES: u64 = 8 << 20;
 pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
 /// Instructions in one GPU kernel.
 pub const MAX_KERNEL_INSTRUCTIONS: usize = 1 << 20;
+/// Bytes that the parameters of one GPU kernel take. GPUs set this one.
+pub const MAX_PARAMETER_BYTES: usize = 32_764;
 /// Bytes that the `alloca`s of one entry ask for.
 pub const MAX_ALLOCA_BYTES: u64 = 1 << 24;
 /// Iterations of one host loop in a traced kernel.

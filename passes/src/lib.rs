@@ -1,5 +1,9 @@
-//! Analyses, simplification and layout planning for CUDA Tile IR.
+//! Type inference, simplification and layouts for CUDA Tile IR.
+//!
+//! [`infer_types`] solves the types that a front end left open. A [`Pipeline`] runs passes, yours among them, and
+//! [`transform`] has the standard ones as plain functions.
 
+#[doc(hidden)]
 pub mod analysis;
 pub mod cute;
 mod infer;

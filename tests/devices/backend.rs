@@ -221,6 +221,26 @@ fn an_extent_beyond_the_copy_engines_reach_stops_the_kernel() {
 }
 
 #[test]
+fn parameters_stop_at_what_a_gpu_passes() {
+    let entry = |count: usize| {
+        let parameters: Vec<String> = (0..count).map(|at| format!("%p{at}: tile<i64>")).collect();
+        module(&format!("entry @k({}) {{ return }}", parameters.join(", ")))
+    };
+    assert_says(ptx(&entry(512), Arch::Sm80), &[".version 7.0"]);
+    assert_says(ptx(&entry(4095), Arch::Sm80), &[".version 8.1"]);
+    assert_says(compile(&entry(4096), &Options::new(Arch::Sm80)).unwrap_err(), &["32768 bytes", "32764"]);
+}
+
+#[test]
+fn work_that_grows_along_the_rows_of_a_flat_grid_is_dealt_out_in_pairs() {
+    let text = matmul_text(128, 128, 64)
+        .replace("%total = for", "%column = remi %i, %rows signed : tile<i32>\n%total = for")
+        .replace("to %steps", "to %column");
+    let explanations = explain(&module(&text), &Options::new(Arch::Sm90)).unwrap();
+    assert_says(&explanations[0], &["in pairs"]);
+}
+
+#[test]
 fn a_thread_starts_with_room_for_its_widest_wgmma() {
     // The accumulator is dead at once, so pressure alone would allow more resident blocks.
     for seed in [172, 285, 349] {

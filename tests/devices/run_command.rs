@@ -65,6 +65,7 @@ fn a_closed_pipe_is_quiet() {
     folder.write("quiet.mlir", "entry @k() {}");
     for words in [
         "run k.mlir --device cpu --grid 16",
+        "run k.mlir --device emu",
         "run quiet.mlir --device cpu --out -",
         "compile k.mlir --arch sm_90",
         "explain k.mlir --arch sm_90",

@@ -34,7 +34,9 @@ impl Machine<'_> {
                 }
             }
         }
-        self.output.write_all(text.as_bytes()).map_err(|error| fault(format_args!("cannot print: {error}")))
+        // As on a GPU, a kernel does not stop because nobody reads what it prints.
+        let _ = self.output.write_all(text.as_bytes());
+        Ok(())
     }
 
     pub fn assertion(&mut self, warp: &Warp, inst: &Inst, mask: Mask) -> Box<Fault> {

@@ -2,6 +2,15 @@
 //!
 //! [`compile`] plans each entry (warps, layouts, copies, stages), follows the plan into a thread IR, and
 //! returns a [`Program`], whose text is PTX that needs only the entry's own parameters to launch.
+//!
+//! ```
+//! use tegula_ptx::{Arch, Options, compile};
+//!
+//! let module = tegula_ir::parse("entry @nothing(%count: tile<i32>) { return }")?.verify()?;
+//! let ptx = compile(&module, &Options::new(Arch::Sm80))?.ptx();
+//! assert!(ptx.contains(".entry nothing("));
+//! # Ok::<(), tegula_ir::Diagnostic>(())
+//! ```
 
 mod explain;
 mod lower;

@@ -17,8 +17,7 @@ pub struct Options {
     pub opt_level: u8,
     /// Whether the PTX carries source lines.
     pub lineinfo: bool,
-    /// Tiles whose layouts are fixed. All the pins of one entry must have the same number of threads.
-    pub pins: Vec<(Value, Layout)>,
+    pub(crate) pins: Vec<(Value, Layout)>,
     #[doc(hidden)]
     pub tuning: Tuning,
 }
@@ -41,7 +40,8 @@ impl Options {
         Options { lineinfo, ..self }
     }
 
-    /// Fixes which threads hold which elements of `tile`, and so how many threads compute.
+    /// Fixes which threads hold which elements of `tile`, and so how many threads compute. All the pins of one
+    /// entry must have the same number of threads.
     #[must_use]
     pub fn with_pin(mut self, tile: Value, layout: Layout) -> Options {
         self.pins.push((tile, layout));

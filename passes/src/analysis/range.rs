@@ -44,7 +44,7 @@ impl Ranges {
     }
 
     /// Which operand a `mini` or `maxi` always gives, if ranges settle that.
-    pub fn chosen_operand(&self, m: &Module, op: Op) -> Option<usize> {
+    pub(crate) fn chosen_operand(&self, m: &Module, op: Op) -> Option<usize> {
         let [lhs, rhs] = [0, 1].map(|side| self.read(m, m.operands(op)[side], m.signedness(op)));
         let lesser = [lhs.1 <= rhs.0, rhs.1 <= lhs.0].iter().position(|&is_lesser| is_lesser)?;
         Some(if m.kind(op) == MinI { lesser } else { 1 - lesser })

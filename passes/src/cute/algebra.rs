@@ -4,6 +4,7 @@ use super::{Error, Layout, Leaf, Node, Result};
 
 /// The right-hand side of a composition, division or product.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Tiler {
     /// Applies to a layout as a whole.
     Whole(Layout),

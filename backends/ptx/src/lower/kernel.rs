@@ -1,5 +1,6 @@
 //! One kernel: its parameters, what all its warps set up together, and their split into roles.
 
+use tegula_ir::limits::MAX_PARAMETER_BYTES;
 use tegula_ir::{Module, Visibility};
 use tegula_passes::plan::Plan;
 use tegula_passes::plan::role::Role;
@@ -60,6 +61,12 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
             bits = b.and(crate::thread::Class::B16, bits, element.mask());
         }
         parameters.push(scalar::from_bits(b, element, bits));
+    }
+    if b.kernel.parameter_bytes() > MAX_PARAMETER_BYTES {
+        let bytes = b.kernel.parameter_bytes();
+        let message =
+            format!("its parameters take {bytes} bytes, and a GPU passes at most {MAX_PARAMETER_BYTES}");
+        return Err(m.entry_error(entry, message));
     }
     schedule::dismiss_idle_blocks(b, plan);
     let thread = b.tid();

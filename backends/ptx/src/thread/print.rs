@@ -38,6 +38,7 @@ impl Program {
     }
 
     /// One instruction of a kernel as [`Program::ptx`] prints it, for messages.
+    #[doc(hidden)]
     pub fn instruction_text(&self, kernel: &Kernel, index: usize) -> String {
         let mut text = String::new();
         let mut printer = InstructionPrinter::new(self, &mut text, &kernel.body, &[]);

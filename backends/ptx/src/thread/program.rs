@@ -5,19 +5,28 @@ use tegula_passes::target::Arch;
 
 use super::{Op, Operand, Reg};
 
-/// One PTX module.
+/// One PTX module, whose text [`Program::ptx`] gives.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Program {
+    /// The architecture that it is for.
     pub arch: Arch,
+    /// One for each entry, in the module's order.
+    #[doc(hidden)]
     pub kernels: Vec<Kernel>,
+    #[doc(hidden)]
     pub functions: Vec<Function>,
+    #[doc(hidden)]
     pub globals: Vec<Global>,
     /// The source files that [`Location`]s refer to.
+    #[doc(hidden)]
     pub files: Vec<String>,
     /// Whether the text carries source locations.
+    #[doc(hidden)]
     pub lineinfo: bool,
 }
 
+#[doc(hidden)]
 impl Program {
     pub fn new(arch: Arch) -> Program {
         Program { arch, kernels: vec![], functions: vec![], globals: vec![], files: vec![], lineinfo: false }
@@ -74,6 +83,11 @@ impl Kernel {
     /// The name in PTX: the same, unless that is no PTX identifier.
     pub fn symbol(&self) -> String {
         super::print::identifier(&self.name)
+    }
+
+    /// The bytes that its parameters take, each aligned to its size.
+    pub fn parameter_bytes(&self) -> usize {
+        self.params.iter().fold(0, |end: usize, &bytes| end.next_multiple_of(bytes as usize) + bytes as usize)
     }
 }
 

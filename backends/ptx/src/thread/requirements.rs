@@ -5,7 +5,10 @@ use tegula_passes::target::Arch;
 use super::{Evict, Fence, FloatOp, Inst, MmaTy, Op, Prefetch, Program, Ty};
 
 const PORTABLE_SHARED_BYTES: u32 = 48 * 1024;
+/// More than this needs PTX 8.1.
+const PORTABLE_PARAMETER_BYTES: usize = 4096;
 
+#[doc(hidden)]
 impl Program {
     pub(super) fn instructions(&self) -> impl Iterator<Item = &Inst> {
         let bodies = self.kernels.iter().map(|kernel| &kernel.body);
@@ -35,8 +38,9 @@ impl Program {
             100 => 86,
             _ => 87,
         };
-        let version =
-            self.instructions().map(|inst| first_version(inst.op, self.arch)).fold(target, u32::max);
+        let is_long = self.kernels.iter().any(|kernel| kernel.parameter_bytes() > PORTABLE_PARAMETER_BYTES);
+        let versions = self.instructions().map(|inst| first_version(inst.op, self.arch));
+        let version = versions.chain(is_long.then_some(81)).fold(target, u32::max);
         (version / 10, version % 10)
     }
 }
