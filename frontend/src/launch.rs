@@ -12,7 +12,7 @@ use crate::trace;
 
 /// What a kernel's attribute says.
 #[doc(hidden)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct Definition {
     pub name: &'static str,
     pub place: &'static Location<'static>,
@@ -262,9 +262,8 @@ impl<'a> Launch<'a> {
         let (grid, caller, arguments) =
             (self.settled_grid()?, self.caller, std::mem::take(&mut self.arguments.values));
         let (mut key, must_trace) = (Exactly(vec![]), self.arguments.must_trace);
-        // Hints may depend on a generic argument that the body, and so `instance`, does not.
-        let Definition { place, print_ir, hints, .. } = self.definition;
-        let definition = (self.instance, place, print_ir, hints);
+        // Kernels with one body may share `instance` and still differ in their attributes.
+        let definition = (self.instance, self.definition);
         (definition, &self.arguments.signature, self.grid_is_constant.then_some(grid), &self.overrides)
             .hash(&mut key);
         let load = || {

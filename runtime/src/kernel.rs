@@ -8,14 +8,11 @@ use smallvec::SmallVec;
 use tegula_cpu::Interpreter;
 use tegula_cuda::Function;
 use tegula_ir::Diagnostic;
-use tegula_ir::limits::MAX_GRID_EXTENT;
+use tegula_ir::limits::{MAX_GRID_EXTENT, MAX_GRID_HEIGHT};
 use tegula_ptx::thread::Program;
 
 use crate::device::Backend;
 use crate::{Arg, Device, Error, ErrorKind, Parameter, lock};
-
-/// CUDA's limit on a grid's y and z. Every device keeps to it, so that a launch tried on one works on all.
-const MAX_GRID_HEIGHT: u32 = 65_535;
 
 #[derive(Clone)]
 pub(crate) enum Code {

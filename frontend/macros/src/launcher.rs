@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Error, FnArg, GenericParam, ItemFn, Lifetime, Pat, ReturnType, Type, parse_quote};
@@ -57,7 +58,7 @@ impl VisitMut for Outlive {
 }
 
 fn parameter(frontend: &syn::Path, name: &syn::Ident, ty: &Type) -> syn::Result<Parameter> {
-    let (text, span) = (name.to_string(), ty.span());
+    let (text, span) = (name.unraw().to_string(), ty.span());
     let marker = |ty: &Type| quote!(::core::marker::PhantomData::<#ty>);
     let view = quote!(impl ::core::convert::Into<#frontend::View<'launch>>);
     let take = |method: TokenStream| quote_spanned!(span=> let mut #name = __declared.#method;);
@@ -151,7 +152,8 @@ pub fn expand(options: &Options, mut function: ItemFn) -> syn::Result<TokenStrea
     }
     generics.params.insert(0, parse_quote!('launch));
     let (name, safety, where_clause) = (&signature.ident, &signature.safety, &generics.where_clause);
-    let (text, fields, attributes) = (name.to_string(), &options.fields, std::mem::take(&mut function.attrs));
+    let (text, fields, attributes) =
+        (name.unraw().to_string(), &options.fields, std::mem::take(&mut function.attrs));
     (function.sig.ident, function.vis) = (format_ident!("__body"), syn::Visibility::Inherited);
     crate::rewrite::function(frontend, &mut function, true)?;
 

@@ -146,6 +146,13 @@ fn launch_options_override_the_entry_s_hints_field_by_field() {
 }
 
 #[test]
+fn a_raw_identifier_names_a_kernel_without_its_prefix() {
+    #[kernel]
+    fn r#where() {}
+    assert_eq!(&*r#where().trace().unwrap().module.entries()[0].name, "where");
+}
+
+#[test]
 fn a_warm_launch_traces_only_for_a_closure_that_captures() {
     static TRACES: AtomicU32 = AtomicU32::new(0);
     #[kernel]
