@@ -22,13 +22,15 @@ pub const MAX_RANK: usize = 64;
 pub const MAX_TILE_ELEMENTS: usize = 1 << 24;
 /// Bytes of strings and constants in one module, counting each once for every use.
 pub const MAX_EXPANDED_BYTES: usize = 1 << 28;
+/// Bytes of all the globals of one module. Every back end spells them out, splats too.
+pub const MAX_GLOBAL_BYTES: usize = 1 << 28;
 /// Architectures in one set of optimization hints, and hints for one architecture.
 pub const MAX_HINTS: usize = 256;
 /// Errors that one run of the verifier reports.
 pub const MAX_DIAGNOSTICS: usize = 20;
 /// Tile elements that the interpreter holds at once for one block, at 8 bytes each.
 pub const MAX_INTERPRETED_ELEMENTS: usize = 1 << 26;
-/// Bytes of `alloca` that the interpreter holds for one block, and bytes of globals for one module.
+/// Bytes of `alloca` that the interpreter holds for one block.
 pub const MAX_INTERPRETED_SCRATCH_BYTES: usize = 1 << 28;
 /// The interpreter's default limit on one block's work. An op takes a few steps, and one or more for each element.
 pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;

@@ -26,7 +26,7 @@ impl Device {
 
     fn load_shared(&self, module: Arc<Verified>, options: &Options) -> Result<Library, Error> {
         let code = match &self.backend {
-            Backend::Cpu(..) => Code::Cpu(Arc::new(Mutex::new(Interpreter::new(module.clone())?))),
+            Backend::Cpu(..) => Code::Cpu(Arc::new(Mutex::new(Interpreter::new(module.clone())))),
             Backend::Emu(_) => {
                 let program = tegula_ptx::compile(&module, options)?;
                 let globals = Mutex::new(tegula_emu::Globals::new(&program));

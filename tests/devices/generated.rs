@@ -157,7 +157,7 @@ fn what_the_axis_analysis_claims_is_true() {
             .iter_mut()
             .enumerate()
             .map(|(i, buffer)| Buffer { address: address(i), bytes: &mut buffer.bytes });
-        Interpreter::new(module.clone()).unwrap().launch(Program::ENTRY, launch, buffers.collect()).unwrap();
+        Interpreter::new(module.clone()).launch(Program::ENTRY, launch, buffers.collect()).unwrap();
     }
     assert!(claims > 100_000);
 }

@@ -97,6 +97,9 @@ fn past_a_limit_is_a_refusal_that_says_so() {
         in_kernel(format!("iota : tile<{}", "ptr<".repeat(100_000))),
         in_kernel(format!("iota : {}", "partition_view<tile=(1), ".repeat(100_000))),
         in_kernel(format!("iota : tile<{}i8>", "1x".repeat(limits::MAX_RANK + 1))),
+        (0..3)
+            .map(|n| format!("global @g{n} <i64: 1> : tile<{}xi64>\n", limits::MAX_TILE_ELEMENTS))
+            .collect(),
         format!("#long = \"{}\"\nentry @k() {{ {repeated} }}", "x".repeat(1 << 20)),
     ] {
         let error = verified(&text).expect_err(&text[..text.len().min(80)]);

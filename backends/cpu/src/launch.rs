@@ -7,9 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tegula_ir::limits::{
-    DEFAULT_STEP_LIMIT, MAX_GRID_EXTENT, MAX_INTERPRETED_ELEMENTS, MAX_INTERPRETED_SCRATCH_BYTES,
-};
+use tegula_ir::limits::{DEFAULT_STEP_LIMIT, MAX_GRID_EXTENT, MAX_INTERPRETED_ELEMENTS};
 use tegula_ir::{Diagnostic, Entry, Global, Module, Value, Verified};
 
 use crate::block::Block;
@@ -70,8 +68,8 @@ pub(crate) struct Grid<'a> {
     next_block: AtomicU64,
 }
 
-fn initial_bytes(global: &Global, count: usize) -> Vec<u8> {
-    let ty = global.value.element();
+fn initial_bytes(module: &Module, global: &Global) -> Vec<u8> {
+    let (ty, count) = (global.value.element(), module.type_data(global.ty).shape()[0]);
     let element = |index| if index < count { global.value.bits(index) } else { 0 };
     if ty.bits() == 4 {
         return (0..count.div_ceil(2)).map(|i| (element(2 * i) | element(2 * i + 1) << 4) as u8).collect();
@@ -81,20 +79,9 @@ fn initial_bytes(global: &Global, count: usize) -> Vec<u8> {
 
 impl Interpreter {
     /// Loads a module, and fills its globals.
-    pub fn new(module: Arc<Verified>) -> Result<Interpreter, Diagnostic> {
-        let (mut globals, mut size) = (Vec::new(), 0);
-        for global in module.globals() {
-            let count: usize = module.type_data(global.ty).shape().iter().product();
-            size += count * global.value.element().bytes();
-            if size > MAX_INTERPRETED_SCRATCH_BYTES {
-                let problem = format!(
-                    "the globals pass the interpreter's limit of {MAX_INTERPRETED_SCRATCH_BYTES} bytes"
-                );
-                return Err(Diagnostic::new(problem).at(global.origin));
-            }
-            globals.push(initial_bytes(global, count));
-        }
-        Ok(Interpreter { prepared: prepare(&module), module, globals })
+    pub fn new(module: Arc<Verified>) -> Interpreter {
+        let globals = module.globals().iter().map(|global| initial_bytes(&module, global)).collect();
+        Interpreter { prepared: prepare(&module), module, globals }
     }
 
     /// Runs the kernel named `entry` to its end.

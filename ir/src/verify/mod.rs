@@ -22,7 +22,7 @@ pub(crate) use self::contraction::check_combining;
 pub(crate) use self::control::{check_exit, check_terminated};
 pub(crate) use self::memory::check_get_global;
 pub(crate) use self::rules::check_op;
-use crate::limits::{MAX_DIAGNOSTICS, MAX_NESTING};
+use crate::limits::{MAX_DIAGNOSTICS, MAX_GLOBAL_BYTES, MAX_NESTING};
 use crate::{
     DebugId, Diagnostic, Diagnostics, Entry, Global, Module, Op, OpKind, Region, Type, TypeData, Value,
 };
@@ -100,6 +100,7 @@ struct Verifier<'m> {
     sound: Vec<bool>,
     /// The number of `reduce` and `scan` ops around the op being checked.
     combinations: usize,
+    global_bytes: usize,
     errors: Vec<Diagnostic>,
 }
 
@@ -113,6 +114,7 @@ impl<'m> Verifier<'m> {
             visible: vec![false; module.value_count()],
             sound: vec![false; module.type_count()],
             combinations: 0,
+            global_bytes: 0,
             errors: Vec::new(),
         };
         verifier.symbols();
@@ -184,6 +186,13 @@ impl<'m> Verifier<'m> {
         ensure!(
             alignment == 0 || alignment.is_power_of_two(),
             "the alignment must be a power of two, found {alignment}"
+        );
+        let had_room = self.global_bytes <= MAX_GLOBAL_BYTES;
+        self.global_bytes =
+            self.global_bytes.saturating_add(tile.element_count() * global.value.element().bytes());
+        ensure!(
+            !had_room || self.global_bytes <= MAX_GLOBAL_BYTES,
+            "the globals are over the limit of {MAX_GLOBAL_BYTES} bytes"
         );
         tile::check_dense(&global.value, tile)
     }
