@@ -108,5 +108,9 @@ struct BuilderPage;
 struct EmbeddingPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/testing.md")]
+struct TestingPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
