@@ -1,6 +1,6 @@
 //! The numbers and layout rules that reader and writer share. `docs/format.md` describes the whole.
 
-use tegula_ir::{Arity, OpInfo, Presence, Results, ScalarType, Version};
+use tegula_ir::{Arity, HintSet, OpInfo, Presence, Results, ScalarType, Version};
 
 pub(crate) const MAGIC: &[u8] = b"\x7fTileIR\0";
 pub(crate) const PADDING: u8 = 0xcb;
@@ -81,6 +81,11 @@ pub(crate) mod debug_tag {
     pub(crate) const LOCATION: u8 = 4;
     pub(crate) const SUBPROGRAM: u8 = 5;
     pub(crate) const CALL_SITE: u8 = 6;
+}
+
+/// About what the hints of one architecture take in memory, which is far more than in the file.
+pub(crate) fn hint_set_bytes(set: &HintSet) -> usize {
+    512 + 64 * set.len()
 }
 
 /// How one op is encoded in one version. All of it follows from the op table.

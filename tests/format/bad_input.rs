@@ -1,7 +1,7 @@
 //! Damaged, deep and outsized input gives an error, never a panic, a hang or a huge allocation.
 
 use tegula::bytecode;
-use tegula::ir::{Origin, Version, limits};
+use tegula::ir::{Builder, Hints, Origin, Version, limits};
 use tegula::passes::Pipeline;
 
 use crate::properties::{assert_handled, assert_round_trips};
@@ -120,5 +120,28 @@ fn a_length_in_bytecode_cannot_outgrow_the_file() {
                 .message()
                 .contains("more bytes")
         );
+    }
+}
+
+#[test]
+fn the_writer_refuses_what_the_reader_would() {
+    let written = |hints: usize, messages: usize| {
+        let (mut b, long) = (Builder::new(), "x".repeat(1 << 20));
+        b.kernel("k", [], |b, []| {
+            b.set_kernel_hints(
+                (0..hints).fold(Hints::default(), |all, n| all.with("sm_90", &format!("h{n}"), 1)),
+            )?;
+            (0..messages).try_for_each(|_| b.print(&long, &[]).map(drop))
+        })?;
+        bytecode::write(&b.finish()?)
+    };
+    let messages = limits::MAX_EXPANDED_BYTES >> 20;
+    assert_eq!(
+        bytecode::read(&written(limits::MAX_HINTS, messages - 1).unwrap()).unwrap().op_count(),
+        messages
+    );
+    for (refused, what) in [(written(limits::MAX_HINTS + 1, 0), "hints"), (written(0, messages), "in use")] {
+        let error = refused.unwrap_err();
+        assert!(error.message().contains("limit") && error.message().ends_with(what), "{error}");
     }
 }

@@ -6,7 +6,7 @@ use tegula_ir::{
 
 use super::Reader;
 use super::cursor::{Cursor, Result};
-use crate::format::attr_tag;
+use crate::format::{attr_tag, hint_set_bytes};
 
 pub(super) fn expect_tag(at: &mut Cursor, tag: u8, what: &str) -> Result<()> {
     let start = *at;
@@ -124,8 +124,7 @@ impl Reader<'_> {
                 };
                 set.insert(name, value);
             }
-            // What an entry of a map takes in memory, far more than in the file.
-            self.expand(at, 512 + 64 * set.len())?;
+            self.expand(at, hint_set_bytes(set))?;
         }
         Ok(hints)
     }

@@ -15,7 +15,7 @@ pub(super) struct DebugSection {
     /// Where each function's list starts in `locations`.
     starts: Vec<u32>,
     locations: Vec<u32>,
-    nodes: Table,
+    pub(super) nodes: Table,
     /// The nodes written for the current function.
     numbers: FxHashMap<DebugId, u64>,
     /// The subprogram of the current function; `None` if it has no locations.
@@ -74,19 +74,19 @@ impl Writer<'_> {
     }
 
     fn file(&mut self, name: &str, directory: &str) -> u64 {
-        let fields = [name, directory].map(|text| self.strings.index(text.as_bytes()));
+        let fields = [name, directory].map(|text| self.string_index(text));
         self.add_node(debug_tag::FILE, &fields)
     }
 
     fn subprogram(&mut self, [file, unit]: [u64; 2], [line, scope_line]: [u32; 2], names: [&str; 2]) -> u64 {
-        let [name, linkage_name] = names.map(|name| self.strings.index(name.as_bytes()));
+        let [name, linkage_name] = names.map(|name| self.string_index(name));
         // The last field is for flags, of which there are none yet.
         let fields = [file, line.into(), name, linkage_name, unit, scope_line.into(), 0];
         self.add_node(debug_tag::SUBPROGRAM, &fields[..if self.version >= Version::V13_5 { 7 } else { 6 }])
     }
 
     fn position(&mut self, position: &SourcePosition, scope: u64) -> u64 {
-        let file = self.strings.index(position.file.as_bytes());
+        let file = self.string_index(&position.file);
         self.add_node(debug_tag::LOCATION, &[scope, file, position.line.into(), position.column.into()])
     }
 

@@ -75,6 +75,10 @@ pub(super) struct Table {
 }
 
 impl Table {
+    pub(super) fn len(&self) -> usize {
+        self.offsets.len()
+    }
+
     pub(super) fn index(&mut self, entry: &[u8]) -> u64 {
         self.indices.get(entry).copied().unwrap_or_else(|| {
             let index = self.offsets.len() as u64;

@@ -4,18 +4,21 @@ mod debug;
 mod encoder;
 mod ops;
 mod types;
+mod usage;
 mod versions;
 
-use tegula_ir::{Dense, Diagnostic, Entry, Global, Module, Verified, Version, limits};
+use tegula_ir::{Dense, Diagnostic, Entry, Global, Module, Verified, Version};
 
 use self::debug::DebugSection;
 use self::encoder::{Encode, Table};
+use self::usage::Usage;
 pub use self::versions::lowest_version;
 use crate::format::{MAGIC, OpLayout, attr_tag, function_flag, section};
 
 /// Writes `module` as bytecode of the [`lowest_version`] that holds it.
 ///
-/// The bytes depend only on what the module says, not on how it was built.
+/// The bytes depend only on what the module says, not on how it was built. A module whose file would pass one of
+/// the reader's [limits](tegula_ir::limits) is refused.
 pub fn write(module: &Verified) -> Result<Vec<u8>, Diagnostic> {
     encode(module, lowest_version(module))
 }
@@ -40,6 +43,7 @@ fn encode(m: &Module, version: Version) -> Result<Vec<u8>, Diagnostic> {
         debug: DebugSection::default(),
         numbers: vec![0; m.value_count()],
         next_number: 0,
+        usage: Usage::default(),
     };
     let mut file = MAGIC.to_vec();
     let (major, minor) = version.numbers();
@@ -60,13 +64,9 @@ fn encode(m: &Module, version: Version) -> Result<Vec<u8>, Diagnostic> {
     file.section(section::TYPES, 4, &writer.types.encode(4, Vec::new()));
     file.section(section::STRINGS, 4, &writer.strings.encode(4, Vec::new()));
     file.push(section::END);
-    if file.len() > limits::MAX_FILE_BYTES {
-        return Err(Diagnostic::new(format_args!(
-            "the bytecode is over the limit of {} bytes",
-            limits::MAX_FILE_BYTES
-        )));
-    }
-    Ok(file)
+    let tables = [&writer.strings, &writer.constants, &writer.types, &writer.debug.nodes].map(Table::len);
+    let table_entries = tables.into_iter().fold(m.entries().len().max(m.globals().len()), usize::max);
+    Usage { table_entries, file_bytes: file.len(), ..writer.usage }.check().map(|()| file)
 }
 
 struct Writer<'m> {
@@ -82,6 +82,7 @@ struct Writer<'m> {
     /// By `Value`: its number as an operand.
     numbers: Vec<u32>,
     next_number: u32,
+    usage: Usage,
 }
 
 impl Writer<'_> {
@@ -92,12 +93,20 @@ impl Writer<'_> {
         out
     }
 
+    fn string_index(&mut self, text: &str) -> u64 {
+        self.usage.expanded_bytes += text.len();
+        self.strings.index(text.as_bytes())
+    }
+
     fn string(&mut self, out: &mut Vec<u8>, text: &str) {
-        out.varint(self.strings.index(text.as_bytes()));
+        out.varint(self.string_index(text));
     }
 
     fn constant(&mut self, out: &mut Vec<u8>, dense: &Dense) {
         let (mut entry, bytes) = (Vec::new(), dense.encoded());
+        // The reader also counts what it decodes a splat from.
+        let splat_bytes = if dense.is_splat() { bytes.len() } else { 0 };
+        self.usage.expanded_bytes += dense.stored_count() * dense.element().bytes() + splat_bytes;
         entry.count(bytes.len());
         entry.extend(bytes);
         out.varint(self.constants.index(&entry));

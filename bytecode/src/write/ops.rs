@@ -7,7 +7,7 @@ use tegula_ir::{
 
 use super::Writer;
 use super::encoder::Encode;
-use crate::format::attr_tag;
+use crate::format::{attr_tag, hint_set_bytes};
 
 /// A byte that says which of two signed numbers are there, then those.
 fn optional_pair(out: &mut Vec<u8>, pair: [Option<i64>; 2]) {
@@ -37,6 +37,7 @@ fn assumption(out: &mut Vec<u8>, assumption: &Assumption) {
 
 impl Writer<'_> {
     pub(super) fn number(&mut self, values: &[Value]) {
+        self.usage.values += values.len();
         for value in values {
             self.numbers[value.index()] = self.next_number;
             self.next_number += 1;
@@ -46,6 +47,8 @@ impl Writer<'_> {
     pub(super) fn op(&mut self, out: &mut Vec<u8>, op: Op) {
         let (m, version, kind) = (self.m, self.version, self.m.kind(op));
         let (info, layout) = (kind.info(), self.layouts[kind as usize]);
+        self.usage.ops += 1;
+        self.usage.operands += m.operands(op).len();
         self.add_location(m.location(op));
         out.varint(info.opcode.into());
 
@@ -139,6 +142,8 @@ impl Writer<'_> {
     pub(super) fn hints(&mut self, out: &mut Vec<u8>, hints: &Hints) {
         out.count(hints.iter().len());
         for (arch, set) in hints.iter() {
+            self.usage.hints = self.usage.hints.max(hints.iter().len()).max(set.len());
+            self.usage.expanded_bytes += hint_set_bytes(set);
             self.string(out, arch);
             out.push(attr_tag::DICTIONARY);
             out.count(set.len());
