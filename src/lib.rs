@@ -74,10 +74,13 @@
 
 pub mod differential;
 
+// Inlined, it would bring the thousand pages of `cudarc` with it.
+#[doc(no_inline)]
+pub use tegula_runtime as runtime;
 #[doc(inline)]
 pub use {
     tegula_bytecode as bytecode, tegula_frontend as frontend, tegula_ir as ir, tegula_passes as passes,
-    tegula_ptx as ptx, tegula_runtime as runtime, tegula_smith as smith,
+    tegula_ptx as ptx, tegula_smith as smith,
 };
 
 /// Reads a module from the contents of a file, be they text or bytecode. `name` is for diagnostics.

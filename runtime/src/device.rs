@@ -86,7 +86,9 @@ impl Device {
         Device::on_gpu(Gpu::open(ordinal)?)
     }
 
-    /// The caller's own [`cudarc`](crate::cudarc) stream, and its context.
+    /// The caller's own stream, and its context. Pass its buffers with [`Arg::address`](crate::Arg::address).
+    ///
+    /// The stream is of [`cudarc` 0.19](https://docs.rs/cudarc/0.19), which this crate re-exports as `cudarc`.
     pub fn from_stream(stream: Arc<CudaStream>) -> Result<Device, Error> {
         Device::on_gpu(Gpu::on_stream(stream)?)
     }

@@ -26,6 +26,8 @@
 //! assert_eq!(x.to_vec::<f32>()?, [2.5, 5.0, 7.5, 10.0]);
 //! # Ok::<(), tegula_runtime::Error>(())
 //! ```
+//!
+//! To use your own context, streams and buffers, see [`Device::from_stream`].
 
 mod argument;
 mod array;
@@ -58,9 +60,6 @@ pub use kernel::Kernel;
 pub use key::compiler_version;
 pub use library::Library;
 pub use signature::Parameter;
-/// The `cudarc` whose streams [`Device::from_stream`] and [`Device::stream`] take and give.
-///
-/// It is version 0.19 in every release: support for another version would come under new names.
 #[doc(no_inline)]
 pub use tegula_cuda::cudarc;
 pub use tegula_passes::target::Arch;
