@@ -63,6 +63,16 @@ fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
 }
 
 #[test]
+fn each_kernel_of_a_module_keeps_its_own_parameters() {
+    let text = "entry @z(%n: tile<i32>) { return } entry @a(%x: tile<f32>, %y: tile<f32>) { return }";
+    let compiled = Compiled::new(&module(text), &Options::new(Arch::Sm80)).unwrap();
+    for compiled in [Compiled::from_bytes(&compiled.to_bytes().unwrap()).unwrap(), compiled] {
+        let found: Vec<_> = compiled.kernels().iter().map(|k| (&*k.name, k.parameters.len())).collect();
+        assert_eq!(found, [("z", 1), ("a", 2)]);
+    }
+}
+
+#[test]
 fn a_kernel_saved_in_format_1_still_opens() {
     let compiled = Compiled::from_bytes(include_bytes!("increment-v1.tegula")).unwrap();
     assert_says(compiled.ptx_by_kernel()["increment"], &[".entry increment"]);

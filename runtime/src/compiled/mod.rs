@@ -50,11 +50,11 @@ impl Compiled {
     pub(crate) fn shared(module: Arc<Verified>, options: &Options) -> Result<Compiled, Error> {
         let program = tegula_ptx::compile(&module, options)?;
         let mut kernels = Vec::new();
-        for kernel in &program.kernels {
+        for (kernel, entry) in program.kernels.iter().zip(module.entries()) {
             kernels.push(KernelInfo {
                 name: kernel.name.clone(),
                 symbol: kernel.symbol(),
-                parameters: parameters_of(&module, &kernel.name)?,
+                parameters: parameters(&module, entry)?,
                 threads: kernel.threads,
                 cluster: kernel.cluster,
                 shared_bytes: kernel.shared_bytes,
@@ -98,11 +98,4 @@ impl Compiled {
             .ok_or_else(|| Error::new(ErrorKind::Driver, "only a GPU's driver can assemble PTX"))?;
         Ok(self.cubin.insert(gpu.assemble(&self.ptx, ptx_target(&self.ptx).unwrap_or_default())?))
     }
-}
-
-fn parameters_of(module: &Verified, name: &str) -> Result<Vec<Parameter>, Error> {
-    let entry = module
-        .entry(name)
-        .ok_or_else(|| Error::new(ErrorKind::Compile, format_args!("no entry is named {name:?}")))?;
-    Ok(parameters(module, entry)?)
 }

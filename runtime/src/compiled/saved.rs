@@ -3,13 +3,15 @@
 //! A magic string, the format's version, a checksum of the rest, and four sections: a JSON header, the PTX, the
 //! bytecode and the cubin. Each section follows its length, and numbers are little-endian.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tegula_ir::Verified;
 
-use super::{Compiled, KernelInfo, parameters_of};
+use super::{Compiled, KernelInfo};
 use crate::key::Key;
+use crate::signature::parameters;
 use crate::{Error, ErrorKind};
 
 const MAGIC: &[u8; 8] = b"\x7fTegulaK";
@@ -59,13 +61,14 @@ impl Compiled {
         let [header, ptx, bytecode, cubin] = sections(rest).ok_or_else(damaged)?;
         let (header, module) =
             (serde_json::from_slice::<Value>(header).map_err(|_| damaged())?, module(bytecode)?);
+        let entries: HashMap<_, _> = module.entries().iter().map(|entry| (&*entry.name, entry)).collect();
         let kernel = |kernel: &Value| {
             let number = |key: &str| u32::try_from(kernel[key].as_u64()?).ok();
             let name = kernel["name"].as_str()?;
             Some(KernelInfo {
                 name: name.to_owned(),
                 symbol: kernel["symbol"].as_str()?.to_owned(),
-                parameters: parameters_of(&module, name).ok()?,
+                parameters: parameters(&module, entries.get(name)?).ok()?,
                 threads: number("threads")?,
                 cluster: number("cluster")?,
                 shared_bytes: number("shared_bytes")?,
