@@ -297,6 +297,7 @@ impl Solver<'_> {
             OpKind::AddI => a.plus(b),
             OpKind::SubI => a.plus(&b.scaled(-1)),
             OpKind::NegI => a.scaled(-1),
+            OpKind::Offset if last_width == width => a.plus(&b.scaled(unit(m, first)?)),
             OpKind::Offset => a.plus(&b.widened(last_width, true).scaled(unit(m, first)?)),
             OpKind::MulI => match (a.constant, b.constant) {
                 (_, Some(factor)) => a.scaled(factor),

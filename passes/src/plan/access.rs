@@ -79,11 +79,14 @@ impl Access {
     fn through_pointers(&mut self, m: &Module, axes: &Axes, op: Op, pointers: Value) {
         let (axis, bytes) = (&axes[pointers], i64::from(self.width / 8));
         self.order = ones(all_bits(m, pointers)).collect();
+        // A run whose start is known most often goes on to the end of its dimension.
+        let starts_run = |dim: &&u32| ones(**dim).next().is_some_and(|bit| axis.step(bit) == Some(bytes));
+        let inner = index_bits(m, pointers).dims().iter().find(starts_run).map_or(0, |&dim| dim);
         self.order.sort_by_key(|&bit| match axis.step(bit) {
             Some(0) => (3, 0),
             Some(step) if step.unsigned_abs() < 1 << 12 => (0, step.unsigned_abs()),
             Some(step) => (2, step.unsigned_abs()),
-            None => (1, 0),
+            None => (1, u64::from(bit & inner == 0)),
         });
         let in_run = |(at, bit): &(usize, &u32)| bytes > 0 && axis.step(**bit) == Some(bytes << at);
         let contiguous = self.order.iter().enumerate().take_while(in_run).count();
@@ -151,6 +154,14 @@ impl Access {
     pub fn coalesced(&self, warps: u32, vector: usize) -> Layout {
         let layout = Layout::blocked(&self.order, self.vector.min(vector), warps);
         if self.width < 8 { layout.gathering(self.order[0]) } else { layout }
+    }
+
+    /// The same with the bits of `kept` in registers, if the others are enough for all threads.
+    pub fn coalesced_keeping(&self, kept: u32, warps: u32, vector: usize) -> Layout {
+        let plain = self.coalesced(warps, vector);
+        let order: Bits = self.order.iter().copied().filter(|bit| bit & kept == 0).collect();
+        let spread = Layout::blocked_in(plain.all(), &order, self.vector.min(vector), warps);
+        if spread.lanes() == plain.lanes() && spread.copy_bits() == 0 { spread } else { plain }
     }
 
     /// The same with vectors of exactly `2^vector` elements, even if that leaves threads idle.

@@ -23,6 +23,9 @@ use crate::analysis::flow::{
 use crate::layout::Layout;
 use crate::layout::bits::{Bits, ones};
 
+/// A tile with this many elements for each warp gives every thread a vector.
+const MIN_SPREAD_ELEMENTS: usize = 32 * 4;
+
 type Wants = SmallVec<[(Value, Layout); 4]>;
 
 /// The layout of each tile operand with which `op` gives its result in `layout`.
@@ -122,6 +125,22 @@ impl Assigner<'_> {
         Layout::blocked(&order, vector as usize, self.role.warps)
     }
 
+    /// By the size of the result: the bits along which large held tiles are broadcast. Warps that differed in those
+    /// would each load and hold all of such a tile.
+    fn repeated_bits(&self) -> FxHashMap<usize, u32> {
+        let (m, mut repeated) = (self.facts.m, FxHashMap::default());
+        for op in self.facts.ops().filter(|&op| m.kind(op) == OpKind::Broadcast && self.role.slice.runs(op)) {
+            let source = m.operands(op)[0];
+            if self.role.is_held(source)
+                && m.element_count(source) >= MIN_SPREAD_ELEMENTS * self.role.warps as usize
+            {
+                *repeated.entry(m.element_count(m.result(op))).or_default() |=
+                    source_map(m, op, source).map_or(0, |map| map.dropped());
+            }
+        }
+        repeated
+    }
+
     fn spread_from_accesses(&mut self, ops: &[Op]) {
         let (m, accesses) = (self.facts.m, &self.facts.accesses);
         let mut ops: Vec<Op> = ops.iter().copied().filter(|op| accesses.contains_key(op)).collect();
@@ -134,13 +153,17 @@ impl Assigner<'_> {
             let widest = widest_stores.entry(m.element_count(accesses[op].tile)).or_default();
             *widest = accesses[op].width.max(*widest);
         }
+        let repeated = self.repeated_bits();
         for op in ops {
             let access = &accesses[&op];
             let widest = widest_stores.get(&m.element_count(access.tile)).map_or(0, |&width| width);
             let vector = (128 / widest.clamp(access.width, 4 * access.width)).ilog2() as usize;
             let layout = match self.fixed.asynchronous.contains(&op) {
                 true => access.coalesced_over(async_vector(self.facts, op), self.role.warps),
-                false => access.coalesced(self.role.warps, vector),
+                false => {
+                    let kept = repeated.get(&m.element_count(access.tile)).map_or(0, |&bits| bits);
+                    access.coalesced_keeping(kept, self.role.warps, vector)
+                }
             };
             self.spread([(access.tile, layout)][..].into());
             self.settle_access(op, layout);

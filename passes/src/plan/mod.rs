@@ -8,6 +8,7 @@ pub mod legalise;
 pub mod mma;
 pub mod overlap;
 pub mod pipeline;
+mod pressure;
 mod resources;
 pub mod role;
 pub mod schedule;
@@ -15,12 +16,13 @@ mod slice;
 pub mod tuning;
 pub mod unroll;
 pub mod view;
+mod warps;
 
 use rustc_hash::FxHashMap;
 use tegula_ir::{Diagnostic, Entry, Module, Op, OpKind, Value};
 
 use crate::analysis::axis::Axes;
-use crate::analysis::flow::Edges;
+use crate::analysis::flow::{Edges, unassumed};
 use crate::analysis::tokens::Tokens;
 use crate::layout::Layout;
 use crate::target::Arch;
@@ -72,6 +74,23 @@ impl Facts<'_> {
 
     fn has(&self, kind: OpKind) -> bool {
         self.ops().any(|op| self.m.kind(op) == kind)
+    }
+
+    /// Whether each block loops over its share of the work, so that the grid is small.
+    fn strides_over_grid(&self) -> bool {
+        let m = self.m;
+        let starts_at_block = |op: Op| {
+            let start = m.def_op(unassumed(m, m.operand(op, tegula_ir::Role::Lower)));
+            start.is_some_and(|start| m.kind(start) == OpKind::GetTileBlockId)
+                && m.constant_int(m.operand(op, tegula_ir::Role::Step)) != Some(1)
+        };
+        self.has(OpKind::GetNumTileBlocks)
+            || self.ops().any(|op| m.kind(op) == OpKind::For && starts_at_block(op))
+    }
+
+    /// Such a kernel was launched with as many blocks as its author expects to be resident.
+    fn expected_residents(&self) -> Option<u32> {
+        self.strides_over_grid().then(|| self.hint("occupancy").unwrap_or(1).clamp(1, 32) as u32)
     }
 
     /// The assembler ignores `setmaxnreg` in a kernel that calls into the driver.
@@ -229,13 +248,13 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         false => Pipeline::default(),
     };
     let mut compute = Role::new(facts, slice::for_compute(facts, &pipeline), &pipeline, &mmas);
-    let pressure = resources::pressure(facts, &compute);
+    let pressure = pressure::peak(facts, &compute);
     let cluster = match attempt.cluster && pipeline.is_all_tensor_copies() {
-        true => resources::cluster_size(facts, &mmas)?,
+        true => warps::cluster_size(facts, &mmas, pressure)?,
         false => 1,
     };
-    compute.warps = resources::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?
-        .max(attempt.least_warps);
+    compute.warps =
+        warps::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?.max(attempt.least_warps);
     mma::distribute(facts, &mut mmas, compute.warps, cluster);
     let is_store = |op: &Op| {
         matches!(facts.m.kind(*op), OpKind::StoreView | OpKind::StorePtr) && facts.accesses[op].width >= 16

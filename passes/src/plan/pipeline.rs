@@ -59,6 +59,8 @@ pub struct Ring {
     pub is_multicast: bool,
     /// The most slots that one iteration of a loop takes.
     pub per_iteration: u32,
+    /// The most slots that are in use together.
+    pub at_once: u32,
     /// Whether its loads are outside the innermost loops, and so are seldom waited for.
     pub is_outer: bool,
     pub depth: u32,
@@ -112,7 +114,7 @@ fn loops_to_pipeline(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
         return around(&|op| is_mma(m, op));
     }
     // A kernel that strides over the grid has few blocks.
-    let least = if facts.has(OpKind::GetNumTileBlocks) { MIN_STAGED_BYTES } else { MIN_STREAMED_BYTES };
+    let least = if facts.strides_over_grid() { MIN_STAGED_BYTES } else { MIN_STREAMED_BYTES };
     let least = facts.request.tuning.streamed_bytes.map_or(least, |bytes| bytes as usize);
     around(&|op| facts.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least)
 }
@@ -302,7 +304,7 @@ impl Pipeline {
         let regions: FxHashSet<Region> = loads.iter().map(|&load| m.parent(load)).collect();
         let outer: FxHashSet<Region> =
             loads.iter().flat_map(|&load| m.ancestors(load)).map(|op| m.parent(op)).collect();
-        let mut taken = FxHashMap::<(usize, Region), u32>::default();
+        let mut last_uses = FxHashMap::<(usize, Region), Vec<usize>>::default();
         for (group, is_multicast) in self.groups.iter_mut().zip(multicast) {
             let region = m.parent(group.loads[0]);
             let is_outer = regions.len() > 1 && outer.contains(&region);
@@ -313,12 +315,13 @@ impl Pipeline {
                     == (copy, slot_bytes, is_multicast, false)
             };
             group.ring = self.rings.iter().position(|ring| !is_outer && fits(ring)).unwrap_or_else(|| {
-                let (per_iteration, depth, offset, barriers) = (0, 0, 0, 0);
+                let (per_iteration, at_once, depth, offset, barriers) = (0, 0, 0, 0, 0);
                 self.rings.push(Ring {
                     copy,
                     slot_bytes,
                     is_multicast,
                     per_iteration,
+                    at_once,
                     is_outer,
                     depth,
                     offset,
@@ -326,9 +329,14 @@ impl Pipeline {
                 });
                 self.rings.len() - 1
             });
-            let count = taken.entry((group.ring, region)).or_default();
-            *count += 1;
-            self.rings[group.ring].per_iteration = self.rings[group.ring].per_iteration.max(*count);
+            let (ring, taken) =
+                (&mut self.rings[group.ring], last_uses.entry((group.ring, region)).or_default());
+            taken.push(position[&group.last_user]);
+            // Slots are taken in turn, so none is free before the oldest that is still in use.
+            let oldest =
+                taken.iter().position(|&last_use| last_use >= position[&group.loads[0]]).unwrap_or(0);
+            ring.at_once = ring.at_once.max((taken.len() - oldest) as u32);
+            ring.per_iteration = ring.per_iteration.max(taken.len() as u32);
         }
     }
 

@@ -1,9 +1,9 @@
-//! The cost model: warps, blocks on a multiprocessor, registers, and the division of shared memory.
+//! Blocks on a multiprocessor, registers, and the division of shared memory.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Value};
+use tegula_ir::{Op, OpKind, Value};
 
 use super::copies::{BulkStores, Copy};
 use super::mma::{Engine, Mma};
@@ -11,7 +11,7 @@ use super::overlap::Overlap;
 use super::pipeline::{BUFFER_ALIGNMENT, Pipeline};
 use super::role::Role;
 use super::{Facts, Plan, Remark, Setback};
-use crate::analysis::flow::{is_loop, nested, tile_bytes};
+use crate::analysis::flow::tile_bytes;
 use crate::target::Arch;
 
 const REGISTER_FILE: u32 = 65536;
@@ -19,8 +19,6 @@ const REGISTER_FILE: u32 = 65536;
 const SPARE_REGISTERS: u32 = 40;
 /// What a producer that only starts tensor copies keeps, unless the others are short.
 const TENSOR_PRODUCER_REGISTERS: u32 = 40;
-/// The most accumulator elements that one block holds without spilling.
-const MAX_ACCUMULATOR: u32 = 128 * 256;
 /// Scratch beyond this would cost more in resident blocks or stages than it saves in rounds.
 const SCRATCH_LIMIT: u32 = 32 << 10;
 const MAX_STAGES: u32 = 8;
@@ -52,131 +50,6 @@ pub struct SharedMemory {
     pub producer_scratch: Range<u32>,
     /// Last, so that only what is used of it is declared.
     pub compute_scratch: Range<u32>,
-}
-
-/// The most 32-bit words that the held tiles take at one time, over a whole block.
-pub(super) fn pressure(facts: &Facts, role: &Role) -> u32 {
-    let m = facts.m;
-    let ops: Vec<Op> = facts.ops().collect();
-    let start: FxHashMap<Op, usize> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
-    let ends: FxHashMap<Op, usize> = ops.iter().map(|&op| (op, start[&op] + nested(m, op).count())).collect();
-    let mut changes = vec![0i64; ops.len() + 1];
-    for value in role.held(facts) {
-        let region = m.def_region(value);
-        let born =
-            m.def_op(value).map_or_else(|| m.owner(region).map_or(0, |owner| start[&owner]), |op| ends[&op]);
-        let last_use = |op: Op| {
-            let loops = m
-                .ancestors(op)
-                .take_while(|&outer| Some(outer) != m.owner(region))
-                .filter(|&outer| is_loop(m, outer));
-            loops.last().map_or(start[&op], |outer| ends[&outer])
-        };
-        let dies = m.uses(value).map(|usage| last_use(usage.op)).max().unwrap_or(born);
-        changes[born] += words(facts, value);
-        changes[dies.max(born)] -= words(facts, value);
-    }
-    let live = changes.iter().scan(0, |live, change| {
-        *live += change;
-        Some(*live)
-    });
-    live.max().map_or(0, |peak| peak.min(1 << 30) as u32)
-}
-
-fn words(facts: &Facts, tile: Value) -> i64 {
-    // Elements that follow from a neighbour by a known step are not kept.
-    let derived = facts.axes[tile].known().count_ones().min(3);
-    (tile_bytes(facts.m, tile).div_ceil(4) >> derived) as i64
-}
-
-/// Two blocks share a tile block whose accumulator is too large for one, or if the hint asks and halves are
-/// still large enough to be fast.
-pub(super) fn cluster_size(facts: &Facts, mmas: &FxHashMap<Op, Mma>) -> Result<u32, Setback> {
-    let m = facts.m;
-    let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
-    let hinted =
-        facts.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1) && 2 * largest > MAX_ACCUMULATOR;
-    if !facts.request.tuning.cluster.map_or(hinted || largest > MAX_ACCUMULATOR, |blocks| blocks > 1) {
-        return Ok(1);
-    }
-    let runs_once = |&op: &Op| {
-        matches!(m.kind(op).effects(), Effects::ReadWrite | Effects::External | Effects::Allocate)
-            || m.memory_order(op) != MemoryOrder::Weak
-    };
-    if let Some(op) = facts.ops().find(runs_once) {
-        return Err(Setback::Cluster(format!("both blocks would run the `{}`", m.kind(op))));
-    }
-    match mmas.values().all(|mma| mma.engine == Engine::Warpgroup && mma.rows.len() >= 7) {
-        true => Ok(2),
-        false => Err(Setback::Cluster("a product has fewer than 128 rows, or cannot use `wgmma`".into())),
-    }
-}
-
-/// A kernel that strides over the grid was launched with as many blocks as its author expects to be resident.
-fn expected_residents(facts: &Facts) -> Option<u32> {
-    facts.has(OpKind::GetNumTileBlocks).then(|| facts.hint("occupancy").unwrap_or(1).clamp(1, 32) as u32)
-}
-
-pub(super) fn compute_warps(
-    facts: &Facts,
-    role: &Role,
-    mmas: &FxHashMap<Op, Mma>,
-    pressure: u32,
-    pipeline: &Pipeline,
-) -> Result<u32, Setback> {
-    let m = facts.m;
-    if let [(value, first), rest @ ..] = facts.request.pins {
-        let most = if pipeline.is_empty() { 32 } else { 16 };
-        return match rest.iter().find(|pin| pin.1.warp_count() != first.warp_count()) {
-            None if first.warp_count() <= most => Ok(first.warp_count()),
-            None => Err(Setback::Pipeline("a pinned layout leaves no threads for it".into())),
-            Some((_, other)) => {
-                let message =
-                    format!("pinned layouts have {} and {} warps", first.warp_count(), other.warp_count());
-                Err(Setback::Fatal(match m.def_op(*value) {
-                    Some(op) => m.error(op, message),
-                    None => m.entry_error(facts.entry, message),
-                }))
-            }
-        };
-    }
-    let uses = |engine| mmas.iter().any(|(op, mma)| mma.engine == engine && role.slice.runs(*op));
-    let fewest = if uses(Engine::Warpgroup) { 4 } else { 1 };
-    if let Some(warps) = facts.request.tuning.warps {
-        return Ok(warps.next_power_of_two().clamp(fewest, if pipeline.is_empty() { 32 } else { 16 }));
-    }
-    let fits = |warps: u32, registers: u32| pressure <= 32 * warps * registers;
-    if uses(Engine::Warpgroup) {
-        let is_alone = expected_residents(facts) == Some(1) && mmas.values().all(|mma| mma.rows.len() >= 7);
-        // A second warpgroup could only split rows that are too few, or columns that the next product needs whole.
-        let is_narrow = mmas.len() > 1 && mmas.values().all(|mma| mma.rows.len() < 7);
-        return Ok(if fits(4, if is_narrow { 200 } else { 144 }) && !is_alone { 4 } else { 8 });
-    }
-    if !mmas.is_empty() {
-        let largest = mmas.values().map(|mma| mma.acc.elements()).max().unwrap_or(0);
-        // Multiply-adds hold several steps of both factors beside the accumulator.
-        return Ok(if fits(4, if uses(Engine::Scalar) { 72 } else { 144 }) {
-            (largest / 256).clamp(1, 4)
-        } else {
-            8
-        });
-    }
-    let tiles = role.held(facts).chain(facts.accesses.values().map(|access| access.tile));
-    let folded = facts
-        .ops()
-        .filter(|&op| matches!(m.kind(op), OpKind::Reduce | OpKind::Scan))
-        .map(|op| m.operands(op)[0]);
-    let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
-    let least = (largest / 256).clamp(1, 4);
-    let least = if expected_residents(facts).is_some_and(|blocks| blocks <= 2) {
-        (largest / 256).clamp(1, 16)
-    } else {
-        least
-    };
-    let roomy = [(least, 48), (8, 64), (16, 80)]
-        .into_iter()
-        .find(|&(warps, most)| warps >= least && fits(warps, most) && largest <= 32 * warps * 2 * most);
-    Ok(roomy.map_or(32, |found| found.0).min(if pipeline.is_empty() { 32 } else { 16 }))
 }
 
 pub(super) struct Demand<'a> {
@@ -240,10 +113,11 @@ impl Demand<'_> {
         self.overlaps.values().map(bytes).max().unwrap_or(0)
     }
 
-    /// The depth at which no overlap stalls a ring for ever.
+    /// The depth at which nothing stalls a ring for ever.
     fn overlap_depth(&self, ring: usize) -> u32 {
         let (m, per_iteration) = (self.facts.m, self.pipeline.rings[ring].per_iteration);
-        let mut depth = per_iteration;
+        let mut depth =
+            if self.overlaps.is_empty() { self.pipeline.rings[ring].at_once } else { per_iteration };
         for (&op, overlap) in self.overlaps.iter() {
             let groups = self
                 .pipeline
@@ -263,9 +137,10 @@ impl Demand<'_> {
     fn registers(&self, resident: u32) -> Option<Registers> {
         let (compute, needed) =
             (self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
+        let is_short = resident == 1 && needed * 32 * (compute + 4) > REGISTER_FILE;
         let rebalances = self.facts.request.arch == Arch::Sm90
             && compute % 4 == 0
-            && self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup)
+            && (is_short || self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup))
             && self.facts.may_rebalance_registers();
         let producer_warps = if rebalances { 4 } else { self.producer.map_or(0, |role| role.warps) };
         // Each quarter of a multiprocessor has its own registers, and a warp lives in one quarter.
@@ -350,8 +225,9 @@ impl Demand<'_> {
         };
         // In order of worth. One product an iteration leaves less time for a load to arrive than two do.
         let loads_per_iteration: u32 = inner.iter().map(|&ring| per_iteration[ring]).sum();
+        let has_a_stage = deepen(1, &mut take);
         let is_fast = deepen(2, &mut take) & (loads_per_iteration > 1 || deepen(3, &mut take));
-        if !(is_fast || is_frugal || (self.is_lean && loads_per_iteration > 1)) {
+        if !(is_fast || is_frugal || (self.is_lean && has_a_stage && loads_per_iteration > 1)) {
             return None;
         }
         while scratch < factors && take(scratch) {
@@ -416,7 +292,11 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
             );
             return Err(Setback::Fatal(facts.m.entry_error(facts.entry, message)));
         }
-        let resident = facts.request.tuning.resident.unwrap_or(0).min(32);
+        // The assembler would save registers, and so delay loads, for the sake of blocks that are never launched.
+        let needed = demand.pressure + SPARE_REGISTERS / 2 * 32 * demand.compute.warps;
+        let expected = facts.expected_residents().filter(|&blocks| blocks <= REGISTER_FILE / needed);
+        let resident = facts.request.tuning.resident.or(expected).unwrap_or(0).min(32);
+        let resident = resident.min(32 / demand.compute.warps).min(16);
         let wanted =
             if facts.has(OpKind::Print) { budget } else { whole.min(96 << 10).max(least).max(SCRATCH_LIMIT) };
         let scratch = start..start + wanted.min(budget);
@@ -427,8 +307,12 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
     let only_accumulates = demand.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
         && !demand.overlaps.is_empty();
     let most = (if only_accumulates { 8 } else { 16 } / demand.compute.warps).clamp(1, 4);
-    let most =
-        facts.request.tuning.resident.or(expected_residents(facts)).map_or(most, |blocks| blocks.clamp(1, 4));
+    let most = facts
+        .request
+        .tuning
+        .resident
+        .or(facts.expected_residents())
+        .map_or(most, |blocks| blocks.clamp(1, 4));
     for resident in (1..=most).rev() {
         let Some(registers) = demand.registers(resident) else { continue };
         let is_frugal = resident == 1 || facts.request.tuning.resident.is_some();

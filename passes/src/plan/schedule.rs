@@ -105,7 +105,7 @@ impl Schedule {
         let reason = match work_variation(facts, pipeline) {
             _ if facts.ops().any(may_wait) => "tile blocks may wait for each other",
             Variation::None => return Schedule::Persistent { resident, uneven_axis: None },
-            Variation::Along(axis) if !facts.has(OpKind::GetNumTileBlocks) => {
+            Variation::Along(axis) if !facts.strides_over_grid() => {
                 return Schedule::Persistent { resident, uneven_axis: Some(axis) };
             }
             _ => "their work may differ, so the hardware deals them out",

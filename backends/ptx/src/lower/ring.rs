@@ -119,11 +119,15 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn staged_load(&mut self, op: Op) -> Result {
         let which = self.plan.pipeline.loads[&op].group;
-        let (group, _) = self.group_and_ring(which);
+        let (group, ring) = self.group_and_ring(which);
         if self.is_producer() {
             return self.fill(op, which);
         }
         if group.loads[0] == op {
+            // The slot may be one that a product of this iteration still reads.
+            if ring.depth < ring.per_iteration {
+                self.await_products();
+            }
             self.take_turn(which);
         }
         if group.loads.last() == Some(&op) && !self.flight.defers(group.last_user) {

@@ -1,0 +1,104 @@
+//! An estimate of the registers that tiles take.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use tegula_ir::{Op, OpKind, Value};
+
+use super::Facts;
+use super::overlap::sole_user;
+use super::role::Role;
+use crate::analysis::flow::{is_loop, nested, tile_bytes};
+
+/// The most tiles that one postponed value may keep alive.
+const MAX_SOURCES: usize = 8;
+
+/// The positions in the entry between which a tile takes registers.
+#[derive(Clone, Copy)]
+struct Life {
+    born: usize,
+    dies: usize,
+}
+
+/// The most 32-bit words that the held tiles take at one time, over a whole block.
+pub(super) fn peak(facts: &Facts, role: &Role) -> u32 {
+    let ops: Vec<Op> = facts.ops().collect();
+    let mut lives = lives(facts, role, &ops);
+    postpone_temporaries(facts, role, &ops, &mut lives);
+    let mut changes = vec![0i64; ops.len() + 1];
+    for (value, life) in role.held(facts).filter_map(|value| Some((value, lives.get(&value)?))) {
+        changes[life.born] += words(facts, value);
+        changes[life.dies] -= words(facts, value);
+    }
+    let live = changes.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    live.max().map_or(0, |peak| peak.min(1 << 30) as u32)
+}
+
+fn words(facts: &Facts, tile: Value) -> i64 {
+    // Elements that follow from a neighbour by a known step are not kept.
+    let derived = facts.axes[tile].known().count_ones().min(3);
+    (tile_bytes(facts.m, tile).div_ceil(4) >> derived) as i64
+}
+
+fn lives(facts: &Facts, role: &Role, ops: &[Op]) -> FxHashMap<Value, Life> {
+    let m = facts.m;
+    let start: FxHashMap<Op, usize> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
+    let ends: FxHashMap<Op, usize> = ops.iter().map(|&op| (op, start[&op] + nested(m, op).count())).collect();
+    let mut lives = FxHashMap::<Value, Life>::default();
+    let floating = ops.iter().rev().flat_map(|&op| m.results(op)).filter(|&&value| role.is_floating(value));
+    for value in floating.copied().chain(role.held(facts)) {
+        let owner = m.owner(m.def_region(value));
+        let born = m.def_op(value).map_or_else(|| owner.map_or(0, |owner| start[&owner]), |op| ends[&op]);
+        let last_use = |op: Op| {
+            let loops =
+                m.ancestors(op).take_while(|&outer| Some(outer) != owner).filter(|&outer| is_loop(m, outer));
+            // A floating value is worked out where it is used, and needs its operands until then.
+            let floats = m.results(op).first().filter(|&&result| role.is_floating(result));
+            let through = floats.and_then(|result| lives.get(result)).map_or(0, |life| life.dies);
+            loops.last().map_or(start[&op], |outer| ends[&outer]).max(through)
+        };
+        let dies = m.uses(value).map(|usage| last_use(usage.op)).fold(born, usize::max);
+        lives.insert(value, Life { born, dies });
+    }
+    lives
+}
+
+/// The assembler interleaves elementwise ops, so a tile that one of them takes need never exist as a whole. Where
+/// it costs less, its sources live on in its place.
+fn postpone_temporaries(facts: &Facts, role: &Role, ops: &[Op], lives: &mut FxHashMap<Value, Life>) {
+    let m = facts.m;
+    let is_streamed = |op: Op| m.kind(op).is_elementwise() || m.kind(op) == OpKind::Reshape;
+    let mut postponed = FxHashMap::<Value, SmallVec<[Value; 4]>>::default();
+    for &op in ops.iter().filter(|&&op| is_streamed(op) && role.is_held(m.result(op))) {
+        let tile = m.result(op);
+        let takes_elements = |user: Op| {
+            m.parent(user) == m.parent(op)
+                && (is_streamed(user)
+                    || matches!(m.kind(user), OpKind::Reduce | OpKind::StorePtr | OpKind::StoreView))
+        };
+        if !sole_user(m, tile).is_some_and(|usage| takes_elements(usage.op)) {
+            continue;
+        }
+        let mut sources = SmallVec::<[Value; 4]>::new();
+        for operand in m.operands(op).iter().filter(|&&operand| role.is_held(operand)) {
+            sources.extend_from_slice(
+                postponed.get(operand).map_or(std::slice::from_ref(operand), |known| known),
+            );
+        }
+        sources.sort_unstable_by_key(|source| source.index());
+        sources.dedup();
+        let until = lives[&tile].dies;
+        let prolonged = sources.iter().filter(|source| lives[source].dies < until);
+        if sources.len() <= MAX_SOURCES
+            && prolonged.map(|&source| words(facts, source)).sum::<i64>() <= words(facts, tile)
+        {
+            for source in &sources {
+                lives.entry(*source).and_modify(|life| life.dies = life.dies.max(until));
+            }
+            lives.remove(&tile);
+            postponed.insert(tile, sources);
+        }
+    }
+}
