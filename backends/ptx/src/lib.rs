@@ -27,11 +27,13 @@ pub use options::Options;
 use tegula_ir::{Diagnostic, Module, OpKind, Verified};
 use tegula_passes::plan::{self, Plan};
 pub use tegula_passes::target::Arch;
-use tegula_passes::transform::{simplify, split_loops};
+use tegula_passes::transform::{simplify, split_loops, unroll};
 pub use thread::Program;
 
 /// The most ops that the two halves of a split loop may come to.
 const MAX_SPLIT_OPS: usize = 400;
+/// The most ops of a loop of one trip that is replaced by its body.
+const MAX_INLINED_OPS: usize = 4096;
 
 /// Compiles every entry of `module`.
 pub fn compile(module: &Verified, options: &Options) -> Result<Program, Diagnostic> {
@@ -69,21 +71,25 @@ fn compile_observed(
 }
 
 /// Where loops multiply matrices, those that mask only some iterations are split, so that the rest pay nothing.
+/// Elsewhere a loop of one trip gives way to its body, which needs no pipeline.
 fn simplified(module: &Verified, opt_level: u8) -> Verified {
     let module = simplify(module);
+    let is_product = |op| plan::mma::is_mma(&module, op);
+    let is_loop = |op| module.kind(op) == OpKind::For;
     let branches = |op| {
         module.kind(op) == OpKind::If
-            && module.parent_op(op).is_some_and(|outer| {
-                module.kind(outer) == OpKind::For
-                    && module.ops(module.parent(op)).any(|op| plan::mma::is_mma(&module, op))
-            })
+            && module.parent_op(op).is_some_and(is_loop)
+            && module.ops(module.parent(op)).any(is_product)
     };
-    if opt_level < 3 || !module.walk_all().any(branches) {
-        return module;
-    }
-    let mut split = module.clone().into_inner();
-    split_loops(&mut split, MAX_SPLIT_OPS);
-    split.verify().map_or(module, |split| simplify(&split))
+    let has_products = module.walk_all().any(is_product);
+    let reshape: fn(&mut Module) = match has_products {
+        true if opt_level >= 3 && module.walk_all().any(branches) => |m| split_loops(m, MAX_SPLIT_OPS),
+        false if module.walk_all().any(is_loop) => |m| unroll(m, 1, MAX_INLINED_OPS),
+        _ => return module,
+    };
+    let mut reshaped = module.clone().into_inner();
+    reshape(&mut reshaped);
+    reshaped.verify().map_or(module, |reshaped| simplify(&reshaped))
 }
 
 fn legalised(module: &Module) -> Cow<'_, Module> {

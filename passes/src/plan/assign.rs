@@ -25,6 +25,8 @@ use crate::layout::bits::{Bits, ones};
 
 /// A tile with this many elements for each warp gives every thread a vector.
 const MIN_SPREAD_ELEMENTS: usize = 32 * 4;
+/// Up to this many such elements in each thread cost less than folding more rows across warps.
+const MAX_REPEATED_ELEMENTS: usize = 32;
 
 type Wants = SmallVec<[(Value, Layout); 4]>;
 
@@ -125,17 +127,18 @@ impl Assigner<'_> {
         Layout::blocked(&order, vector as usize, self.role.warps)
     }
 
-    /// By the size of the result: the bits along which large held tiles are broadcast. Warps that differed in those
-    /// would each load and hold all of such a tile.
-    fn repeated_bits(&self) -> FxHashMap<usize, u32> {
-        let (m, mut repeated) = (self.facts.m, FxHashMap::default());
+    /// By the size of the result: the bits along which large held tiles are broadcast, and those tiles' elements.
+    /// Warps that differed in these bits would each load and hold all of them.
+    fn repeated_bits(&self) -> FxHashMap<usize, (u32, usize)> {
+        let (m, mut repeated) = (self.facts.m, FxHashMap::<usize, (u32, usize)>::default());
         for op in self.facts.ops().filter(|&op| m.kind(op) == OpKind::Broadcast && self.role.slice.runs(op)) {
             let source = m.operands(op)[0];
             if self.role.is_held(source)
                 && m.element_count(source) >= MIN_SPREAD_ELEMENTS * self.role.warps as usize
             {
-                *repeated.entry(m.element_count(m.result(op))).or_default() |=
-                    source_map(m, op, source).map_or(0, |map| map.dropped());
+                let (bits, elements) = repeated.entry(m.element_count(m.result(op))).or_default();
+                *bits |= source_map(m, op, source).map_or(0, |map| map.dropped());
+                *elements += m.element_count(source);
             }
         }
         repeated
@@ -153,7 +156,8 @@ impl Assigner<'_> {
             let widest = widest_stores.entry(m.element_count(accesses[op].tile)).or_default();
             *widest = accesses[op].width.max(*widest);
         }
-        let repeated = self.repeated_bits();
+        let (repeated, has_folds) =
+            (self.repeated_bits(), self.facts.has(OpKind::Reduce) || self.facts.has(OpKind::Scan));
         for op in ops {
             let access = &accesses[&op];
             let widest = widest_stores.get(&m.element_count(access.tile)).map_or(0, |&width| width);
@@ -161,8 +165,13 @@ impl Assigner<'_> {
             let layout = match self.fixed.asynchronous.contains(&op) {
                 true => access.coalesced_over(async_vector(self.facts, op), self.role.warps),
                 false => {
-                    let kept = repeated.get(&m.element_count(access.tile)).map_or(0, |&bits| bits);
-                    access.coalesced_keeping(kept, self.role.warps, vector)
+                    let plain = access.coalesced(self.role.warps, vector);
+                    let (bits, elements) =
+                        repeated.get(&m.element_count(access.tile)).map_or((0, 0), |&found| found);
+                    let each = (elements << (bits & plain.warp_mask()).count_ones())
+                        / (32 * self.role.warps as usize);
+                    let is_worth = !has_folds || each > MAX_REPEATED_ELEMENTS;
+                    access.coalesced_keeping(if is_worth { bits } else { 0 }, self.role.warps, vector)
                 }
             };
             self.spread([(access.tile, layout)][..].into());

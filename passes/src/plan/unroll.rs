@@ -6,6 +6,7 @@ use tegula_ir::{Op, OpKind, Role as Operand, Value};
 use super::Facts;
 use super::role::Role;
 use crate::analysis::flow::{is_loop, nested};
+use crate::transform::trip_count;
 
 const COPIES: u32 = 4;
 /// Registers that tiles and early loads may take together before fewer resident blocks cost more than is gained.
@@ -59,11 +60,12 @@ pub(super) fn choose(facts: &Facts, compute: &Role, pressure: u32) -> FxHashMap<
             m.constant_int(m.operand(op, Operand::Step)).is_some_and(|step| (1..1 << 20).contains(&step))
                 && nested(m, op).nth(MAX_BODY_OPS).is_none()
                 && nested(m, op).all(is_plain);
-        let copies = facts.request.tuning.unroll.unwrap_or(if has_room && facts.request.opt_level >= 2 {
-            COPIES
-        } else {
-            1
-        });
+        let is_long = trip_count(m, op).is_none_or(|trips| trips >= COPIES.into());
+        let copies = facts
+            .request
+            .tuning
+            .unroll
+            .unwrap_or(if has_room && is_long && facts.request.opt_level >= 2 { COPIES } else { 1 });
         (is_simple && loaded > 0 && copies > 1)
             .then(|| (op, Unrolling { copies: copies.min(16), ahead: ahead(facts, compute, op) }))
     };
