@@ -10,6 +10,8 @@ mod files;
 mod generated;
 mod jit;
 mod math;
+mod matrices;
+mod plans;
 mod run_command;
 mod shim;
 mod support;

@@ -2,6 +2,7 @@
 //! and shared memory. The back end follows the plan and decides nothing that `explain` could not show.
 
 pub mod access;
+mod arena;
 mod assign;
 pub mod copies;
 pub mod legalise;
@@ -9,6 +10,7 @@ pub mod mma;
 pub mod overlap;
 pub mod pipeline;
 mod pressure;
+mod relay;
 mod resources;
 pub mod role;
 pub mod schedule;
@@ -27,11 +29,12 @@ use crate::analysis::tokens::Tokens;
 use crate::layout::Layout;
 use crate::target::Arch;
 use access::Access;
+pub use arena::{SharedMemory, TENSOR_MAP_BYTES};
 use copies::{BulkStores, TensorMap};
 use mma::Mma;
 use overlap::Overlap;
 use pipeline::Pipeline;
-pub use resources::{Registers, SharedMemory, TENSOR_MAP_BYTES};
+pub use resources::Registers;
 use role::Role;
 use schedule::Schedule;
 use tuning::Tuning;
@@ -111,6 +114,8 @@ pub struct Plan<'a> {
     pub schedule: Schedule,
     /// The warps that compute and store.
     pub compute: Role,
+    /// With two teams of such warps: the op of the body after which one hands the rings to the other.
+    pub handover: Option<Op>,
     /// The warps that fill the pipeline's buffers ahead of them.
     pub producer: Option<Role>,
     pub mmas: FxHashMap<Op, Mma>,
@@ -128,12 +133,17 @@ pub struct Plan<'a> {
 impl Plan<'_> {
     /// Threads in one block.
     pub fn threads(&self) -> u32 {
-        32 * (self.compute.warps + self.registers.producer_warps)
+        32 * (self.teams() * self.compute.warps + self.registers.producer_warps)
+    }
+
+    /// Sets of compute warps in one block, each with a tile block of its own.
+    pub fn teams(&self) -> u32 {
+        1 + u32::from(self.handover.is_some())
     }
 
     /// One warpgroup alone leaves the tensor cores idle whenever it does anything else.
     fn is_short_of_warps(&self) -> bool {
-        self.uses_wgmma() && self.registers.resident == 1 && self.compute.warps < 8
+        self.uses_wgmma() && self.registers.resident == 1 && self.teams() * self.compute.warps < 8
     }
 
     pub fn uses_wgmma(&self) -> bool {
@@ -169,6 +179,7 @@ impl Plan<'_> {
 struct Attempt {
     pipeline: bool,
     cluster: bool,
+    relay: bool,
     /// Stores go straight from registers and rings are as short as they can be, for one more resident block.
     is_lean: bool,
     least_warps: u32,
@@ -178,6 +189,8 @@ struct Attempt {
 enum Setback {
     Pipeline(String),
     Cluster(String),
+    /// Shared memory is too short for two teams.
+    Relay,
     /// With this many warps, a thread would hold too much of a tile.
     Crowded(u32, Diagnostic),
     Fatal(Diagnostic),
@@ -205,8 +218,13 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
         m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1)
     });
     let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
-    let mut attempt =
-        Attempt { pipeline, cluster: pipeline && arch == Arch::Sm90, is_lean: false, least_warps: 1 };
+    let mut attempt = Attempt {
+        pipeline,
+        cluster: pipeline && arch == Arch::Sm90,
+        relay: true,
+        is_lean: false,
+        least_warps: 1,
+    };
     let mut setbacks = Vec::new();
     loop {
         let message = match try_plan(facts, attempt) {
@@ -224,6 +242,10 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
             Err(Setback::Crowded(warps @ ..32, _)) if facts.request.pins.is_empty() => {
                 attempt.least_warps = 2 * warps;
                 attempt.pipeline &= attempt.least_warps < 32;
+                continue;
+            }
+            Err(Setback::Relay) => {
+                attempt.relay = false;
                 continue;
             }
             Err(Setback::Fatal(diagnostic) | Setback::Crowded(_, diagnostic)) => return Err(diagnostic),
@@ -278,12 +300,16 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         false => BulkStores::choose(facts, &compute, &mut tensor_maps, &mut remarks),
     };
     let mut overlaps = overlap::choose(facts, &compute, &mmas, &pipeline, pressure / cluster, &mut remarks);
+    let schedule = Schedule::choose(facts, &pipeline, &mut remarks);
+    let may_relay = attempt.relay && cluster == 1 && schedule == Schedule::Persistent { uneven_axis: None };
+    let handover = may_relay.then(|| relay::choose(facts, &compute, &mmas, &pipeline, &overlaps)).flatten();
     let (mut registers, shared) = resources::allot(resources::Demand {
         facts,
         compute: &compute,
         producer: producer.as_ref(),
         mmas: &mmas,
         is_lean: attempt.is_lean,
+        teams: 1 + u32::from(handover.is_some()),
         pressure: pressure / cluster,
         tensor_maps: tensor_maps.len() as u32,
         pipeline: &mut pipeline,
@@ -295,12 +321,12 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     if !unrolled.is_empty() && registers.resident == 0 {
         registers.resident = unroll::resident_blocks(compute.warps);
     }
-    let schedule = Schedule::choose(facts, &pipeline, registers.resident, &mut remarks);
     Ok(Plan {
         facts,
         cluster,
         schedule,
         compute,
+        handover,
         producer,
         mmas,
         pipeline,

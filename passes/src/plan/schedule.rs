@@ -14,8 +14,6 @@ pub enum Schedule {
     /// The first blocks, as many as the card holds at once, work through the whole grid and the others exit.
     /// Tensor maps and barriers are then set up once, and loads run on while the last tile is stored.
     Persistent {
-        /// Blocks on each multiprocessor.
-        resident: u32,
         /// The grid axis along which the work grows or shrinks. Tile blocks are taken in pairs from its two
         /// ends, so that every pair is the same work.
         uneven_axis: Option<usize>,
@@ -84,12 +82,7 @@ fn work_variation(facts: &Facts, pipeline: &Pipeline) -> Variation {
 }
 
 impl Schedule {
-    pub(super) fn choose(
-        facts: &Facts,
-        pipeline: &Pipeline,
-        resident: u32,
-        remarks: &mut Vec<Remark>,
-    ) -> Schedule {
+    pub(super) fn choose(facts: &Facts, pipeline: &Pipeline, remarks: &mut Vec<Remark>) -> Schedule {
         let m = facts.m;
         if pipeline.is_empty()
             || facts.request.tuning.persistent.map_or(facts.request.opt_level < 3, |on| on == 0)
@@ -104,9 +97,9 @@ impl Schedule {
         };
         let reason = match work_variation(facts, pipeline) {
             _ if facts.ops().any(may_wait) => "tile blocks may wait for each other",
-            Variation::None => return Schedule::Persistent { resident, uneven_axis: None },
+            Variation::None => return Schedule::Persistent { uneven_axis: None },
             Variation::Along(axis) if !facts.strides_over_grid() => {
-                return Schedule::Persistent { resident, uneven_axis: Some(axis) };
+                return Schedule::Persistent { uneven_axis: Some(axis) };
             }
             _ => "their work may differ, so the hardware deals them out",
         };

@@ -30,6 +30,8 @@ tuning! {
     pipeline,
     /// Whether a block works through several tile blocks.
     persistent,
+    /// Sets of compute warps in a block that take its tile blocks in turn: 1 or 2.
+    teams,
     /// Thread blocks for each tile block.
     cluster,
     /// 0: wait for each product; 1: accumulate across iterations; 2: also defer the last of a chain; 3: also

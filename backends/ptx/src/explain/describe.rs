@@ -60,8 +60,13 @@ fn copy_name(copy: Copy) -> &'static str {
 fn summary(plan: &Plan, kernel: &Kernel) -> Vec<String> {
     let mut threads = format!(
         "threads: {} on {}; warps that compute: {}",
-        kernel.threads, plan.facts.request.arch, plan.compute.warps
+        kernel.threads,
+        plan.facts.request.arch,
+        plan.teams() * plan.compute.warps
     );
+    if plan.teams() > 1 {
+        threads += " (two teams, which take tile blocks in turn)";
+    }
     if let Some(producer) = &plan.producer {
         threads += &format!(", that load ahead: {}", producer.warps);
     }
@@ -70,7 +75,8 @@ fn summary(plan: &Plan, kernel: &Kernel) -> Vec<String> {
         threads,
         match plan.schedule {
             Schedule::Direct => format!("schedule: {blocks} for each tile block"),
-            Schedule::Persistent { resident, uneven_axis } => {
+            Schedule::Persistent { uneven_axis } => {
+                let resident = plan.registers.resident;
                 let pairs = uneven_axis
                     .map(|axis| format!(", in pairs from both ends of axis {axis}"))
                     .unwrap_or_default();

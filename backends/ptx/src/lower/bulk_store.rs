@@ -18,7 +18,13 @@ impl Lowerer<'_> {
             tokens.follows_read(m, op) || (tokens.follows_write(m, op) && self.plan.has_plain_writes());
         let (elected, acts) = (self.b.elect(), self.is_acting_block(&store.layout));
         let issuer = self.b.and(Class::Pred, elected, acts);
-        let own = self.b.mad(U32, self.team.warp, all.buffers * all.buffer_bytes(), all.offset);
+        let for_warp = all.buffers * all.buffer_bytes();
+        let own = self.b.mad(
+            U32,
+            self.team.warp,
+            for_warp,
+            all.offset + self.team.number * self.role.warps * for_warp,
+        );
         let (map, boxes) =
             (self.map_address(store.map), store.layout.register_mask() & !store.buffer.stored());
         for (round, corner) in (0..).zip(subsets(boxes)) {
@@ -42,5 +48,13 @@ impl Lowerer<'_> {
         }
         self.note_access(op);
         Ok(())
+    }
+
+    /// Waits until this warp's stores need neither their buffers nor their maps.
+    pub(super) fn finish_bulk_stores(&mut self) {
+        if !self.plan.bulk_stores.stores.is_empty() {
+            let issuer = self.b.elect();
+            self.b.bulk_wait(issuer, 0, true);
+        }
     }
 }

@@ -310,7 +310,12 @@ impl Lowerer<'_> {
         self.b.end_loop_while(open, again);
         self.b.end_if();
         self.leave_loop(steady);
+        self.hand_over_after(op);
         self.end_overlap(op)?;
+        if self.hands_over_after(op) {
+            self.b.else_();
+            self.hand_over_after(op);
+        }
         self.b.end_if();
         self.leave_loop(hazards);
         self.receive(&carried, m.results(op));

@@ -135,7 +135,7 @@ fn meet_cluster(b: &mut Builder, plan: &Plan, is_relaxed: bool) {
 impl Start<'_> {
     /// Returns where the compute warps' scratch ends.
     fn split(&self, b: &mut Builder, producer: &Role) -> Result<u32> {
-        let (plan, first) = (self.plan, self.plan.compute.warps);
+        let (plan, first) = (self.plan, self.plan.teams() * self.plan.compute.warps);
         let produces = b.setp(Cmp::Ge, U32, self.warp, first);
         b.if_(produces, true);
         if let Some((_, kept)) = plan.registers.rebalanced {
@@ -159,19 +159,29 @@ impl Start<'_> {
         if let Some((gained, _)) = plan.registers.rebalanced {
             b.setmaxnreg(true, gained);
         }
+        if plan.teams() > 1 {
+            let is_second = b.setp(Cmp::Ge, U32, self.warp, plan.compute.warps);
+            b.if_(is_second, true);
+            self.run(b, &plan.compute, plan.compute.warps)?;
+            b.else_();
+        }
         let scratch_end = self.run(b, &plan.compute, 0)?;
+        if plan.teams() > 1 {
+            b.end_if();
+        }
         meet_cluster(b, plan, false);
         b.end_if();
         Ok(scratch_end)
     }
 
     fn run(&self, b: &mut Builder, role: &Role, first_warp: u32) -> Result<u32> {
-        let (plan, is_producer) = (self.plan, first_warp > 0);
+        let (plan, is_producer) = (self.plan, !std::ptr::eq(role, &self.plan.compute));
         let thread = b.tid();
         let (thread, warp) = (b.sub(U32, thread, 32 * first_warp), b.sub(U32, self.warp, first_warp));
-        let (barrier, scratch) = match is_producer {
-            true => (PRODUCER_BARRIER, plan.shared.producer_scratch.clone()),
-            false => (COMPUTE_BARRIER, plan.shared.compute_scratch.clone()),
+        let (number, barrier, scratch) = match is_producer {
+            true => (0, PRODUCER_BARRIER, plan.shared.producer_scratch.clone()),
+            false if first_warp == 0 => (0, COMPUTE_BARRIER, plan.shared.compute_scratch.clone()),
+            false => (1, COMPUTE_BARRIER + 1, plan.shared.second_scratch.clone()),
         };
         let (rings, flight) = (Rings::new(b, plan, is_producer), super::wgmma::Flight::new(b));
         let mut hazards = super::hazards::Hazards::default();
@@ -183,7 +193,7 @@ impl Start<'_> {
             b,
             globals: self.globals,
             pool: &self.slot,
-            team: Team { thread, warp, barrier, scratch },
+            team: Team { number, thread, warp, barrier, scratch },
             tile_block: [Operand::ZERO; 3],
             values: Default::default(),
             hazards,

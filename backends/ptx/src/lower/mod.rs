@@ -14,6 +14,7 @@ mod memory;
 mod mma;
 mod pool;
 mod reduce;
+mod relay;
 mod ring;
 mod scan;
 mod schedule;

@@ -119,11 +119,8 @@ impl Lowerer<'_> {
 
     /// The compute warps outlast every copy that the producer started, so they give the slot back.
     pub(super) fn release_slot(&mut self) {
-        let Some(flag) = self.pool.flag else { return };
-        if !self.plan.bulk_stores.stores.is_empty() {
-            let issuer = self.b.elect();
-            self.b.bulk_wait(issuer, 0, true);
-        }
+        let Some(flag) = self.pool.flag.filter(|_| self.team.number == 0) else { return };
+        self.finish_bulk_stores();
         self.barrier();
         let leader = self.b.setp(Cmp::Eq, U32, self.team.thread, 0);
         let order = if self.pool.allocas.is_empty() { Order::Relaxed } else { Order::Release };

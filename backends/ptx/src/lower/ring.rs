@@ -24,7 +24,7 @@ pub(super) struct Turn {
 #[derive(Default)]
 pub(super) struct Rings {
     /// Each ring's next turn, in variables.
-    next: Vec<Turn>,
+    pub next: Vec<Turn>,
     /// The turn that each group took last.
     taken: FxHashMap<usize, Turn>,
     /// The groups whose slots are free after an op.

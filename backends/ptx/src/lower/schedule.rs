@@ -33,9 +33,9 @@ pub(super) fn launch_rank(b: &mut Builder, plan: &Plan) -> Operand {
 }
 
 /// How many blocks of a persistent kernel work, and whether they take tile blocks in pairs.
-fn workers(b: &mut Builder, plan: &Plan, resident: u32, is_uneven: bool) -> (Operand, Operand) {
+fn workers(b: &mut Builder, plan: &Plan, is_uneven: bool) -> (Operand, Operand) {
     let multiprocessors = b.special(Special::NSmId);
-    let blocks = b.mul(U32, multiprocessors, resident);
+    let blocks = b.mul(U32, multiprocessors, plan.registers.resident);
     let fitting = b.div(U32, blocks, plan.cluster);
     let fitting = b.max(U32, fitting, 1);
     if !is_uneven {
@@ -50,8 +50,8 @@ fn workers(b: &mut Builder, plan: &Plan, resident: u32, is_uneven: bool) -> (Ope
 
 /// Ends the blocks whose tile blocks others run.
 pub(super) fn dismiss_idle_blocks(b: &mut Builder, plan: &Plan) {
-    if let Schedule::Persistent { resident, uneven_axis } = plan.schedule {
-        let (workers, _) = workers(b, plan, resident, uneven_axis.is_some());
+    if let Schedule::Persistent { uneven_axis } = plan.schedule {
+        let (workers, _) = workers(b, plan, uneven_axis.is_some());
         let (workers, rank) = (b.cvt(U64, U32, workers), launch_rank(b, plan));
         let is_idle = b.setp(Cmp::Ge, U64, rank, workers);
         b.exit(is_idle);
@@ -74,12 +74,12 @@ fn advanced(b: &mut Builder, point: [Operand; 3], steps: Operand, extents: [Oper
 
 impl Lowerer<'_> {
     pub(super) fn run_tile_blocks(&mut self) -> Result {
-        let Schedule::Persistent { resident, uneven_axis } = self.plan.schedule else {
+        let Schedule::Persistent { uneven_axis } = self.plan.schedule else {
             self.tile_block = own_point(self.b, self.plan);
             return self.run_tile_block();
         };
         let (b, plan) = (&mut *self.b, self.plan);
-        let ((workers, pairs), real) = (workers(b, plan, resident, uneven_axis.is_some()), grid(b, plan));
+        let ((workers, pairs), real) = (workers(b, plan, uneven_axis.is_some()), grid(b, plan));
         let mut extents = real;
         if let Some(axis) = uneven_axis {
             let rounded = b.add(U32, real[axis], 1);
@@ -95,6 +95,7 @@ impl Lowerer<'_> {
         };
         let (point, is_second) =
             (first.map(|coordinate| b.var_with(U32, coordinate)), b.var_with(Class::Pred, false));
+        let is_own = self.begin_relay();
         let hazards = self.enter_loop(None);
         let open = self.b.loop_(true);
         self.b.no_unroll();
@@ -108,7 +109,10 @@ impl Lowerer<'_> {
             let differs = self.b.setp(Cmp::Ne, U32, self.tile_block[axis], point[axis]);
             has_second = self.b.and(Class::Pred, pairs, differs);
         }
-        self.run_tile_block()?;
+        match is_own {
+            Some(is_own) => self.in_turn(is_own, Self::run_tile_block)?,
+            None => self.run_tile_block()?,
+        }
         let steps = self.b.selp(U32, has_second, 0, workers);
         let next = advanced(self.b, point, steps, extents);
         self.b.assign_all(&point, &next);
@@ -116,6 +120,7 @@ impl Lowerer<'_> {
         let again = self.b.setp(Cmp::Lt, U32, next[2], extents[2]);
         self.b.end_loop_while(open, again);
         self.leave_loop(hazards);
+        is_own.into_iter().for_each(|is_own| self.end_relay(is_own));
         Ok(())
     }
 

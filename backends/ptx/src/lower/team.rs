@@ -10,12 +10,18 @@ use crate::thread::Ty::U32;
 use crate::thread::{Builder, Class, Cmp, Operand, Special};
 
 /// Named barriers. Barrier 0 is the whole block's.
-pub(super) const COMPUTE_BARRIER: u32 = 1;
-pub(super) const PRODUCER_BARRIER: u32 = 2;
+pub(super) const PRODUCER_BARRIER: u32 = 1;
+/// The first of two, one for each team.
+pub(super) const COMPUTE_BARRIER: u32 = 2;
 /// The first of two, at which each warpgroup waits for its turn at the tensor cores.
-pub(super) const TURN_BARRIER: u32 = 3;
+pub(super) const TURN_BARRIER: u32 = 4;
+/// The same for the teams of a relay, which never take turns in that way.
+pub(super) const BATON_BARRIER: u32 = TURN_BARRIER;
+pub(super) const FINISH_BARRIER: u32 = 6;
 
 pub(super) struct Team {
+    /// 1 for the second team of a relay, otherwise 0.
+    pub number: u32,
     /// The thread's number within the role.
     pub thread: Operand,
     /// The warp's number within the role, in a form that the assembler knows to be the same in every lane.

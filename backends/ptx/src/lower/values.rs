@@ -1,7 +1,7 @@
 //! Where the lowering keeps each value, and how it gets one in the layout that a user wants.
 
 use rustc_hash::FxHashMap;
-use tegula_ir::{Op, Value};
+use tegula_ir::{Op, OpKind, Value};
 use tegula_passes::layout::Layout;
 use tegula_passes::plan::role::Home;
 
@@ -144,6 +144,10 @@ impl Lowerer<'_> {
     pub(super) fn after(&mut self, op: Op) -> Result {
         for &result in self.m.results(op) {
             self.convert_early(result)?;
+        }
+        // A `for` hands over before it waits for its last product.
+        if self.m.kind(op) != OpKind::For {
+            self.hand_over_after(op);
         }
         self.release_after(op)
     }
