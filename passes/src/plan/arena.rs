@@ -214,8 +214,9 @@ impl Demand<'_> {
         };
         let loads: u32 = rings.iter().filter(|ring| !ring.is_outer).map(|ring| ring.per_iteration).sum();
         let has_a_stage = deepen(&mut shares, 1);
-        let is_fast = deepen(&mut shares, 2) & (loads > 1 || deepen(&mut shares, 3));
-        if !(is_fast || is_frugal || (self.is_lean && has_a_stage && loads > 1)) {
+        let is_chain = loads > 1 && !self.only_accumulates();
+        let is_fast = deepen(&mut shares, 2) & (is_chain || deepen(&mut shares, 3));
+        if !(is_fast || is_frugal || (self.is_lean && has_a_stage && is_chain)) {
             return None;
         }
         shares.widen_scratch(factors, self.teams);

@@ -113,7 +113,12 @@ fn is_zero(m: &Module, mut value: Value) -> bool {
 }
 
 /// The fastest way to stage `load`.
-pub(super) fn choose(facts: &Facts, load: Op, remarks: &mut Vec<Remark>) -> Copy {
+pub(super) fn choose(facts: &Facts, load: Op) -> Copy {
+    choose_remarking(facts, load, &mut Vec::new())
+}
+
+/// The same, saying why each faster way is closed.
+pub(super) fn choose_remarking(facts: &Facts, load: Op, remarks: &mut Vec<Remark>) -> Copy {
     let (m, access) = (facts.m, &facts.accesses[&load]);
     let mut remark = |message| remarks.push(Remark { op: Some(load), message });
     if facts.request.arch == Arch::Sm90 {

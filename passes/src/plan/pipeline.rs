@@ -103,7 +103,7 @@ fn aliases(m: &Module, load: Op, follows: impl Fn(Op) -> bool) -> Vec<Value> {
 }
 
 /// The loops whose loads are worth running ahead: those that multiply matrices, and in a kernel without any,
-/// those that stream large tiles. Otherwise many resident blocks hide the latency at less cost.
+/// those that stream large tiles through the copy engine. Otherwise many resident blocks hide the latency at less cost.
 fn loops_to_pipeline(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
     let m = facts.m;
     let around = |chosen: &dyn Fn(Op) -> bool| -> FxHashSet<Op> {
@@ -116,7 +116,10 @@ fn loops_to_pipeline(facts: &Facts, live: &Slice) -> FxHashSet<Op> {
     // A kernel that strides over the grid has few blocks.
     let least = if facts.strides_over_grid() { MIN_STAGED_BYTES } else { MIN_STREAMED_BYTES };
     let least = facts.request.tuning.streamed_bytes.map_or(least, |bytes| bytes as usize);
-    around(&|op| facts.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least)
+    // Four more warps and a copy through shared memory gain nothing over plain loads.
+    let is_cheap =
+        |op| facts.request.tuning.streamed_bytes.is_some() || copies::choose(facts, op) == Copy::Tensor;
+    around(&|op| facts.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least && is_cheap(op))
 }
 
 impl Pipeline {
@@ -143,7 +146,7 @@ impl Pipeline {
             .filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op))
         {
             let tile = m.result(op);
-            let copy = copies::choose(facts, op, &mut Vec::new());
+            let copy = copies::choose(facts, op);
             let is_large = tile_bytes(m, tile)
                 >= if copy == Copy::Tensor { MIN_STAGED_BYTES / 4 } else { MIN_STAGED_BYTES };
             let feeds = || {
@@ -173,7 +176,7 @@ impl Pipeline {
 
     fn add(&mut self, facts: &Facts, mmas: &FxHashMap<Op, Mma>, load: Op, remarks: &mut Vec<Remark>) {
         let m = facts.m;
-        let copy = copies::choose(facts, load, remarks);
+        let copy = copies::choose_remarking(facts, load, remarks);
         let plain = aliases(m, load, |op| is_relabelling(m, op));
         let mut users = plain.iter().flat_map(|&tile| m.uses(tile));
         let rounds = copy == Copy::Tensor

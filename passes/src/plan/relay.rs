@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind};
 
 use super::Facts;
+use super::copies::Copy;
 use super::mma::Mma;
 use super::overlap::Overlap;
 use super::pipeline::Pipeline;
@@ -31,9 +32,15 @@ pub(super) fn choose(
     };
     let last_load = facts.ops().filter(|op| pipeline.loads.contains_key(op)).last()?;
     let handover = ancestor_in(m, last_load, body)?;
-    // Stores that come before the handover would overlap with nothing.
+    // Stores that come before the handover would overlap with nothing. Where loads go through registers, the
+    // producer is the bottleneck, and two blocks have two.
+    let is_fed = pipeline.rings.iter().all(|ring| ring.copy != Copy::Registers);
     let is_wanted = facts.request.tuning.teams.map_or_else(
-        || overlaps.keys().all(is_heavy) && !nested(m, handover).any(|op| m.kind(op).effects().writes()),
+        || {
+            is_fed
+                && overlaps.keys().all(is_heavy)
+                && !nested(m, handover).any(|op| m.kind(op).effects().writes())
+        },
         |teams| teams > 1,
     );
     let is_legal = compute.warps == 4

@@ -46,6 +46,10 @@ pub(super) struct Demand<'a> {
 }
 
 impl Demand<'_> {
+    pub(super) fn only_accumulates(&self) -> bool {
+        !self.overlaps.is_empty() && self.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
+    }
+
     fn registers(&self, resident: u32) -> Option<Registers> {
         let (compute, needed) =
             (self.teams * self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
@@ -102,9 +106,7 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         return Ok((registers, demand.scratch_only()?));
     }
     // Eight warps keep the tensor cores busy in a plain product. With arithmetic between products, more help.
-    let only_accumulates = demand.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
-        && !demand.overlaps.is_empty();
-    let most = (if only_accumulates { 8 } else { 16 } / demand.compute.warps).clamp(1, 4);
+    let most = (if demand.only_accumulates() { 8 } else { 16 } / demand.compute.warps).clamp(1, 4);
     let most = facts
         .request
         .tuning
