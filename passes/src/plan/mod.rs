@@ -141,13 +141,9 @@ impl Plan<'_> {
         1 + u32::from(self.handover.is_some())
     }
 
-    /// One warpgroup alone leaves the tensor cores idle whenever it does anything else. With narrow products memory is
-    /// the limit, and a deep ring matters more.
+    /// One warpgroup alone leaves the tensor cores idle whenever it does anything else.
     fn is_short_of_warps(&self) -> bool {
-        let is_wide = |mma: &Mma| mma.engine == mma::Engine::Warpgroup && mma.columns.len() >= 5;
-        self.mmas.values().any(is_wide)
-            && self.registers.resident == 1
-            && self.teams() * self.compute.warps < 8
+        self.uses_wgmma() && self.registers.resident == 1 && self.teams() * self.compute.warps < 8
     }
 
     pub fn uses_wgmma(&self) -> bool {

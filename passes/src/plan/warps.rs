@@ -68,8 +68,8 @@ pub(super) fn compute_warps(
     let fits = |warps: u32, registers: u32| pressure <= 32 * warps * registers;
     if uses(Engine::Warpgroup) {
         let is_alone = facts.expected_residents() == Some(1) && mmas.values().all(|mma| mma.rows.len() >= 7);
-        // A second warpgroup could only split rows that are too few, or columns that the next product needs whole.
-        let is_narrow = mmas.len() > 1 && mmas.values().all(|mma| mma.rows.len() < 7);
+        // With few rows a second warpgroup splits the columns, and then both need the whole left factor.
+        let is_narrow = mmas.values().all(|mma| mma.rows.len() < 7);
         return Ok(if fits(4, if is_narrow { 200 } else { 144 }) && !is_alone { 4 } else { 8 });
     }
     if !mmas.is_empty() {
@@ -89,7 +89,7 @@ pub(super) fn compute_warps(
     let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
     let least = (largest / 256).clamp(1, 4);
     let least = if facts.expected_residents().is_some_and(|blocks| blocks <= 2) {
-        (largest / 256).clamp(1, 16)
+        (largest / if pipeline.is_empty() { 512 } else { 256 }).clamp(least, 16)
     } else {
         least
     };
