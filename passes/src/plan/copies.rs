@@ -245,10 +245,9 @@ impl BulkStores {
         maps: &mut Vec<TensorMap>,
         remarks: &mut Vec<Remark>,
     ) -> Self {
-        let m = facts.m;
         let mut stores = FxHashMap::default();
         let is_wanted = !maps.is_empty() && facts.request.tuning.store_buffers != Some(0);
-        for op in facts.ops().filter(|&op| is_wanted && m.kind(op) == OpKind::StoreView) {
+        for op in facts.all(OpKind::StoreView).filter(|_| is_wanted) {
             let Some(&layout) = compute.layouts.get(&facts.accesses[&op].tile) else { continue };
             match box_of_warp(facts, op, &layout) {
                 Ok(buffer) => {

@@ -68,6 +68,7 @@ pub struct Facts<'a> {
     pub tokens: Tokens,
     /// How each load, store and atomic touches memory.
     pub accesses: FxHashMap<Op, Access>,
+    by_kind: FxHashMap<OpKind, Vec<Op>>,
 }
 
 impl Facts<'_> {
@@ -75,8 +76,13 @@ impl Facts<'_> {
         self.m.walk(self.entry.body)
     }
 
+    /// The ops of one kind, in order.
+    fn all(&self, kind: OpKind) -> impl Iterator<Item = Op> {
+        self.by_kind.get(&kind).into_iter().flatten().copied()
+    }
+
     fn has(&self, kind: OpKind) -> bool {
-        self.ops().any(|op| self.m.kind(op) == kind)
+        self.by_kind.contains_key(&kind)
     }
 
     /// Whether each block loops over its share of the work, so that the grid is small.
@@ -87,8 +93,7 @@ impl Facts<'_> {
             start.is_some_and(|start| m.kind(start) == OpKind::GetTileBlockId)
                 && m.constant_int(m.operand(op, tegula_ir::Role::Step)) != Some(1)
         };
-        self.has(OpKind::GetNumTileBlocks)
-            || self.ops().any(|op| m.kind(op) == OpKind::For && starts_at_block(op))
+        self.has(OpKind::GetNumTileBlocks) || self.all(OpKind::For).any(starts_at_block)
     }
 
     /// Such a kernel was launched with as many blocks as its author expects to be resident.
@@ -200,13 +205,14 @@ enum Setback {
 pub fn analyse<'a>(m: &'a Module, entry: &'a Entry, request: Request<'a>) -> Result<Facts<'a>, Diagnostic> {
     let edges = Edges::of(m, entry.body);
     let (axes, tokens) = (Axes::of(m, entry.body), Tokens::of(m, entry.body, &edges));
-    let mut accesses = FxHashMap::default();
+    let (mut accesses, mut by_kind) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
     for op in m.walk(entry.body) {
+        by_kind.entry(m.kind(op)).or_default().push(op);
         if let Some(access) = Access::of(m, &axes, op, request.opt_level)? {
             accesses.insert(op, access);
         }
     }
-    Ok(Facts { m, entry, request, edges, axes, tokens, accesses })
+    Ok(Facts { m, entry, request, edges, axes, tokens, accesses, by_kind })
 }
 
 /// Plans an entry, giving up optional features until it fits the target.

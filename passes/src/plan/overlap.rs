@@ -155,7 +155,7 @@ pub(super) fn choose(
     let m = facts.m;
     let level = facts.request.tuning.overlap.unwrap_or(if facts.request.opt_level >= 3 { 3 } else { 1 });
     let mut overlaps = FxHashMap::default();
-    for op in facts.ops().filter(|&op| level > 0 && m.kind(op) == OpKind::For && compute.slice.runs(op)) {
+    for op in facts.all(OpKind::For).filter(|&op| level > 0 && compute.slice.runs(op)) {
         let region = m.regions(op)[0];
         let products: Vec<Op> =
             m.ops(region).filter(|op| mmas.contains_key(op) && compute.slice.runs(*op)).collect();

@@ -48,6 +48,6 @@ pub(super) fn choose(
         && facts.may_rebalance_registers()
         && !overlaps.is_empty()
         && overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
-        && facts.ops().all(|op| m.kind(op) != OpKind::Return || m.parent(op) == body);
+        && facts.all(OpKind::Return).all(|op| m.parent(op) == body);
     (is_wanted && is_legal).then_some(handover)
 }

@@ -22,7 +22,7 @@ impl Slice {
         is_supplied: impl Fn(Op) -> bool,
     ) -> Slice {
         let m = facts.m;
-        let returns = facts.ops().filter(|&op| m.kind(op) == OpKind::Return);
+        let returns = facts.all(OpKind::Return);
         let (mut slice, mut ops, mut values) =
             (Slice::default(), Vec::from_iter(roots.chain(returns)), Vec::new());
         loop {

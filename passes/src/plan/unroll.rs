@@ -69,7 +69,7 @@ pub(super) fn choose(facts: &Facts, compute: &Role, pressure: u32) -> FxHashMap<
         (is_simple && loaded > 0 && copies > 1)
             .then(|| (op, Unrolling { copies: copies.min(16), ahead: ahead(facts, compute, op) }))
     };
-    facts.ops().filter(|&op| m.kind(op) == OpKind::For && compute.slice.runs(op)).filter_map(copies).collect()
+    facts.all(OpKind::For).filter(|&op| compute.slice.runs(op)).filter_map(copies).collect()
 }
 
 /// Left alone, the assembler moves early loads back down to save registers. Asking for no more blocks than half
