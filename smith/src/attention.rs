@@ -1,10 +1,11 @@
-//! Kernels in the form of attention with a running softmax.
+//! Kernels in the form of attention with a running softmax, or of its backward pass.
 //!
 //! Scores are integers and exponents are clamped, so each weight is one of a few powers of two and all sums are exact.
 
 use tegula_ir::ScalarType::{BF16, F16};
 use tegula_ir::{Comparison, OpKind, Signedness, Value};
 
+use crate::operand::Matrix;
 use crate::smith::{Made, Smith};
 
 /// Queries and keys for each step, and the size of a head.
@@ -32,6 +33,9 @@ impl Smith<'_> {
             (self.input(ty, [d, columns], [d, n], 1)?, self.input(ty, [columns, d], [n, d], 1)?);
         let out = self.output(ty, [rows, d], [m, d])?;
         let causal = self.dice.one_in(2);
+        if self.dice.one_in(3) {
+            return self.backward([&queries, &keys, &values, &out], [m, n, d], [blocks, trips], causal);
+        }
 
         self.for_each_tile([blocks, 1], |smith, [i, zero]| {
             let query = smith.read(&queries, [i, zero])?;
@@ -63,6 +67,47 @@ impl Smith<'_> {
             let result = smith.b.ftof(result, ty)?;
             smith.write(&out, [i, zero], result, None).map(drop)
         })
+    }
+
+    /// Two products meet elementwise and feed a third, with no softmax between. The first may feed a fourth.
+    fn backward(
+        &mut self,
+        [queries, keys, values, out]: [&Matrix; 4],
+        [m, n, d]: [usize; 3],
+        [blocks, trips]: [usize; 2],
+        causal: bool,
+    ) -> Made<()> {
+        let (has_two_sums, loads_again) = (self.dice.one_in(2), self.dice.one_in(2));
+        self.for_each_tile([blocks, 1], |smith, [i, zero]| {
+            let (query, start) = (smith.read(queries, [i, zero])?, smith.b.splat(&[m, d], 0f32)?);
+            let (ty, trips) = (smith.b.module().scalar_type(query), smith.maybe_known(trips)?);
+            let last = smith.repeat(trips, &[start; 2], |smith, step, carried| {
+                let (key, value) = (smith.read(keys, [zero, step])?, smith.read(values, [step, zero])?);
+                let zeros = smith.b.splat(&[m, n], 0f32)?;
+                let mut scores = smith.b.mmaf(query, key, zeros)?;
+                if causal {
+                    scores = smith.mask_future(scores, i, step)?;
+                }
+                let (weights, mut other) = (smith.clamped(scores)?, carried[1]);
+                if has_two_sums {
+                    let narrow = smith.b.ftof(weights, ty)?;
+                    other = smith.b.mmaf(narrow, value, other)?;
+                }
+                let again = if loads_again { smith.read(values, [step, zero])? } else { value };
+                let turned = smith.b.permute(again, &[1, 0])?;
+                let slopes = smith.b.mmaf(query, turned, zeros).and_then(|slopes| smith.clamped(slopes))?;
+                let factor = smith.b.mulf(weights, slopes).and_then(|factor| smith.b.ftof(factor, ty))?;
+                let turned = smith.b.permute(key, &[1, 0])?;
+                Ok(vec![smith.b.mmaf(factor, turned, carried[0])?, other])
+            })?;
+            let result = smith.b.addf(last[0], last[1]).and_then(|sum| smith.b.ftof(sum, ty))?;
+            smith.write(out, [i, zero], result, None).map(drop)
+        })
+    }
+
+    fn clamped(&mut self, tile: Value) -> Made {
+        let (least, most) = (self.like(tile, -2.0)?, self.like(tile, 2.0)?);
+        self.b.maxf(tile, least).and_then(|tile| self.b.minf(tile, most))
     }
 
     fn by_row(&mut self, kind: OpKind, tile: Value, column: Value) -> Made {

@@ -77,6 +77,24 @@ fn tiles_that_would_spill_one_block_go_to_a_cluster_on_the_emulator_and_the_gpu(
 }
 
 #[test]
+fn the_last_product_of_a_backward_pass_runs_on_on_the_emulator_and_the_gpu() {
+    let (half, single) = ("tile<64x64xf16>", "tile<64x64xf32>");
+    let chain = format!(
+        "%scores = mmaf %right, %left, %start : {half}, {half}, {single}
+         %positive = maxf %scores, %start : {single}
+         %slopes = mmaf %left, %left, %start : {half}, {half}, {single}
+         %least = minf %positive, %slopes : {single}
+         %weights = ftof %least : {single} -> {half}
+         %next = mmaf %weights, %right"
+    );
+    let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &chain);
+    assert_says(plan(&text), &["the last product runs on into the next iteration"]);
+    for size in [64, 640] {
+        assert_right(&text, [size as u32 / 64, 1, 1], size);
+    }
+}
+
+#[test]
 fn a_factor_that_is_gathered_transposed_is_read_in_place_on_the_emulator_and_the_gpu() {
     for offset in ["i32", "i64"] {
         let (tile, pointers) = (format!("tile<64x64x{offset}>"), "tile<64x64xptr<f16>>");

@@ -136,7 +136,7 @@ impl Demand<'_> {
                 .filter(|group| group.ring == ring && m.parent_op(group.loads[0]) == Some(op));
             let groups: Vec<_> = groups.collect();
             let lagging = groups.iter().position(|group| match overlap {
-                Overlap::Accumulate | Overlap::Buffer(_) => true,
+                Overlap::Accumulate | Overlap::Buffer(_) | Overlap::Trail(_) => true,
                 Overlap::Defer { last, .. } => group.last_user == *last,
             });
             depth = depth.max(lagging.map_or(0, |at| 2 * groups.len() - at) as u32);

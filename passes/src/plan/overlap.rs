@@ -1,6 +1,6 @@
 //! Which `wgmma`s of a loop may still be running when its next iteration starts.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::{Module, Op, OpKind, Role as Operand, Value};
 
 use super::mma::{Engine, Mma};
@@ -21,6 +21,8 @@ pub enum Overlap {
     /// The same for the one product of a body whose right factor comes from registers: that is written to one of
     /// two buffers while the iteration before reads the other.
     Buffer(Op),
+    /// The last product only adds to a carried accumulator, and is waited for with the next iteration's first.
+    Trail(Op),
     /// `last` is put off until `first` of the next iteration has started, so that it runs on the tensor cores
     /// while the arithmetic between the two runs on the other units.
     Defer {
@@ -89,6 +91,26 @@ impl Body<'_> {
             [op] if self.in_place(op, 0) => Some(Overlap::Buffer(op)),
             _ => None,
         }
+    }
+
+    /// The last product, if nothing that it uses changes before the next iteration waits for an earlier one.
+    fn trailer(&self) -> Option<Op> {
+        let (m, (&last, earlier)) = (self.facts.m, self.products.split_last()?);
+        let accumulator = carried_args(m, self.op)[self.carried_by(last)?];
+        let mut follows: FxHashSet<Value> = earlier.iter().map(|&op| m.result(op)).collect();
+        for op in m.ops(m.parent(last)).filter(|&op| m.kind(op).is_elementwise()) {
+            if m.operands(op).iter().any(|operand| follows.contains(operand)) {
+                follows.insert(m.result(op));
+            }
+        }
+        let left = m.operands(last)[0];
+        (sole_user(m, accumulator).is_some_and(|usage| (usage.op, usage.index) == (last, 2))
+            && !self.compute.early.contains_key(&accumulator)
+            && follows.contains(&left)
+            && self.compute.is_held(left)
+            && self.compute.gives_fragments(&self.mmas[&last], 0)
+            && self.in_place(last, 1))
+        .then_some(last)
     }
 
     fn deferral(&self, per_thread: u32, level: u32) -> Result<Overlap, &'static str> {
@@ -174,6 +196,7 @@ pub(super) fn choose(
         } else if level >= 2 {
             match body.deferral(pressure / (32 * compute.warps), level) {
                 Ok(overlap) => drop(overlaps.insert(op, overlap)),
+                Err(_) if let Some(last) = body.trailer() => drop(overlaps.insert(op, Overlap::Trail(last))),
                 Err(reason) => remarks.push(Remark {
                     op: Some(op),
                     message: format!("no overlap between iterations: {reason}"),

@@ -34,7 +34,7 @@ tuning! {
     teams,
     /// Thread blocks for each tile block.
     cluster,
-    /// 0: wait for each product; 1: accumulate across iterations; 2: also defer the last of a chain; 3: also
+    /// 0: wait for each product; 1: accumulate across iterations; 2: also defer the last of a chain, or let it trail; 3: also
     /// let warpgroups take turns.
     overlap,
     /// Buffers that each warp has for stores through the copy engine.

@@ -180,6 +180,7 @@ impl Writer<'_> {
         } else if let Some(overlap) = plan.overlaps.get(&op) {
             let how = match overlap {
                 Overlap::Accumulate => "products run on into the next iteration",
+                Overlap::Trail(_) => "the last product runs on into the next iteration",
                 Overlap::Buffer(_) => {
                     "the product runs on while the next iteration prepares its right factor"
                 }

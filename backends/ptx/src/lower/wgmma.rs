@@ -53,14 +53,23 @@ pub(super) struct Flight {
     /// Whether the batches were started outside the open branch, so that only code outside may wait for them.
     is_inherited: bool,
     deferred: Option<Deferred>,
-    /// In a loop that only accumulates: for each group of loads, the slot of the iteration before.
+    /// Where products run on into the next iteration: for each group of loads, the slot of the one before.
     lagging: Vec<(usize, Operand)>,
+    /// Whether those are free after the next wait.
+    is_trailed: bool,
 }
 
 impl Flight {
     pub fn new(b: &mut Builder) -> Flight {
         let (batches, lagging) = Default::default();
-        Flight { factor_half: b.var_with(U32, 0), batches, is_inherited: false, deferred: None, lagging }
+        Flight {
+            factor_half: b.var_with(U32, 0),
+            batches,
+            is_inherited: false,
+            deferred: None,
+            lagging,
+            is_trailed: false,
+        }
     }
 
     pub fn inherit(&mut self) -> bool {
@@ -106,6 +115,13 @@ impl<'a> Lowerer<'a> {
         if self.flight.batches.len() > left {
             self.b.wgmma_wait(left as u32);
             let done: Vec<Batch> = self.flight.batches.drain(..self.flight.batches.len() - left).collect();
+            if std::mem::take(&mut self.flight.is_trailed) {
+                self.flight
+                    .lagging
+                    .clone()
+                    .into_iter()
+                    .for_each(|(group, slot)| self.release_lagging(group, slot));
+            }
             for (group, index) in done.into_iter().flat_map(|batch| batch.releases) {
                 self.release(group, index, Operand::TRUE);
             }
@@ -316,8 +332,18 @@ impl<'a> Lowerer<'a> {
         let (m, pipeline) = (self.m, &self.plan.pipeline);
         match overlap {
             None => {}
-            Some(Overlap::Accumulate | Overlap::Buffer(_)) => {
-                let is_inside = |at: &usize| m.parent_op(pipeline.groups[*at].loads[0]) == Some(op);
+            Some(overlap @ (Overlap::Accumulate | Overlap::Buffer(_) | Overlap::Trail(_))) => {
+                let lags = |last_user: Op| match *overlap {
+                    Overlap::Trail(last) => {
+                        std::iter::successors(Some(last), |&op| m.next_op(op)).any(|op| op == last_user)
+                    }
+                    _ => true,
+                };
+                self.flight.is_trailed = matches!(overlap, Overlap::Trail(_));
+                let is_inside = |at: &usize| {
+                    let group = &pipeline.groups[*at];
+                    m.parent_op(group.loads[0]) == Some(op) && lags(group.last_user)
+                };
                 self.flight.lagging = (0..pipeline.groups.len())
                     .filter(is_inside)
                     .map(|at| (at, self.b.var_with(U32, NO_SLOT)))
@@ -365,6 +391,9 @@ impl<'a> Lowerer<'a> {
         if let Some(deferred) = &mut self.flight.deferred {
             deferred.is_waiting |= self.plan.overlaps.contains_key(&op);
         }
+        if let Some(Overlap::Trail(_)) = self.overlap_of(op) {
+            return self.leave_trailing();
+        }
         if !matches!(self.overlap_of(op), Some(Overlap::Accumulate | Overlap::Buffer(_))) {
             return self.await_products();
         }
@@ -379,6 +408,16 @@ impl<'a> Lowerer<'a> {
         }
     }
 
+    /// Waits for all but the last product, and notes the slots that it holds.
+    fn leave_trailing(&mut self) {
+        self.retire(1);
+        let held: Vec<_> = self.flight.batches.drain(..).flat_map(|batch| batch.releases).collect();
+        for (group, before) in self.flight.lagging.clone() {
+            let slot = held.iter().find(|held| held.0 == group).map_or(NO_SLOT.into(), |held| held.1);
+            self.b.assign(before, slot);
+        }
+    }
+
     /// Frees the slot of the iteration before, if there was one.
     fn release_lagging(&mut self, group: usize, slot: Operand) {
         let had_one = self.b.setp(Cmp::Ne, U32, slot, NO_SLOT);
@@ -389,7 +428,7 @@ impl<'a> Lowerer<'a> {
     pub(super) fn end_overlap(&mut self, op: Op) -> Result {
         match self.overlap_of(op) {
             None => {}
-            Some(Overlap::Accumulate | Overlap::Buffer(_)) => {
+            Some(Overlap::Accumulate | Overlap::Buffer(_) | Overlap::Trail(_)) => {
                 self.b.wgmma_wait(0);
                 for (group, before) in std::mem::take(&mut self.flight.lagging) {
                     self.release_lagging(group, before);
