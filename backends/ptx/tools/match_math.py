@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Fits f32 polynomials to the results that PyTorch gives on a GPU, and writes matched.json for fit_math.py.
 
-Least squares on random arguments comes within a few roundings of the coefficients. A random walk from there, shaped by the
-fit's covariance, then looks for those with which the fewest results differ in any bit.
+Least squares on random arguments comes within a few roundings of the coefficients. A random walk from there,
+shaped by the fit's covariance, then looks for those with which the fewest results differ in any bit.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def horner(x: Array, coefficients: Array) -> Array:
 
 
 def fit(form: Form, wanted: Array, base: Array, basis: list[Array], steps: int) -> tuple[list[float], int]:
-    """The coefficients and how many results still differ. In exact arithmetic `form` is `base` plus a sum over `basis`."""
+    """The coefficients, and how many results still differ. Unrounded, `form` is `base` plus a sum over `basis`."""
     weights = 1 / np.spacing(np.abs(wanted)).astype(np.float64)
     rows = np.stack(basis, axis=1) * weights[:, None]
     triangle, rng = np.linalg.qr(rows, mode="r"), np.random.default_rng(0)

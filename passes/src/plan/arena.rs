@@ -6,8 +6,9 @@ use tegula_ir::{Op, OpKind, Value};
 
 use super::copies::BulkStores;
 use super::overlap::Overlap;
-use super::pipeline::{BUFFER_ALIGNMENT, Ring};
+use super::pipeline::BUFFER_ALIGNMENT;
 use super::resources::Demand;
+use super::rings::Ring;
 use super::role::Role;
 use super::{Facts, Setback};
 use crate::analysis::flow::{result_map, tile_bytes};

@@ -12,6 +12,7 @@ pub mod pipeline;
 mod pressure;
 mod relay;
 mod resources;
+pub mod rings;
 pub mod role;
 pub mod schedule;
 mod slice;

@@ -99,7 +99,8 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
     if demand.pipeline.is_empty() {
         // The assembler would save registers, and so delay loads, for the sake of blocks that are never launched.
         let needed = demand.pressure + SPARE_REGISTERS / 2 * 32 * demand.compute.warps;
-        let expected = facts.expected_residents().filter(|&blocks| blocks <= REGISTER_FILE / needed);
+        let expected = facts.hint("occupancy").and(facts.expected_residents());
+        let expected = expected.filter(|&blocks| blocks <= REGISTER_FILE / needed);
         let resident = facts.request.tuning.resident.or(expected).unwrap_or(0).min(32);
         let resident = resident.min(32 / demand.compute.warps).min(16);
         let registers = Registers { resident, producer_warps: 0, at_launch: None, rebalanced: None };

@@ -183,7 +183,7 @@ impl Start<'_> {
             false if first_warp == 0 => (0, COMPUTE_BARRIER, plan.shared.compute_scratch.clone()),
             false => (1, COMPUTE_BARRIER + 1, plan.shared.second_scratch.clone()),
         };
-        let (rings, flight) = (Rings::new(b, plan, is_producer), super::wgmma::Flight::new(b));
+        let (rings, flight) = (Rings::new(b, plan, is_producer), super::flight::Flight::new(b));
         let mut hazards = super::hazards::Hazards::default();
         hazards.cluster_phase = (plan.cluster > 1).then(|| b.var_with(U32, 0));
         let mut lowerer = Lowerer {

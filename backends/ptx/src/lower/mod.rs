@@ -8,6 +8,7 @@ mod bulk_store;
 mod control;
 mod convert;
 mod debug;
+mod flight;
 mod hazards;
 mod kernel;
 mod memory;
@@ -54,7 +55,7 @@ struct Lowerer<'a> {
     values: values::Values,
     hazards: hazards::Hazards,
     rings: ring::Rings,
-    flight: wgmma::Flight,
+    flight: flight::Flight,
     targets: control::Targets,
 }
 

@@ -6,7 +6,7 @@ use tegula_passes::layout::bits::subsets;
 use tegula_passes::layout::shared::SharedLayout;
 use tegula_passes::plan::Plan;
 use tegula_passes::plan::copies::{Copy, async_vector};
-use tegula_passes::plan::pipeline::{Group, Ring};
+use tegula_passes::plan::rings::{Group, Ring};
 
 use super::{Lowerer, Result};
 use crate::thread::Ty::U32;
