@@ -53,7 +53,7 @@ impl Demand<'_> {
     fn registers(&self, resident: u32) -> Option<Registers> {
         let (compute, needed) =
             (self.teams * self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
-        let is_short = resident == 1 && needed * 32 * (compute + 4) > REGISTER_FILE;
+        let is_short = resident == 1 && needed > REGISTER_FILE / 32 / (compute + 4);
         let rebalances = self.facts.request.arch == Arch::Sm90
             && compute % 4 == 0
             && (is_short || self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup))
