@@ -146,6 +146,41 @@ fn a_negative_constant_factor_is_hidden_from_the_assembler_for_the_gpu() {
 }
 
 #[test]
+fn a_negation_before_a_maximum_is_hidden_from_the_assembler_for_the_gpu() {
+    let (tensor, tile) = ("tensor_view<128xi32, strides=[1]>", "tile<128xi32>");
+    let view = format!("partition_view<tile=(128), {tensor}>");
+    for negation in ["negi %x", "subi %zeros, %x", "muli %x, %minus", "divi %x, %minus signed"] {
+        for (signedness, identity) in [("signed", i32::MIN), ("unsigned", 0)] {
+            let text = format!(
+                "entry @least(%data: tile<ptr<i32>>) {{
+                   %tensor = make_tensor_view %data, shape = [128], strides = [1] : {tensor}
+                   %view = make_partition_view %tensor : {view}
+                   %zero = constant <i32: 0> : tile<i32>
+                   %zeros = constant <i32: 0> : {tile}
+                   %minus = constant <i32: -1> : {tile}
+                   %x, %read = load_view_tko weak %view[%zero] : {view}, tile<i32> -> {tile}, token
+                   %negated = {negation} : {tile}
+                   %most = reduce %negated dim=0 identities=[{identity} : i32] : {tile} -> tile<i32> (%p: tile<i32>, %q: tile<i32>) {{
+                     %greater = maxi %p, %q {signedness} : tile<i32>
+                     yield %greater : tile<i32>
+                   }}
+                   %done = store_ptr_tko weak %data, %most token=%read : tile<ptr<i32>>, tile<i32> -> token
+                   return
+                 }}"
+            );
+            let code = ptx(&module(&text), Arch::Sm90);
+            assert!(code.contains("not.b32") && !code.contains("mul.lo.u32"), "{negation}: {code}");
+            for device in [Some(Device::emu(Arch::Sm90)), gpu()].into_iter().flatten() {
+                let numbers: Vec<i32> = (0..128).map(|at| 5 + (at + 95) % 128).collect();
+                let data = device.tensor(&[128], &numbers).unwrap();
+                kernel(&device, &text).launch([1, 1, 1], &args![&data]).unwrap();
+                assert_eq!(data.to_vec::<i32>().unwrap()[0], -5, "{negation} {signedness} on {device}");
+            }
+        }
+    }
+}
+
+#[test]
 fn no_cubin_from_the_gpus_linker_loses_its_registers() {
     let matmul = module(&matmul_text(128, 128, 64));
     let mut options = Options::new(Arch::Sm90);

@@ -1,7 +1,7 @@
 //! One kernel: its parameters, what all its warps set up together, and their split into roles.
 
 use tegula_ir::limits::MAX_PARAMETER_BYTES;
-use tegula_ir::{Module, Visibility};
+use tegula_ir::{Module, OpKind, Visibility};
 use tegula_passes::plan::Plan;
 use tegula_passes::plan::role::Role;
 use tegula_passes::target::Arch;
@@ -53,6 +53,7 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
         (plan.threads(), plan.cluster, plan.registers.at_launch);
     b.kernel.min_blocks_per_sm =
         Some(plan.registers.resident).filter(|&blocks| blocks > 0 && plan.registers.at_launch.is_none());
+    b.has_extrema = m.walk(entry.body).any(|op| matches!(m.kind(op), OpKind::MinI | OpKind::MaxI));
     let mut parameters = Vec::new();
     for &parameter in m.args(entry.body) {
         let element = m.scalar_type(parameter);

@@ -46,12 +46,15 @@ pub(super) fn emit(b: &mut Builder, module: &Module, op: Op, operands: &[Operand
         Some(&y) => extend(b, scalar, y, ty),
         None => Operand::ZERO,
     };
+    let minus_one = Operand::Imm(if signed { ty.mask() } else { scalar.mask() });
     let result = match kind {
         CmpI => return Some(b.setp(comparison(module, op)[0], ty, x, y)),
         AbsI => b.unary(IntOp::Abs, ty, x),
-        NegI => b.neg(ty, x),
+        NegI => b.difference(ty, Operand::ZERO, x),
+        MulI if x == minus_one => b.difference(ty, Operand::ZERO, y),
+        MulI | DivI if y == minus_one && (kind == MulI || signed) => b.difference(ty, Operand::ZERO, x),
         AddI => b.add(ty, x, y),
-        SubI => b.sub(ty, x, y),
+        SubI => b.difference(ty, x, y),
         MulI => b.mul(ty, x, y),
         MulHiI if scalar.bits() < 16 => {
             let product = b.mul(ty, x, y);

@@ -51,9 +51,16 @@ impl Builder {
         self.add(ty, product, c)
     }
 
+    /// `a - b`, for a result that may reach a minimum or maximum. When `ptxas` 13.0 joins two of those into one
+    /// instruction, it drops an operand's negation, even one that it has found by unrolling. It sees none in `!b + 1`.
     #[track_caller]
-    pub fn neg(&mut self, ty: Ty, a: impl Into<Operand>) -> Operand {
-        self.sub(ty, 0, a)
+    pub fn difference(&mut self, ty: Ty, a: Operand, b: Operand) -> Operand {
+        if !self.has_extrema {
+            return self.sub(ty, a, b);
+        }
+        let complement = self.not(ty, b);
+        let sum = self.add(ty, a, complement);
+        self.add(ty, sum, 1)
     }
 
     #[track_caller]

@@ -21,6 +21,8 @@ pub struct Builder {
     pub program: Program,
     /// Its launch attributes and arena sizes may be set at any time.
     pub kernel: Kernel,
+    /// Whether the kernel takes minima or maxima of integers, which [`Builder::difference`] has to allow for.
+    pub has_extrema: bool,
     pub(super) code: Code,
     constants: FxHashMap<Vec<u8>, GlobalId>,
     location: Option<Location>,
@@ -73,7 +75,14 @@ impl Builder {
             local_bytes: 0,
             body: Body::default(),
         };
-        Builder { program, kernel, code: Code::default(), constants: FxHashMap::default(), location: None }
+        Builder {
+            program,
+            kernel,
+            has_extrema: false,
+            code: Code::default(),
+            constants: FxHashMap::default(),
+            location: None,
+        }
     }
 
     /// Removes dead code and adds the kernel to the program.
