@@ -1,7 +1,7 @@
 //! Two teams of compute warps in one block, which take its tile blocks in turn.
 //!
-//! One multiplies while the other stores. Two resident blocks would overlap as much, but with half the ring each, and
-//! with twice as many tile blocks in flight, whose factors then drift out of the cache before their neighbours use them.
+//! One multiplies while the other stores. Two resident blocks would overlap as much, but with half the ring each and
+//! twice as many tile blocks contending for the cache, which is slower on large matrices.
 
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind};
@@ -33,7 +33,7 @@ pub(super) fn choose(
     let last_load = facts.ops().filter(|op| pipeline.loads.contains_key(op)).last()?;
     let handover = ancestor_in(m, last_load, body)?;
     // Stores that come before the handover would overlap with nothing. Where loads go through registers, the
-    // producer is the bottleneck, and two blocks have two.
+    // producer needs those that a second team would take.
     let is_fed = pipeline.rings.iter().all(|ring| ring.copy != Copy::Registers);
     let is_wanted = facts.request.tuning.teams.map_or_else(
         || {
