@@ -171,7 +171,7 @@ impl Assigner<'_> {
                     let each = (elements << (bits & plain.warp_mask()).count_ones())
                         / (32 * self.role.warps as usize);
                     let is_worth = !has_folds || each > MAX_REPEATED_ELEMENTS;
-                    access.coalesced_keeping(if is_worth { bits } else { 0 }, self.role.warps, vector)
+                    if is_worth { access.coalesced_keeping(bits, self.role.warps, vector) } else { plain }
                 }
             };
             self.spread([(access.tile, layout)][..].into());

@@ -82,7 +82,7 @@ impl Facts<'_> {
         self.by_kind.get(&kind).into_iter().flatten().copied()
     }
 
-    fn has(&self, kind: OpKind) -> bool {
+    pub fn has(&self, kind: OpKind) -> bool {
         self.by_kind.contains_key(&kind)
     }
 

@@ -9,7 +9,7 @@ use super::mma::{Engine, Mma};
 use super::overlap::Overlap;
 use super::pipeline::Pipeline;
 use super::role::Role;
-use super::{Facts, Plan, Remark, Setback};
+use super::{Facts, Plan, Remark, Setback, unroll};
 use crate::target::Arch;
 
 const REGISTER_FILE: u32 = 65536;
@@ -101,8 +101,8 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         let needed = demand.pressure + SPARE_REGISTERS / 2 * 32 * demand.compute.warps;
         let expected = facts.hint("occupancy").and(facts.expected_residents());
         let expected = expected.filter(|&blocks| blocks <= REGISTER_FILE / needed);
-        let resident = facts.request.tuning.resident.or(expected).unwrap_or(0).min(32);
-        let resident = resident.min(32 / demand.compute.warps).min(16);
+        let resident = facts.request.tuning.resident.or(expected).unwrap_or(0);
+        let resident = resident.min(unroll::resident_blocks(demand.compute.warps));
         let registers = Registers { resident, producer_warps: 0, at_launch: None, rebalanced: None };
         return Ok((registers, demand.scratch_only()?));
     }

@@ -53,7 +53,7 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
         (plan.threads(), plan.cluster, plan.registers.at_launch);
     b.kernel.min_blocks_per_sm =
         Some(plan.registers.resident).filter(|&blocks| blocks > 0 && plan.registers.at_launch.is_none());
-    b.has_extrema = m.walk(entry.body).any(|op| matches!(m.kind(op), OpKind::MinI | OpKind::MaxI));
+    b.has_extrema = plan.facts.has(OpKind::MinI) || plan.facts.has(OpKind::MaxI);
     let mut parameters = Vec::new();
     for &parameter in m.args(entry.body) {
         let element = m.scalar_type(parameter);
@@ -63,8 +63,8 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
         }
         parameters.push(scalar::from_bits(b, element, bits));
     }
-    if b.kernel.parameter_bytes() > MAX_PARAMETER_BYTES {
-        let bytes = b.kernel.parameter_bytes();
+    let bytes = b.kernel.parameter_bytes();
+    if bytes > MAX_PARAMETER_BYTES {
         let message =
             format!("its parameters take {bytes} bytes, and a GPU passes at most {MAX_PARAMETER_BYTES}");
         return Err(m.entry_error(entry, message));
