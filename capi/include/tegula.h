@@ -47,7 +47,7 @@ typedef struct tegula_diagnostic {
     int64_t byte_offset; /* in bytecode input; -1 if unknown */
 } tegula_diagnostic;
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *tegula_version(void);
 
 /* Verifies and compiles `size` bytes of bytecode or text. Never returns NULL.
