@@ -72,6 +72,9 @@
 //!
 #![doc = include_str!("../docs/compatibility.md")]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 pub mod differential;
 
 // Inlined, it would bring the thousand pages of `cudarc` with it.

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use tegula::bytecode;
-use tegula::ir::Version;
+use crate::bytecode;
+use crate::ir::Version;
 
-use crate::{Result, files};
+use super::{Result, files};
 
 /// Write a module as bytecode; also converts bytecode between versions
 #[derive(clap::Args)]

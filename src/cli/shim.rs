@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Result, files};
+use super::{Result, files};
 
 const HEADER: &str = "#!/bin/sh\n# Written by `tegula shim`: stands in for NVIDIA's tileiras.\n";
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use tegula::ir::{Module, Verified, limits};
+use crate::ir::{Module, Verified, limits};
 
-use crate::Result;
+use super::Result;
 
 /// The command's FILE, if it is text: errors at any later stage quote it.
 static LOADED_TEXT: OnceLock<String> = OnceLock::new();
@@ -46,9 +46,9 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 pub fn load_unverified(path: &Path) -> Result<Module> {
     let contents = read(path, limits::MAX_FILE_BYTES)?;
     let name = if is_standard(path) { "<stdin>".into() } else { path.to_string_lossy() };
-    let module = tegula::load(&name, &contents);
-    if !tegula::bytecode::is_bytecode(&contents)
-        && let Ok(text) = tegula::ir::decode_text(&contents)
+    let module = crate::load(&name, &contents);
+    if !crate::bytecode::is_bytecode(&contents)
+        && let Ok(text) = crate::ir::decode_text(&contents)
     {
         LOADED_TEXT.get_or_init(|| text.into_owned());
     }

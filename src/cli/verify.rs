@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, files};
+use super::{Result, files};
 
 /// Check a module against every rule of the format; print nothing if it holds
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, files};
+use super::{Result, files};
 
 /// Print a module as text
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tegula_cuda::{Gpu, has_line_info, ptx_target};
 
-use crate::{Result, files};
+use super::{Result, files};
 
 pub enum Assembler {
     Ptxas(PathBuf),
@@ -56,7 +56,7 @@ impl Assembler {
     }
 
     /// Keeps the planner from what this assembler would ignore.
-    pub fn restrict(&self, options: &mut tegula::ptx::Options) {
+    pub fn restrict(&self, options: &mut crate::ptx::Options) {
         if let Assembler::Driver(_) = self {
             options.tuning.rebalance = Some(0);
         }

@@ -1,4 +1,6 @@
 //! The `tegula` command. Each subcommand is one file with an `Args` and a `run`.
+//!
+//! It is part of the library so that the Python package can offer it too, and is no API.
 
 mod arguments;
 mod as_bytecode;
@@ -16,12 +18,12 @@ mod tileiras;
 mod verify;
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
+use crate::ir::{Diagnostic, Diagnostics};
+use crate::runtime;
 use clap::Parser;
-use tegula::ir::{Diagnostic, Diagnostics};
-use tegula::runtime;
 
 /// What a subcommand returns. Any error exits with status 1.
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -44,8 +46,9 @@ enum Command {
     Tileiras(tileiras::Args),
 }
 
-fn main() -> ExitCode {
-    let command = Command::parse();
+/// Runs a command line, whose first word is the program, and gives the exit status. A wrong call ends the process.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Command::parse_from(words);
     let render: fn(&Diagnostic) -> String = match command {
         Command::Tileiras(_) => tileiras::render,
         _ => |error| error.render(files::loaded_text()),
@@ -62,12 +65,12 @@ fn main() -> ExitCode {
         Command::Tileiras(args) => tileiras::run(&args),
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) => {
             let text: String = diagnostics(&*error).iter().map(render).collect();
             // With standard error closed there is nobody to tell.
             let _ = io::stderr().write_all(text.as_bytes());
-            ExitCode::FAILURE
+            1
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use tegula::runtime::{Arch, Compiled};
+use crate::runtime::{Arch, Compiled};
 
-use crate::assemble::Assembler;
-use crate::codegen::Codegen;
-use crate::{Result, files};
+use super::assemble::Assembler;
+use super::codegen::Codegen;
+use super::{Result, files};
 
 /// Compile a module to PTX or a cubin
 #[derive(clap::Args)]

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use tegula::ir::{Diagnostic, Version};
-use tegula::runtime::{Arch, Compiled, Options, compiler_version};
+use crate::ir::{Diagnostic, Version};
+use crate::runtime::{Arch, Compiled, Options, compiler_version};
 
-use crate::assemble::Assembler;
-use crate::remarks::{RemarkOptions, location};
-use crate::{Result, files};
+use super::assemble::Assembler;
+use super::remarks::{RemarkOptions, location};
+use super::{Result, files};
 
 /// Compile Tile IR bytecode to a cubin, taking the options of NVIDIA's tileiras
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! The options that `compile`, `explain` and `run` share.
 
-use tegula::runtime::{Arch, Options};
+use crate::runtime::{Arch, Options};
 
 /// The options of every command that generates code.
 #[derive(clap::Args)]

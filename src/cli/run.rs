@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use tegula::ir::limits::DEFAULT_STEP_LIMIT;
-use tegula::ir::{OpKind, Verified};
-use tegula::runtime::{Arch, Array, CpuOptions, Device, DeviceKind, Tensor, write_safetensors};
+use crate::ir::limits::DEFAULT_STEP_LIMIT;
+use crate::ir::{OpKind, Verified};
+use crate::runtime::{Arch, Array, CpuOptions, Device, DeviceKind, Tensor, write_safetensors};
 
-use crate::arguments::{parse_arguments, read_tensors};
-use crate::codegen::Codegen;
-use crate::{Result, files};
+use super::arguments::{parse_arguments, read_tensors};
+use super::codegen::Codegen;
+use super::{Result, files};
 
 /// Run a kernel on the interpreter, the emulator or a GPU
 #[derive(clap::Args)]

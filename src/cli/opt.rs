@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use tegula::passes::pipeline::{Pipeline, Registry};
+use crate::passes::pipeline::{Pipeline, Registry};
 
-use crate::{Result, files};
+use super::{Result, files};
 
 /// Run passes on a module and print the result as text
 #[derive(clap::Args)]

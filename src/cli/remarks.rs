@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use crate::ir::{Family, OpKind, SourcePosition, Verified};
 use clap::ValueEnum;
-use tegula::ir::{Family, OpKind, SourcePosition, Verified};
 use tegula_ptx::{Explanation, Options};
 
-use crate::{Result, files};
+use super::{Result, files};
 
 #[derive(clap::Args)]
 pub struct RemarkOptions {

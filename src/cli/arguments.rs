@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use tegula::ir::limits::MAX_TENSOR_FILE_BYTES;
-use tegula::ir::{Element, Number, ScalarType};
-use tegula::runtime::{Arg, Array, Kernel, Tensor, read_npy, read_safetensors};
+use crate::ir::limits::MAX_TENSOR_FILE_BYTES;
+use crate::ir::{Element, Number, ScalarType};
+use crate::runtime::{Arg, Array, Kernel, Tensor, read_npy, read_safetensors};
 
-use crate::{Result, files};
+use super::{Result, files};
 
 pub fn read_tensors(sources: &[String]) -> Result<BTreeMap<String, Array>> {
     let mut all = BTreeMap::new();

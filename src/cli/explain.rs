@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use tegula::ptx::{Arch, explain};
+use crate::ptx::{Arch, explain};
 
-use crate::codegen::Codegen;
-use crate::{Result, files};
+use super::codegen::Codegen;
+use super::{Result, files};
 
 /// Show layouts, copies, stages and shared memory, and why any fast path was refused
 #[derive(clap::Args)]
