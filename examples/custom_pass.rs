@@ -51,7 +51,10 @@ fn multiply_by_reciprocals(m: &mut Module, max_exponent: i32) -> Result<(), Diag
 
 fn run(device: &Device, module: &Verified) -> Result<Vec<f32>, tegula::runtime::Error> {
     let data = device.tensor(&[256], &(0..256).map(|i| i as f32 * 1.37 - 100.0).collect::<Vec<_>>())?;
-    device.load(module, &Options::new(device.arch()))?.only_kernel()?.launch([1, 1, 1], &args![&data])?;
+    let kernel = device.load(module, &Options::new(device.arch()))?.only_kernel()?;
+    // SAFETY: the kernel accesses 256 elements, and `data` has that many.
+    #[allow(unsafe_code)]
+    unsafe { kernel.launch([1, 1, 1], &args![&data]) }?;
     data.to_vec()
 }
 

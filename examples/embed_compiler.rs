@@ -152,10 +152,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device = Device::auto();
     let [x, y] = [device.tensor(&[ROWS, COLUMNS], &inputs[0])?, device.tensor(&[ROWS, COLUMNS], &inputs[1])?];
     let out = device.zeros(DType::F32, &[ROWS, COLUMNS])?;
-    device
-        .load(&module, &Options::new(device.arch()))?
-        .only_kernel()?
-        .launch([ROWS as u32, 1, 1], &args![&x, &y, &out])?;
+    let kernel = device.load(&module, &Options::new(device.arch()))?.only_kernel()?;
+    // SAFETY: each block accesses its own row of each tensor.
+    #[allow(unsafe_code)]
+    unsafe { kernel.launch([ROWS as u32, 1, 1], &args![&x, &y, &out]) }?;
     for (index, (got, expected)) in out.to_vec::<f32>()?.into_iter().zip(expected).enumerate() {
         let is_close =
             got == expected as f32 || (f64::from(got) - expected).abs() <= 1e-5 * (1.0 + expected.abs());

@@ -37,7 +37,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // These bytes could go to a file, and from there to another machine.
     let device = Device::auto();
     let saved = Compiled::new(&module, &Options::new(device.arch()))?.to_bytes()?;
-    let kernel = device.load_compiled(&Compiled::from_bytes(&saved)?)?.kernel("matmul")?;
+    // SAFETY: this program wrote the bytes.
+    #[allow(unsafe_code)]
+    let compiled = unsafe { Compiled::from_bytes(&saved) }?;
+    let kernel = device.load_compiled(&compiled)?.kernel("matmul")?;
     let problem = matmul::Problem::new(&device, 200)?;
     problem.launch(&kernel, TILE)?;
     println!(

@@ -52,12 +52,12 @@ impl Problem {
     }
 
     /// Launches a kernel that was built with this tile.
+    #[allow(unsafe_code)]
     pub fn launch(&self, kernel: &Kernel, [tm, tn, _]: [usize; 3]) -> Result<(), Error> {
         let (size, [a, b, c]) = (self.size, &self.tensors);
-        kernel.launch(
-            [size.div_ceil(tm) as u32, size.div_ceil(tn) as u32, 1],
-            &args![a, b, c, size, size, size],
-        )
+        let grid = [size.div_ceil(tm) as u32, size.div_ceil(tn) as u32, 1];
+        // SAFETY: the kernel's views have the extents that it is given, which are the tensors' own.
+        unsafe { kernel.launch(grid, &args![a, b, c, size, size, size]) }
     }
 
     /// Compares elements from all over the result with plain sums, and gives how many. Panics if one is wrong.

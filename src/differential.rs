@@ -18,7 +18,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::ir::{ScalarType, Verified, no_other_variant};
-use crate::runtime::{Arg, Array, DType, Device, Error, Options, write_safetensors};
+use crate::runtime::{Arg, Array, DType, Device, DeviceKind, Error, Options, write_safetensors};
 use crate::smith::{Argument, Buffer, Program};
 
 fn array(buffer: &Buffer) -> Result<Array, Error> {
@@ -40,8 +40,24 @@ fn array(buffer: &Buffer) -> Result<Array, Error> {
 }
 
 /// Launches `module`, which is the program's own or made from it, and gives each buffer afterwards.
-#[deny(clippy::wildcard_enum_match_arm)]
+///
+/// A GPU checks no access, so before it runs there the interpreter must find no undefined behaviour in it.
 pub fn run(
+    program: &Program,
+    module: &Verified,
+    device: &Device,
+    options: &Options,
+) -> Result<Vec<Array>, Error> {
+    if device.kind() == DeviceKind::Cuda {
+        let checker = Device::cpu_checked();
+        checker.capture_output(|| run_trusted(program, module, &checker, options)).0?;
+    }
+    run_trusted(program, module, device, options)
+}
+
+/// [`run`], for a module that has passed the interpreter's checks or a device that has its own.
+#[deny(clippy::wildcard_enum_match_arm)]
+fn run_trusted(
     program: &Program,
     module: &Verified,
     device: &Device,
@@ -55,7 +71,10 @@ pub fn run(
         Argument::Integer(value) => value.into(),
         _ => no_other_variant(),
     };
-    kernel.launch(program.grid, &program.arguments.iter().map(argument).collect::<Vec<_>>())?;
+    let arguments: Vec<_> = program.arguments.iter().map(argument).collect();
+    // SAFETY: see above.
+    #[allow(unsafe_code)]
+    unsafe { kernel.launch(program.grid, &arguments) }?;
     device.synchronize()?;
     tensors.iter().map(|tensor| tensor.download()).collect()
 }
@@ -95,7 +114,8 @@ impl<'a> Reference<'a> {
 
     /// Runs the program on `device`, and describes what is wrong with the result, if anything.
     pub fn compare(&self, device: &Device, options: &Options) -> Result<Option<String>, Error> {
-        run(self.program, &self.program.module, device, options).map(|result| self.difference(&result))
+        run_trusted(self.program, &self.program.module, device, options)
+            .map(|result| self.difference(&result))
     }
 
     /// Writes `kernel.mlir`, `inputs.safetensors` and `expected.safetensors` into `folder`.

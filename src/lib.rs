@@ -35,7 +35,8 @@
 //!     let device = Device::auto();
 //!     let kernel = Jit::new(&device).load(&module)?.kernel("square")?;
 //!     let x = device.tensor(&[100], &[3f32; 100])?;
-//!     kernel.launch([2, 1, 1], &args![&x, 100])?;
+//!     // SAFETY: the kernel stays within the length that it is given, and `x` has that many elements.
+//!     unsafe { kernel.launch([2, 1, 1], &args![&x, 100]) }?;
 //!     assert_eq!(x.to_vec::<f32>()?, [9.0; 100]);
 //!
 //!     // PTX for any architecture needs no GPU.

@@ -128,7 +128,10 @@ impl Example {
         for _ in 0..5 {
             best[0] = best[0].min(microseconds(&|| ours.launch())?);
             if let Some(theirs) = &theirs {
-                best[1] = best[1].min(microseconds(&|| theirs.launch(grid, &arguments))?);
+                // SAFETY: the case is this kernel, and is given the tensors' own extents and strides.
+                #[allow(unsafe_code)]
+                let launch = || unsafe { theirs.launch(grid, &arguments) };
+                best[1] = best[1].min(microseconds(&launch)?);
             }
         }
         match theirs {

@@ -84,8 +84,10 @@ pub struct Prepared<'a> {
 
 impl Prepared<'_> {
     /// Runs it. On a GPU this only queues it.
+    #[allow(unsafe_code)]
     pub fn launch(&self) -> Result<(), Error> {
-        self.kernel.launch(self.grid, &self.arguments).map_err(|error| placed(error, self.caller))
+        // SAFETY: the kernel was traced for these arguments, and checks its indices unless its author vouched for them.
+        unsafe { self.kernel.launch(self.grid, &self.arguments) }.map_err(|error| placed(error, self.caller))
     }
 
     /// The grid that it runs on.

@@ -1,5 +1,7 @@
 //! Launching kernels.
 
+#![allow(unsafe_code, reason = "a GPU runs a kernel unchecked")]
+
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -57,13 +59,40 @@ impl Kernel {
     /// Validates the arguments, and runs one tile block for each point of `grid`.
     ///
     /// On a GPU it only queues the kernel, so it may be captured into a CUDA graph, and a fault is reported by the
-    /// next [`Device::synchronize`] or copy. A pointer carries no length, so there the kernel is trusted to stay in bounds.
-    pub fn launch(&self, grid: [u32; 3], arguments: &[Arg<'_>]) -> Result<(), Error> {
-        self.launch_on(&self.device, grid, arguments)
+    /// next [`Device::synchronize`] or copy.
+    ///
+    /// # Safety
+    /// A pointer carries no length, and a GPU checks nothing. With this grid and these arguments the kernel must have
+    /// no undefined behaviour: it accesses only memory that stays valid until it ends, and does not race. On `cpu` and
+    /// `emu` nothing is required, and [`Kernel::launch_checked`] is the safe way to say so.
+    pub unsafe fn launch(&self, grid: [u32; 3], arguments: &[Arg<'_>]) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_on(&self.device, grid, arguments) }
+    }
+
+    /// [`Kernel::launch`] for `cpu` and `emu`, which check each access. A kernel that is loaded on a GPU is refused.
+    pub fn launch_checked(&self, grid: [u32; 3], arguments: &[Arg<'_>]) -> Result<(), Error> {
+        if self.device.gpu().is_some() {
+            let problem = format_args!(
+                "kernel `{}` is loaded on a GPU, which checks no access: use the `unsafe` `launch`",
+                self.name.escape_debug()
+            );
+            return Err(Error::new(ErrorKind::Argument, problem));
+        }
+        // SAFETY: the device checks each access.
+        unsafe { self.launch(grid, arguments) }
     }
 
     /// Like [`Kernel::launch`], on another stream of the same CUDA context.
-    pub fn launch_on(&self, device: &Device, grid: [u32; 3], arguments: &[Arg<'_>]) -> Result<(), Error> {
+    ///
+    /// # Safety
+    /// As for [`Kernel::launch`].
+    pub unsafe fn launch_on(
+        &self,
+        device: &Device,
+        grid: [u32; 3],
+        arguments: &[Arg<'_>],
+    ) -> Result<(), Error> {
         let bits = self.validate(device, grid, arguments)?;
         if grid.contains(&0) {
             return Ok(());

@@ -22,7 +22,8 @@
 //! let device = Device::auto();
 //! let kernel = Jit::new(&device).load(&module)?.kernel("scale")?;
 //! let x = device.tensor(&[4], &[1f32, 2.0, 3.0, 4.0])?;
-//! kernel.launch([1, 1, 1], &args![&x, 2.5])?;
+//! // SAFETY: the kernel accesses four elements, and `x` has four.
+//! unsafe { kernel.launch([1, 1, 1], &args![&x, 2.5]) }?;
 //! assert_eq!(x.to_vec::<f32>()?, [2.5, 5.0, 7.5, 10.0]);
 //! # Ok::<(), tegula_runtime::Error>(())
 //! ```

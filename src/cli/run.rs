@@ -100,7 +100,10 @@ fn run_on(
     }
     let upload = |(name, array): (&String, _)| Ok((name.clone(), device.upload(array)?));
     let tensors = inputs.iter().map(upload).collect::<Result<_>>()?;
-    kernel.launch(args.grid, &parse_arguments(&args.args, &kernel, &tensors)?)?;
+    let arguments = parse_arguments(&args.args, &kernel, &tensors)?;
+    // SAFETY: whoever runs the command vouches for the kernel, as for any program. The GPU holds only its tensors.
+    #[allow(unsafe_code)]
+    unsafe { kernel.launch(args.grid, &arguments) }?;
     device.synchronize()?;
     Ok(tensors)
 }

@@ -24,13 +24,13 @@ fn wrong_arguments_say_which_parameter_wanted_what() {
         (&args![&x, 5000], &["at most 4096"]),
     ];
     for (arguments, parts) in cases {
-        let error = increment.launch([1, 1, 1], arguments).unwrap_err();
+        let error = increment.launch_checked([1, 1, 1], arguments).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Argument);
         assert_says(&error, &["kernel `increment`"]);
         assert_says(error, parts);
     }
-    assert_says(increment.launch([1, 70_000, 1], &args![&x, 4]).unwrap_err(), &["grid"]);
-    increment.launch([0, 1, 1], &args![&x, 4]).unwrap();
+    assert_says(increment.launch_checked([1, 70_000, 1], &args![&x, 4]).unwrap_err(), &["grid"]);
+    increment.launch_checked([0, 1, 1], &args![&x, 4]).unwrap();
     assert_eq!(x.to_vec::<f32>().unwrap(), [0.0; 64]);
 }
 
@@ -42,8 +42,8 @@ fn an_assumption_after_an_early_return_does_not_bind_the_caller() {
       return
     }";
     let kernel = kernel(&Device::cpu_checked(), text);
-    kernel.launch([1, 1, 1], &args![true, 3]).unwrap();
-    assert_eq!(kernel.launch([1, 1, 1], &args![false, 3]).unwrap_err().kind(), ErrorKind::Fault);
+    kernel.launch_checked([1, 1, 1], &args![true, 3]).unwrap();
+    assert_eq!(kernel.launch_checked([1, 1, 1], &args![false, 3]).unwrap_err().kind(), ErrorKind::Fault);
 }
 
 #[test]

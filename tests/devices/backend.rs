@@ -103,9 +103,11 @@ fn rounded_to_tf32(device: &Device) -> Vec<u32> {
         device.upload(&Array::from_fn(DType::F32, &[64, 64], element).unwrap()).unwrap()
     };
     let (a, identity, product) = (upload(&element), upload(&|at| f64::from(at % 65 == 0)), upload(&|_| 0.0));
-    kernel(device, &matmul_of("f32", "tf32", [64, 64, 32]))
-        .launch([1, 1, 1], &args![&a, &identity, &product, 64])
-        .unwrap();
+    unsafe {
+        kernel(device, &matmul_of("f32", "tf32", [64, 64, 32]))
+            .launch([1, 1, 1], &args![&a, &identity, &product, 64])
+    }
+    .unwrap();
     product.to_vec::<f32>().unwrap().into_iter().map(f32::to_bits).collect()
 }
 
@@ -140,7 +142,7 @@ fn a_negative_constant_factor_is_hidden_from_the_assembler_for_the_gpu() {
         let ones = device.upload(&Array::from_fn(DType::F16, &[16, 16], |_| 1.0).unwrap()).unwrap();
         let product = device.zeros(DType::F32, &[16, 16]).unwrap();
         let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();
-        kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]).unwrap();
+        unsafe { kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]) }.unwrap();
         assert_eq!(product.to_vec::<f32>().unwrap(), [-16.0; 256]);
     }
 }
@@ -173,7 +175,7 @@ fn a_negation_before_a_maximum_is_hidden_from_the_assembler_for_the_gpu() {
             for device in [Some(Device::emu(Arch::Sm90)), gpu()].into_iter().flatten() {
                 let numbers: Vec<i32> = (0..128).map(|at| 5 + (at + 95) % 128).collect();
                 let data = device.tensor(&[128], &numbers).unwrap();
-                kernel(&device, &text).launch([1, 1, 1], &args![&data]).unwrap();
+                unsafe { kernel(&device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
                 assert_eq!(data.to_vec::<i32>().unwrap()[0], -5, "{negation} {signedness} on {device}");
             }
         }
@@ -199,7 +201,10 @@ fn an_extent_beyond_the_copy_engines_reach_stops_the_kernel() {
     let device = Device::emu(Arch::Sm90);
     let [factor, product] = [DType::F16, DType::F32].map(|dtype| device.zeros(dtype, &[64, 64]).unwrap());
     let matmul = kernel(&device, &matmul_text(64, 16, 16));
-    assert_says(matmul.launch([1, 1, 1], &args![&factor, &factor, &product, -16]).unwrap_err(), &["trap"]);
+    assert_says(
+        unsafe { matmul.launch([1, 1, 1], &args![&factor, &factor, &product, -16]) }.unwrap_err(),
+        &["trap"],
+    );
     assert!(!ptx(&case("models_attention_causal"), Arch::Sm90).contains("trap"));
 }
 

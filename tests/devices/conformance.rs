@@ -46,7 +46,7 @@ fn run_case(case: &Path, device: &Device, options: &Options) -> Result<(), Box<d
     let [values, types] = ["args", "types"].map(|key| launch[key].as_array().unwrap());
     let arguments: Vec<_> = values.iter().zip(types).map(argument).collect();
     let grid = [0, 1, 2].map(|axis| launch["grid"][axis].as_u64().unwrap() as u32);
-    device.capture_output(|| kernel.launch(grid, &arguments)).0?;
+    device.capture_output(|| unsafe { kernel.launch(grid, &arguments) }).0?;
 
     for (name, before) in &inputs {
         let [relative, absolute] =

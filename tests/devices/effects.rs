@@ -48,14 +48,14 @@ entry @far(%p: tile<ptr<i8>>, %stride: tile<i32>) {
 }";
 
 fn print(device: &Device) -> Result<(), Error> {
-    kernel(device, PRINT).launch([1, 1, 1], &args![7, 2.5])?;
+    unsafe { kernel(device, PRINT).launch([1, 1, 1], &args![7, 2.5]) }?;
     device.synchronize()
 }
 
 fn fail_assert(device: &Device) -> Error {
     let kernel = kernel(device, ASSERT);
-    kernel.launch([1, 1, 1], &args![8]).and_then(|()| device.synchronize()).unwrap();
-    kernel.launch([1, 1, 1], &args![7]).and_then(|()| device.synchronize()).unwrap_err()
+    unsafe { kernel.launch([1, 1, 1], &args![8]) }.and_then(|()| device.synchronize()).unwrap();
+    unsafe { kernel.launch([1, 1, 1], &args![7]) }.and_then(|()| device.synchronize()).unwrap_err()
 }
 
 fn copy_far_row(device: &Device) {
@@ -66,7 +66,7 @@ fn copy_far_row(device: &Device) {
     };
     let row: Vec<u8> = (1..=64).collect();
     tensor.write_bytes(5 * ROW, &row).unwrap();
-    kernel(device, FAR_ROWS).launch([1, 1, 1], &args![&tensor, ROW]).unwrap();
+    unsafe { kernel(device, FAR_ROWS).launch([1, 1, 1], &args![&tensor, ROW]) }.unwrap();
     let (mut far, mut near) = ([0; 64], [9; 64]);
     tensor.read_bytes(4 * ROW, &mut far).and_then(|()| tensor.read_bytes(0, &mut near)).unwrap();
     assert_eq!((&far[..], near), (&row[..], [0; 64]));

@@ -40,7 +40,7 @@ fn globals_last_from_one_launch_to_the_next() {
     for device in host_devices() {
         let (kernel, out) =
             (crate::support::kernel(&device, counter), device.zeros(DType::I32, &[]).unwrap());
-        (0..3).for_each(|_| kernel.launch([1, 1, 1], &args![&out]).unwrap());
+        (0..3).for_each(|_| unsafe { kernel.launch([1, 1, 1], &args![&out]) }.unwrap());
         assert_eq!(out.to_vec::<i32>().unwrap(), [42]);
     }
 }
@@ -48,7 +48,7 @@ fn globals_last_from_one_launch_to_the_next() {
 #[test]
 fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
     let saved = Compiled::new(&module(INCREMENT), &Options::new(Arch::Sm80)).unwrap().to_bytes().unwrap();
-    let compiled = Compiled::from_bytes(&saved).unwrap();
+    let compiled = unsafe { Compiled::from_bytes(&saved) }.unwrap();
     assert_eq!((compiled.arch(), compiled.kernels()[0].parameters[0].divisor()), (Arch::Sm80, 16));
     for device in host_devices() {
         increments(&device.load_compiled(&compiled).unwrap().only_kernel().unwrap());
@@ -57,7 +57,7 @@ fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
         let mut changed = saved.clone();
         changed[at] ^= 0x10;
         for damaged in [&changed, &saved[..at]] {
-            assert_eq!(Compiled::from_bytes(damaged).unwrap_err().kind(), ErrorKind::File);
+            assert_eq!(unsafe { Compiled::from_bytes(damaged) }.unwrap_err().kind(), ErrorKind::File);
         }
     }
 }
@@ -66,7 +66,7 @@ fn a_saved_kernel_loads_on_any_device_and_damage_is_refused() {
 fn each_kernel_of_a_module_keeps_its_own_parameters() {
     let text = "entry @z(%n: tile<i32>) { return } entry @a(%x: tile<f32>, %y: tile<f32>) { return }";
     let compiled = Compiled::new(&module(text), &Options::new(Arch::Sm80)).unwrap();
-    for compiled in [Compiled::from_bytes(&compiled.to_bytes().unwrap()).unwrap(), compiled] {
+    for compiled in [unsafe { Compiled::from_bytes(&compiled.to_bytes().unwrap()) }.unwrap(), compiled] {
         let found: Vec<_> = compiled.kernels().iter().map(|k| (&*k.name, k.parameters.len())).collect();
         assert_eq!(found, [("z", 1), ("a", 2)]);
     }
@@ -74,7 +74,7 @@ fn each_kernel_of_a_module_keeps_its_own_parameters() {
 
 #[test]
 fn a_kernel_saved_in_format_1_still_opens() {
-    let compiled = Compiled::from_bytes(include_bytes!("increment-v1.tegula")).unwrap();
+    let compiled = unsafe { Compiled::from_bytes(include_bytes!("increment-v1.tegula")) }.unwrap();
     assert_says(compiled.ptx_by_kernel()["increment"], &[".entry increment"]);
     increments(&Device::auto().load_compiled(&compiled).unwrap().only_kernel().unwrap());
 }
@@ -101,7 +101,7 @@ fn the_gpu_takes_the_callers_stream_and_buffer_inside_graph_capture() {
     let kernel =
         Jit::new(&device).with_disk_cache(None).load(&module(INCREMENT)).unwrap().only_kernel().unwrap();
     stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
-    kernel.launch([2, 1, 1], &args![Arg::address(address), 128]).unwrap();
+    unsafe { kernel.launch([2, 1, 1], &args![Arg::address(address), 128]) }.unwrap();
     let graph = stream
         .end_capture(sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
         .unwrap()
@@ -126,8 +126,8 @@ fn the_autotuner_survives_refusals_and_remembers_the_winner() {
                 tegula::load("k", text.as_bytes()).map_err(Into::into).and_then(|module| module.verify())
             },
             |&(_, launches), kernel| match launches {
-                0 => kernel.launch([u32::MAX; 3], &args![&x, 64]),
-                _ => (0..launches).try_for_each(|_| kernel.launch([1, 1, 1], &args![&x, 64])),
+                0 => unsafe { kernel.launch([u32::MAX; 3], &args![&x, 64]) },
+                _ => (0..launches).try_for_each(|_| unsafe { kernel.launch([1, 1, 1], &args![&x, 64]) }),
             },
         )
     };

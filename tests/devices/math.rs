@@ -46,7 +46,7 @@ fn f32_functions_give_pytorchs_bits_on_the_emulator_and_the_gpu() {
                  }}"
             );
             let data = device.tensor(&[4], &arguments.map(f32::from_bits)).unwrap();
-            kernel(&device, &text).launch([1, 1, 1], &args![&data]).unwrap();
+            unsafe { kernel(&device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
             assert_eq!(data.to_vec::<f32>().unwrap(), results.map(f32::from_bits), "{function} on {device}");
         }
     }

@@ -17,7 +17,7 @@ fn assert_right(text: &str, grid: [u32; 3], size: usize) {
             |period: usize| Array::from_fn(DType::F16, &[size, size], |at| (at % period % 5) as f64 - 2.0);
         let [a, b] = [101, 67].map(|period| device.upload(&filled(period).unwrap()).unwrap());
         let c = device.zeros(DType::F32, &[size, size]).unwrap();
-        kernel(device, text).launch(grid, &args![&a, &b, &c, size]).unwrap();
+        unsafe { kernel(device, text).launch(grid, &args![&a, &b, &c, size]) }.unwrap();
         c.to_vec::<f32>().unwrap()
     };
     let expected = result(&Device::cpu());

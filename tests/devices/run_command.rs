@@ -120,6 +120,9 @@ fn compile_writes_ptx_or_a_saved_kernel() {
         String::from_utf8(folder.tegula("compile k.mlir --arch sm_80 -O0 --lineinfo -o -").stdout).unwrap();
     assert_says(ptx, &[".target sm_80", ".entry increment", ".reqntid", "k.mlir"]);
     assert_exits(&folder.tegula("compile k.mlir --arch sm_90 --emit kernel -o saved"), 0, &[]);
-    assert_eq!(Compiled::from_bytes(&folder.read("saved")).unwrap().kernels()[0].name, "increment");
+    assert_eq!(
+        unsafe { Compiled::from_bytes(&folder.read("saved")) }.unwrap().kernels()[0].name,
+        "increment"
+    );
     assert_exits(&folder.tegula("compile k.mlir --arch sm_52"), 2, &["sm_75"]);
 }

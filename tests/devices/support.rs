@@ -113,7 +113,7 @@ pub fn is_child() -> bool {
 /// Launches a build of [`INCREMENT`], and checks what it does.
 pub fn increments(kernel: &Kernel) {
     let x = kernel.device().tensor(&[4], &[1f32, 2.0, 3.0, 4.0]).unwrap();
-    kernel.launch([1, 1, 1], &args![&x, 2]).unwrap();
+    unsafe { kernel.launch([1, 1, 1], &args![&x, 2]) }.unwrap();
     assert_eq!(x.to_vec::<f32>().unwrap(), [2.0, 3.0, 3.0, 4.0]);
 }
 

@@ -25,7 +25,7 @@ fn run(device: &Device, blocks: u32, body: &str) -> Result<Vec<i32>, Error> {
         }}"
     );
     let (p, q) = (device.zeros(DType::I32, &[12])?, device.zeros(DType::I32, &[5])?);
-    kernel(device, &text).launch([blocks, 1, 1], &args![&p, &q])?;
+    kernel(device, &text).launch_checked([blocks, 1, 1], &args![&p, &q])?;
     p.to_vec()
 }
 

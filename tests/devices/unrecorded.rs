@@ -21,7 +21,7 @@ fn run(
     let kernel =
         device.load(&b.finish().unwrap(), &Options::new(device.arch())).unwrap().only_kernel().unwrap();
     let tensor = device.upload(before).unwrap();
-    kernel.launch([1, 1, 1], &args![&tensor]).unwrap();
+    unsafe { kernel.launch([1, 1, 1], &args![&tensor]) }.unwrap();
     tensor.download().unwrap()
 }
 

@@ -162,7 +162,7 @@ fn result(passes: &str, text: &str, [a, b, c]: [i32; 3]) -> i32 {
     let (module, device) = (run(passes, text).unwrap(), Device::cpu_checked());
     let out = device.tensor(&[1], &[0i32]).unwrap();
     let kernel = device.load(&module, &Options::new(device.arch())).unwrap().only_kernel().unwrap();
-    kernel.launch([1, 1, 1], &args![&out, a, b, c]).unwrap();
+    kernel.launch_checked([1, 1, 1], &args![&out, a, b, c]).unwrap();
     out.to_vec::<i32>().unwrap()[0]
 }
 

@@ -66,7 +66,8 @@ fn launches(device: &Device) -> Result<(), Error> {
         };
         status.result().expect("the launch is valid");
     };
-    let mut validated = || kernel.launch([1, 1, 1], &args![&x, &y, &z, 256]).expect("the launch is valid");
+    let mut validated =
+        || unsafe { kernel.launch([1, 1, 1], &args![&x, &y, &z, 256]) }.expect("the launch is valid");
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for (launch, times) in [&mut bare as &mut dyn FnMut(), &mut validated].into_iter().zip(&mut times) {

@@ -24,7 +24,12 @@ impl Compiled {
     }
 
     /// Reads what [`Compiled::to_bytes`] wrote, in this or an earlier version.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Compiled, Error> {
+    ///
+    /// # Safety
+    /// The bytes hold code that a GPU will run, and their checksum finds damage but not forgery. They must be what
+    /// `to_bytes` or `tegula compile --emit kernel` wrote, as far as anyone's intent goes.
+    #[allow(unsafe_code, reason = "declares an obligation")]
+    pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Compiled, Error> {
         Compiled::decode(bytes, |bytecode| Ok(Arc::new(tegula_bytecode::read(bytecode)?.verify()?)))
     }
 
