@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use tegula::differential::Reference;
 use tegula::runtime::{Arch, Device, ErrorKind, Options};
-use tegula::smith::{Family, Program};
+use tegula::smith::{Config, Family, Program};
 
 /// What a worker's line of output starts with when it has finished a seed.
 const DONE: &str = "seed done:";
@@ -40,7 +40,7 @@ struct Args {
     #[arg(long)]
     rotate: bool,
     /// Only programs of this kind
-    #[arg(long, value_parser = ["general", "matmul", "attention", "rows"])]
+    #[arg(long, value_parser = ["general", "matmul", "attention", "rows", "turns"])]
     family: Option<String>,
     /// Worker processes [default: one for each core]
     #[arg(short, long)]
@@ -94,13 +94,11 @@ static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
 impl Args {
     fn program(&self, seed: u64) -> Program {
-        match self.family.as_deref() {
-            Some("general") => Program::of_family(Family::General, seed),
-            Some("matmul") => Program::of_family(Family::Matmul, seed),
-            Some("rows") => Program::of_family(Family::Rows, seed),
-            Some(_) => Program::of_family(Family::Attention, seed),
-            None => Program::from_seed(seed),
-        }
+        let mut config = Config::default();
+        let is_named = |family: &Family| Some(format!("{family:?}").to_lowercase()) == self.family;
+        config.family = Family::ALL.iter().copied().find(is_named);
+        config.failing_asserts = self.device != "cuda";
+        config.program(seed)
     }
 
     fn settings(&self, seed: u64, device: &Device) -> Vec<Options> {

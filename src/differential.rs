@@ -49,10 +49,20 @@ pub fn run(
     options: &Options,
 ) -> Result<Vec<Array>, Error> {
     if device.kind() == DeviceKind::Cuda {
-        let checker = Device::cpu_checked();
-        checker.capture_output(|| run_trusted(program, module, &checker, options)).0?;
+        run(program, module, &Device::cpu_checked(), options)?;
     }
-    run_trusted(program, module, device, options)
+    device.capture_output(|| run_trusted(program, module, device, options)).0
+}
+
+/// The lines of printed text, in an order that does not depend on the device.
+fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+fn fails_guard(error: &Error) -> bool {
+    error.diagnostic().message().contains(Program::GUARD)
 }
 
 /// [`run`], for a module that has passed the interpreter's checks or a device that has its own.
@@ -84,19 +94,25 @@ fn run_trusted(
 pub struct Reference<'a> {
     program: &'a Program,
     expected: Vec<Array>,
+    printed: String,
+    /// Whether the right answer is that the assert before a load fails.
+    fails_guard: bool,
 }
 
 impl<'a> Reference<'a> {
     /// Interprets `program`, with every check for undefined behaviour.
     pub fn of(program: &'a Program) -> Result<Reference<'a>, Error> {
         let device = Device::cpu_checked();
-        Ok(Reference {
-            program,
-            expected: run(program, &program.module, &device, &Options::new(device.arch()))?,
-        })
+        let options = Options::new(device.arch());
+        match device.capture_output(|| run_trusted(program, &program.module, &device, &options)) {
+            (Err(error), printed) if fails_guard(&error) => {
+                Ok(Reference { program, expected: Vec::new(), printed, fails_guard: true })
+            }
+            (result, printed) => Ok(Reference { program, expected: result?, printed, fails_guard: false }),
+        }
     }
 
-    /// Each of the program's buffers as the interpreter left it.
+    /// Each of the program's buffers as the interpreter left it; none if the program is meant to fail an assert.
     pub fn expected(&self) -> &[Array] {
         &self.expected
     }
@@ -114,8 +130,16 @@ impl<'a> Reference<'a> {
 
     /// Runs the program on `device`, and describes what is wrong with the result, if anything.
     pub fn compare(&self, device: &Device, options: &Options) -> Result<Option<String>, Error> {
-        run_trusted(self.program, &self.program.module, device, options)
-            .map(|result| self.difference(&result))
+        match device.capture_output(|| run_trusted(self.program, &self.program.module, device, options)) {
+            (Err(error), _) if self.fails_guard && fails_guard(&error) => Ok(None),
+            (Ok(_), _) if self.fails_guard => Ok(Some("an assert that must fail did not".into())),
+            (result, printed) => Ok(self.difference(&result?).or_else(|| {
+                // The driver writes a GPU's text itself.
+                let differs = device.kind() != DeviceKind::Cuda
+                    && sorted_lines(&printed) != sorted_lines(&self.printed);
+                differs.then(|| format!("it prints {printed:.60?}, not {:.60?}", self.printed))
+            })),
+        }
     }
 
     /// Writes `kernel.mlir`, `inputs.safetensors` and `expected.safetensors` into `folder`.

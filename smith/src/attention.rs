@@ -5,11 +5,12 @@
 use tegula_ir::ScalarType::{BF16, F16};
 use tegula_ir::{Comparison, OpKind, Signedness, Value};
 
+use crate::calls;
 use crate::operand::Matrix;
 use crate::smith::{Made, Smith};
 
 /// Queries and keys for each step, and the size of a head.
-const TILES: [[usize; 3]; 8] = [
+const TILES: [[usize; 3]; 9] = [
     [64, 64, 64],
     [128, 64, 64],
     [64, 32, 32],
@@ -18,6 +19,7 @@ const TILES: [[usize; 3]; 8] = [
     [128, 128, 128],
     [16, 64, 64],
     [32, 16, 16],
+    [128, 128, 256],
 ];
 
 /// Below every score.
@@ -29,23 +31,26 @@ impl Smith<'_> {
         let (trips, blocks) = (self.dice.pick(&[2, 1, 3, 4, 5, 0]), 1 + self.dice.below(2));
         let (rows, columns) = (self.extent(m, blocks), self.extent(n, trips));
         let queries = self.input(ty, [rows, d], [m, d], 1)?;
+        // The size of a value.
+        let e = d.min(128);
         let (keys, values) =
-            (self.input(ty, [d, columns], [d, n], 1)?, self.input(ty, [columns, d], [n, d], 1)?);
-        let out = self.output(ty, [rows, d], [m, d])?;
+            (self.input(ty, [d, columns], [d, n], 1)?, self.input(ty, [columns, e], [n, e], 1)?);
+        let out = self.output(ty, [rows, e], [m, e])?;
         let causal = self.dice.one_in(2);
-        if self.dice.one_in(3) {
+        if self.dice.one_in(3) && e == d {
             return self.backward([&queries, &keys, &values, &out], [m, n, d], [blocks, trips], causal);
         }
 
         self.for_each_tile([blocks, 1], |smith, [i, zero]| {
-            let query = smith.read(&queries, [i, zero])?;
+            let query = smith.query(&queries, [i, zero])?;
             let first = [
-                smith.b.splat(&[m, d], 0f32)?,
+                smith.b.splat(&[m, e], 0f32)?,
                 smith.b.splat(&[m, 1], MASKED as f32)?,
                 smith.b.splat(&[m, 1], 1f32)?,
             ];
             let trips = smith.maybe_known(trips)?;
             let last = smith.repeat(trips, &first, |smith, step, carried| {
+                calls::beside_pipeline(smith, step)?;
                 let (key, zeros) = (smith.read(&keys, [zero, step])?, smith.b.splat(&[m, n], 0f32)?);
                 let mut scores = smith.b.mmaf(query, key, zeros)?;
                 if causal {
@@ -69,6 +74,20 @@ impl Smith<'_> {
         })
     }
 
+    /// Loads a tile of queries. Some are doubled, in registers or in place, and so cannot be fetched ahead.
+    fn query(&mut self, queries: &Matrix, at: [Value; 2]) -> Made {
+        let [query, read] = self.read_after(queries, at, None)?;
+        match self.dice.below(4) {
+            2 if queries.is_writable() => {
+                let doubled = self.by(OpKind::MulF, query, 2)?;
+                let written = self.write(queries, at, doubled, Some(read))?;
+                self.read_after(queries, at, Some(written)).map(|[query, _]| query)
+            }
+            3 => self.by(OpKind::MulF, query, 2),
+            _ => Ok(query),
+        }
+    }
+
     /// Two products meet elementwise and feed a third, with no softmax between. The first may feed a fourth.
     fn backward(
         &mut self,
@@ -79,7 +98,7 @@ impl Smith<'_> {
     ) -> Made<()> {
         let (has_two_sums, loads_again) = (self.dice.one_in(2), self.dice.one_in(2));
         self.for_each_tile([blocks, 1], |smith, [i, zero]| {
-            let (query, start) = (smith.read(queries, [i, zero])?, smith.b.splat(&[m, d], 0f32)?);
+            let (query, start) = (smith.query(queries, [i, zero])?, smith.b.splat(&[m, d], 0f32)?);
             let (ty, trips) = (smith.b.module().scalar_type(query), smith.maybe_known(trips)?);
             let last = smith.repeat(trips, &[start; 2], |smith, step, carried| {
                 let (key, value) = (smith.read(keys, [zero, step])?, smith.read(values, [step, zero])?);

@@ -4,7 +4,7 @@ use tegula_ir::OpKind::*;
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Attr, AttrKey, Builder, Comparison, Number, Signedness, Value};
 
-use crate::smith::{Made, Smith, number};
+use crate::smith::{Made, Smith};
 
 /// The types that a product takes and gives.
 pub(crate) const PRODUCTS: [(ScalarType, ScalarType); 12] = [
@@ -84,13 +84,13 @@ impl Smith<'_> {
         }
         let (least, greatest) = ty.int().range(signedness == Signedness::Signed);
         let identity = match kind {
-            MaxF => number(ty, f64::NEG_INFINITY),
-            MinF => number(ty, f64::INFINITY),
+            MaxF => Number::from_f64(ty, f64::NEG_INFINITY),
+            MinF => Number::from_f64(ty, f64::INFINITY),
             MaxI => Number::from_bits(ty, least as u64),
             MinI => Number::from_bits(ty, greatest as u64),
-            AndI => number(ty, -1.0),
-            MulI => number(ty, 1.0),
-            _ => number(ty, 0.0),
+            AndI => Number::from_f64(ty, -1.0),
+            MulI => Number::from_f64(ty, 1.0),
+            _ => Number::from_f64(ty, 0.0),
         };
         let attr = kind.attr_spec(AttrKey::Signedness).map(|_| Attr::from(signedness));
         let body = |b: &mut Builder, x, y| {
@@ -114,7 +114,7 @@ impl Smith<'_> {
         if reverse {
             self.b.with(Attr::Reverse);
         }
-        self.b.scan_many(pair, dim, &[number(ty, 1.0), number(ty, 0.0)], compose)
+        self.b.scan_many(pair, dim, &[Number::from_f64(ty, 1.0), Number::from_f64(ty, 0.0)], compose)
     }
 
     pub(crate) fn product(&mut self, lhs: Value, rhs: Value, acc: Value) -> Made {
@@ -128,20 +128,39 @@ impl Smith<'_> {
         self.b.mmaf(lhs, rhs, acc)
     }
 
-    /// A product of narrow floats, with a scale from 1/2 to 4 for each 32 elements along K.
+    /// A product of narrow floats, with a scale for each run of elements along K.
+    ///
+    /// The two sides' scales are from 1/2 to 4, times powers of two that cancel and may reach the ends of their range.
     fn scaled_product(&mut self) -> Made {
-        let ty = self.dice.pick(&[F8E4M3FN, F8E5M2, F4E2M1FN]);
+        let (ty, scale, run) = self.dice.pick(&[
+            (F8E4M3FN, F8E8M0FNU, 32),
+            (F8E5M2, F8E8M0FNU, 32),
+            (F4E2M1FN, F8E8M0FNU, 32),
+            (F4E2M1FN, F8E8M0FNU, 16),
+            (F4E2M1FN, F8E4M3FN, 16),
+            (F4E2M1FN, F8E5M3FNU, 16),
+        ]);
         let ([m, n], k) = ([(); 2].map(|()| self.dice.pick(&[16, 8, 32, 64, 2])), self.dice.pick(&[32, 64]));
+        let power: i32 = if scale == F8E8M0FNU { self.dice.pick(&[0, 125, -125, 120, -60]) } else { 0 };
+        let mut scales = |shape: [usize; 2], power: i32| {
+            let tile = self.tile(&shape, I32)?;
+            let exponents = self.small(tile, I8)?;
+            let biased = self.by(AddI, exponents, (127 + power) as usize)?;
+            let powers = self.b.bitcast(biased, F8E8M0FNU)?;
+            if scale == F8E8M0FNU {
+                Ok(powers)
+            } else {
+                self.b.ftof(powers, F32).and_then(|wide| self.b.ftof(wide, scale))
+            }
+        };
+        let scales = [scales([m, k / run], power)?, scales([k / run, n], -power)?];
+        let factor = if ty == F4E2M1FN { 1 } else { self.dice.pick(&[1, 16]) };
         let mut operand = |shape: [usize; 2], ty| {
             let tile = self.tile(&shape, I32)?;
-            if ty != F8E8M0FNU {
-                return self.small(tile, ty);
-            }
-            let exponents = self.small(tile, I8)?;
-            let biased = self.by(AddI, exponents, 127)?;
-            self.b.bitcast(biased, ty)
+            let small = self.small(tile, F32)?;
+            let scaled = self.by(MulF, small, factor)?;
+            self.convert(scaled, ty)
         };
-        let scales = [operand([m, k / 32], F8E8M0FNU)?, operand([k / 32, n], F8E8M0FNU)?];
         let (lhs, rhs, acc) = (operand([m, k], ty)?, operand([k, n], ty)?, operand([m, n], F32)?);
         let product = self.b.mmaf_scaled(lhs, rhs, acc, scales)?;
         self.by(AddF, product, 0)
@@ -149,7 +168,7 @@ impl Smith<'_> {
 
     /// A product of tiles from the pool, in any shape.
     pub(crate) fn small_product(&mut self) -> Made {
-        if self.dice.one_in(10) {
+        if self.dice.one_in(5) {
             return self.scaled_product();
         }
         let (ty, sum) = self.dice.pick(&PRODUCTS);

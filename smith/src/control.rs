@@ -62,7 +62,7 @@ impl Smith<'_> {
                 _ => self.dice.pick(&twins),
             });
         }
-        self.keep_results(first, 1)?;
+        self.keep_results(first)?;
         Ok(results)
     }
 

@@ -55,7 +55,7 @@ impl Smith<'_> {
         self.op(kind, operands, &attrs)
     }
 
-    fn float_op(&mut self, kind: OpKind, operands: &[Value]) -> Made {
+    pub(crate) fn float_op(&mut self, kind: OpKind, operands: &[Value]) -> Made {
         let mut attrs = Vec::new();
         for spec in kind.info().attrs {
             attrs.extend(match spec.key {
@@ -75,22 +75,9 @@ impl Smith<'_> {
     }
 
     pub(crate) fn conversion(&mut self) -> Made {
-        let (tile, to) = (self.recent(), self.dice.pick(&TYPES));
+        let (tile, to) = (self.recent(), self.any_type());
         let from = self.ty(tile);
         match self.dice.below(4) {
-            2 if from.is_float() => {
-                // Four-bit elements come in pairs.
-                let choices = if self.b.module().element_count(tile) > 1 { 6 } else { 5 };
-                let narrow =
-                    self.dice.pick(&[F8E4M3FN, F8E5M2, TF32, F8E8M0FNU, F8E5M3FNU, F4E2M1FN][..choices]);
-                let tile = match narrow {
-                    F4E2M1FN => self.without_nans(tile)?,
-                    F8E8M0FNU | F8E5M3FNU => self.b.absf(tile)?,
-                    _ => tile,
-                };
-                let narrow = self.convert(tile, narrow)?;
-                self.convert(narrow, if to.is_float() { to } else { from })
-            }
             3 if from != I1 => {
                 let alike: Vec<_> = TYPES.into_iter().filter(|ty| ty.bits() == from.bits()).collect();
                 let tile = self.without_nans(tile)?;

@@ -3,8 +3,9 @@
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Assumption, Dense, OpKind, Overflow, Value};
 
+use crate::content::Content;
 use crate::smith::{Made, Smith};
-use crate::tensor::Content;
+use crate::{calls, echo, narrow};
 
 /// The types of the pool's tiles. Narrower floats appear only in passing.
 pub(crate) const TYPES: [ScalarType; 12] = [I32, F32, F16, I8, I64, BF16, I16, F64, I1, I32, F32, F16];
@@ -14,16 +15,24 @@ pub(crate) const MAX_ELEMENTS: usize = 1 << 13;
 
 impl Smith<'_> {
     pub(crate) fn general(&mut self) -> Made<()> {
-        self.grid = self.dice.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 1, 2]]);
-        let ([x, y, z], [width, height, depth]) =
-            (self.b.get_tile_block_id()?, self.grid.map(|extent| extent as usize));
-        let row = self.shifted(y, z, height)?;
-        self.visit = (self.shifted(x, row, width)?, width * height * depth);
+        if let Some((grid, visit)) = self.within_limits(Self::blocks)? {
+            (self.grid, self.visit) = (grid, visit);
+        }
         self.pool.push(self.visit.0);
-        self.make_scratch()?;
-        self.fuel = 6 + self.dice.below(30);
+        self.within_limits(Self::make_scratch)?;
+        self.shown = self.dice.pick(&[0, 3, 3, 1]);
+        self.fuel = (6 + self.dice.below(30)).min(self.config.max_statements);
         self.statements(self.fuel)?;
-        self.keep_results(0, 8)
+        self.keep_results(0)
+    }
+
+    /// Picks the grid, and numbers its blocks.
+    fn blocks(&mut self) -> Made<([u32; 3], (Value, usize))> {
+        let grid = self.dice.pick(&[[1, 1, 1], [2, 1, 1], [3, 1, 1], [2, 2, 1], [1, 1, 2]]);
+        let ([x, y, z], [width, height, depth]) =
+            (self.b.get_tile_block_id()?, grid.map(|extent| extent as usize));
+        let row = self.shifted(y, z, height)?;
+        Ok((grid, (self.shifted(x, row, width)?, width * height * depth)))
     }
 
     /// Makes up to `most` statements.
@@ -33,16 +42,16 @@ impl Smith<'_> {
                 break;
             }
             self.fuel -= 1;
-            self.statement()?;
+            self.within_limits(Self::statement)?;
         }
         Ok(())
     }
 
     fn statement(&mut self) -> Made<()> {
-        let tile = match self.dice.below(32) {
+        let tile = match self.dice.below(40) {
             0 => return Ok(()),
             1..=4 => {
-                let (shape, ty) = (self.any_shape(), self.dice.pick(&TYPES));
+                let (shape, ty) = (self.any_shape(), self.any_type());
                 self.load(&shape, ty)?
             }
             5..=10 => self.arithmetic()?,
@@ -57,7 +66,26 @@ impl Smith<'_> {
             24..=26 => return self.use_scratch(),
             27 if self.dice.one_in(2) => return self.runtime_op(),
             27 => return self.contended_atomic(),
-            _ => return self.control_flow(),
+            28..=31 => return self.control_flow(),
+            32..=35 => return echo::statement(self),
+            36 | 37 => {
+                let tile = self.recent();
+                narrow::detour(self, tile)?
+            }
+            38 => {
+                let (tile, count) = (self.recent(), 1 << self.dice.below(9));
+                let shape = self.shape_of(count);
+                let part = self.refit(tile, &shape)?;
+                calls::inexact(self, part)?
+            }
+            _ => {
+                let tile = self.recent();
+                return if self.dice.one_in(3) {
+                    calls::print(self, tile)
+                } else {
+                    calls::assert(self, tile)
+                };
+            }
         };
         self.pool.push(tile);
         Ok(())
@@ -65,17 +93,10 @@ impl Smith<'_> {
 
     /// An op that must change nothing.
     fn runtime_op(&mut self) -> Made<()> {
-        match self.dice.below(4) {
+        match self.dice.below(3) {
             0 => self.b.gdc_wait().map(drop),
             1 => self.b.gdc_launch_dependents().map(drop),
-            2 => self.b.make_token().and_then(|token| self.b.memory_fence_alias(token)).map(drop),
-            _ => {
-                let tile = self.recent();
-                let whole = self.convert(tile, I32)?;
-                let digits = self.by(OpKind::RemI, whole, 10)?;
-                let holds = self.is_below(digits, 10)?;
-                self.b.assert(holds, "a remainder is below its divisor")
-            }
+            _ => self.b.make_token().and_then(|token| self.b.memory_fence_alias(token)).map(drop),
         }
     }
 
@@ -98,10 +119,21 @@ impl Smith<'_> {
         self.b.assume(coordinates, assumption)
     }
 
-    /// Stores up to `most` of the pool's tiles from `first` on that nothing has used, so that they show.
-    pub(crate) fn keep_results(&mut self, first: usize, most: usize) -> Made<()> {
-        let unused = self.pool[first..].iter().rev().filter(|&&tile| !self.b.module().is_used(tile));
-        unused.take(most).copied().collect::<Vec<_>>().into_iter().try_for_each(|tile| self.keep(tile))
+    /// Stores the pool's tiles from `first` on that nothing has used, so that they show, and a share of the others,
+    /// whose users may hide a wrong element.
+    pub(crate) fn keep_results(&mut self, first: usize) -> Made<()> {
+        for tile in self.pool.clone().into_iter().skip(first).rev() {
+            if !self.b.module().is_used(tile) || self.shown > 0 && self.dice.one_in(self.shown) {
+                self.within_limits(|smith| smith.keep(tile))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A type for a tile of the pool.
+    pub(crate) fn any_type(&mut self) -> ScalarType {
+        let allowed: Vec<_> = TYPES.into_iter().filter(|&ty| self.config.has_type(ty)).collect();
+        self.dice.pick(&allowed)
     }
 
     /// A tile of the pool, most likely a new one.
@@ -116,22 +148,26 @@ impl Smith<'_> {
         if self.b.module().element_count(tile) > 1 {
             return Ok(tile);
         }
-        let count = 2 << self.dice.below(11);
-        let (shape, ty) = (self.shape_of(count), self.dice.pick(&TYPES));
+        let count = (2 << self.dice.below(11)).min(self.most_elements());
+        let (shape, ty) = (self.shape_of(count), self.any_type());
         self.load(&shape, ty)
     }
 
     pub(crate) fn any_shape(&mut self) -> Vec<usize> {
         match self.dice.pick(&[0, 2, 3, 4, 5, 6, 7, 7, 8, 8, 9, 10, 10, 11, 12, 13]) {
             0 => Vec::new(),
-            bits => self.shape_of(1 << bits),
+            bits => self.shape_of((1 << bits).min(self.most_elements())),
         }
+    }
+
+    fn most_elements(&self) -> usize {
+        1 << self.config.max_elements.clamp(2, MAX_ELEMENTS).ilog2()
     }
 
     /// A shape of rank 1 to 4 with that many elements.
     pub(crate) fn shape_of(&mut self, mut count: usize) -> Vec<usize> {
         let mut shape = Vec::new();
-        for _ in 1..self.dice.pick(&[1, 2, 2, 2, 3, 3, 4]) {
+        for _ in 1..self.dice.pick(&[1, 2, 2, 2, 3, 3, 4]).min(self.config.max_rank) {
             let extent = 1 << self.dice.below(count.ilog2().min(7) as usize + 1);
             shape.push(extent);
             count /= extent;
@@ -150,14 +186,20 @@ impl Smith<'_> {
             5 => self.load(shape, ty)?,
             6 => self.index_pattern(shape)?,
             _ => {
-                let count: usize = shape.iter().product();
-                let stored = if count <= 256 && self.dice.one_in(2) { count } else { 1 };
-                let elements: Vec<_> = (0..stored).map(|_| self.element(ty, Content::Any)).collect();
-                self.b.constant(shape, Dense::new(ty, elements))?
+                let content = self.dice.pick(&[Content::Any, Content::Edges]);
+                self.constant(shape, ty, content)?
             }
         };
         let fitted = self.refit(source, shape)?;
         self.convert(fitted, ty)
+    }
+
+    /// A constant: one number, or if it is small, sometimes one for each element.
+    pub(crate) fn constant(&mut self, shape: &[usize], ty: ScalarType, content: Content) -> Made {
+        let count: usize = shape.iter().product();
+        let stored = if count <= 256 && self.dice.one_in(2) { count } else { 1 };
+        let elements: Vec<_> = (0..stored).map(|_| content.element(ty, &mut self.noise)).collect();
+        self.b.constant(shape, Dense::new(ty, elements))
     }
 
     /// Index arithmetic, of the kind that a back end finds runs and multiples in.

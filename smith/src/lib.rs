@@ -2,7 +2,7 @@
 //!
 //! A [`Program`] is a kernel with its grid, arguments and data. It has no undefined behaviour, and wherever the
 //! format leaves the order of a sum open, its terms are small integers. So any two correct executors give the same
-//! bits, NaNs aside, and [`Program::difference`] needs no tolerance.
+//! bits, NaNs aside, and [`Program::difference`] needs no tolerance. A [`Config`] limits the ops, types and sizes.
 //!
 //! ```
 //! use tegula_smith::Program;
@@ -14,18 +14,26 @@
 //! ```
 
 mod attention;
+mod calls;
 mod combine;
+mod config;
+mod content;
 mod control;
 mod dice;
+mod echo;
 mod elementwise;
 mod general;
 mod matmul;
 mod memory;
+mod narrow;
 mod operand;
 mod program;
 mod rows;
 mod shapes;
 mod smith;
 mod tensor;
+mod turns;
+mod wide;
 
+pub use config::Config;
 pub use program::{Argument, Buffer, Family, Program};

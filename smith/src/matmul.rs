@@ -1,12 +1,13 @@
 //! Tiled matrix products.
 
-use tegula_ir::OpKind::{AddI, MaxF, MulF, RemI};
-use tegula_ir::ScalarType::{self, BF16, F16, F32, F64, I8, I32};
-use tegula_ir::{Builder, Hints, Signedness, Value};
+use tegula_ir::OpKind::{AddF, AddI, MaxF, MulF, RemI};
+use tegula_ir::ScalarType::{self, BF16, F4E2M1FN, F8E4M3FN, F16, F32, F64, I8, I32};
+use tegula_ir::{Builder, Hints, Number, Signedness, Value};
 
 use crate::combine::PRODUCTS;
 use crate::operand::Matrix;
-use crate::smith::{Made, Smith, number};
+use crate::smith::{Made, Smith};
+use crate::{calls, wide};
 
 /// M, N and K of one step.
 const TILES: [[usize; 3]; 16] = [
@@ -70,6 +71,9 @@ fn add(b: &mut Builder, x: Value, y: Value) -> Made {
 impl Smith<'_> {
     pub(crate) fn matmul(&mut self) -> Made<()> {
         let (ty, sum) = self.dice.pick(&PRODUCTS);
+        if self.dice.one_in(12) {
+            return wide::product(self, ty, sum);
+        }
         // Products without tensor cores are slow to emulate.
         let [m, n, k] = match ty {
             F32 | F64 => [32, 32, 16],
@@ -116,13 +120,17 @@ impl Smith<'_> {
             .then(|| self.input(ty, [depth, columns], [k, n], bound))
             .transpose()?;
         let product = Product { lhs, rhs, second, extra, sum };
-        let stored = if sum == F32 { self.dice.pick(&[F32, F16, BF16]) } else { sum };
+        let stored = if sum == F32 {
+            self.dice.pick(&[F32, F16, BF16, F32, F16, BF16, F4E2M1FN, F8E4M3FN])
+        } else {
+            sum
+        };
         let out = self.output(stored, [rows, columns], [m, n])?;
         let bias = self.dice.one_in(4).then(|| self.input(sum, [1, columns], [1, n], 3)).transpose()?;
 
         self.for_each_tile(tiles, |smith, [i, j]| {
-            let (mut first, mut token) = (smith.b.splat(&[m, n], number(sum, 0.0))?, None);
-            if smith.dice.one_in(6) {
+            let (mut first, mut token) = (smith.b.splat(&[m, n], Number::from_f64(sum, 0.0))?, None);
+            if smith.dice.one_in(6) && stored != F4E2M1FN {
                 let [old, read] = smith.read_after(&out, [i, j], None)?;
                 (first, token) = (smith.convert(old, sum)?, Some(read));
             }
@@ -140,8 +148,19 @@ impl Smith<'_> {
             if sum.is_float() && smith.dice.one_in(4) {
                 tile = smith.by(MaxF, tile, 0)?;
             }
+            if m * n >= 1 << 13 && smith.dice.one_in(16) {
+                calls::print(smith, tile)?;
+            }
+            if stored == F4E2M1FN {
+                // Bytes are compared whole, so the sign of a zero must be settled.
+                tile = smith.by(AddF, tile, 0)?;
+            }
             let tile = smith.convert(tile, stored)?;
-            if token.is_none() && out.is_plain() && stored != BF16 && smith.dice.one_in(6) {
+            if token.is_none()
+                && out.is_plain()
+                && matches!(stored, F16 | F32 | F64 | I32)
+                && smith.dice.one_in(6)
+            {
                 return smith.add_atomically(&out, [i, j], tile);
             }
             smith.write(&out, [i, j], tile, token).map(drop)
@@ -153,7 +172,7 @@ impl Smith<'_> {
         let shape = self.shape(first);
         let mut carried = vec![first];
         match product.extra {
-            Extra::RowSums => carried.push(self.b.splat(&shape[..1], number(product.wide(), 0.0))?),
+            Extra::RowSums => carried.push(self.b.splat(&shape[..1], Number::from_f64(product.wide(), 0.0))?),
             Extra::SecondProduct => carried.push(self.like(first, 0.0)?),
             Extra::Rewrites => carried.push(self.b.make_token()?),
             Extra::WalkingPointers => {
@@ -199,6 +218,7 @@ impl Smith<'_> {
         trips: usize,
         carried: &[Value],
     ) -> Made<Vec<Value>> {
+        calls::beside_pipeline(self, step)?;
         let mut lhs = match product.extra {
             Extra::WalkingPointers => self.read_through(&product.lhs, [i, step], carried[1])?,
             _ => self.read(&product.lhs, [i, step])?,
@@ -220,7 +240,7 @@ impl Smith<'_> {
             }
             (Extra::RowSums, _) => {
                 let widened = self.convert(lhs, product.wide())?;
-                let sums = self.b.reduce(widened, 1, number(product.wide(), 0.0), add)?;
+                let sums = self.b.reduce(widened, 1, Number::from_f64(product.wide(), 0.0), add)?;
                 add(&mut self.b, carried[1], sums)?
             }
             (Extra::Rewrites, _) => {

@@ -5,15 +5,17 @@
 
 use tegula_ir::OpKind::{AddI, AndI, MulI, XorI};
 use tegula_ir::ScalarType::{self, *};
-use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Padding, Tiling, Value};
+use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Number, Padding, Tiling, Value};
 
-use crate::smith::{Made, Smith, number};
-use crate::tensor::Content;
+use crate::content::Content;
+use crate::narrow::NARROW_FLOATS;
+use crate::smith::{Made, Smith};
+use crate::tensor::Oddity;
 
 const SCRATCH_ELEMENTS: usize = 1 << 10;
 
-/// A tile is not stored where that would take a larger buffer.
-const MAX_OUTPUT_ELEMENTS: usize = 1 << 16;
+/// Only part of a tile is stored where the whole would take a larger buffer.
+const MAX_OUTPUT_ELEMENTS: usize = 1 << 15;
 
 const INTEGER_ATOMICS: [AtomicMode; 8] = {
     use AtomicMode::*;
@@ -37,16 +39,22 @@ fn scattered(values: &[usize], order: &[usize]) -> Vec<usize> {
 impl Smith<'_> {
     /// A tile of new data.
     pub(crate) fn load(&mut self, shape: &[usize], ty: ScalarType) -> Made {
-        let stored =
-            if ty.is_float() && self.dice.one_in(10) { self.dice.pick(&[F8E4M3FN, F8E5M2]) } else { ty };
+        let mut stored =
+            if ty.is_float() && self.dice.one_in(6) { self.dice.pick(&NARROW_FLOATS) } else { ty };
+        if stored == F4E2M1FN && shape.iter().product::<usize>() == 1 {
+            stored = ty;
+        }
         let tile = match self.dice.below(5) {
-            2 if ty.is_float() && shape.len() == 2 && shape[1] > 1 && self.dice.one_in(4) => {
-                self.load_nibbles(shape)?
-            }
+            // No pointer can name the upper half of a byte.
+            _ if stored == F4E2M1FN => self.load_from_view(shape, stored)?,
             0..=2 if !shape.is_empty() => self.load_from_view(shape, stored)?,
             _ => self.load_from_pointers(shape, stored)?,
         };
         self.convert(tile, ty)
+    }
+
+    fn content(&mut self) -> Content {
+        if self.dice.one_in(6) { Content::Edges } else { Content::Any }
     }
 
     fn dim_map(&mut self, rank: usize) -> Vec<usize> {
@@ -83,15 +91,26 @@ impl Smith<'_> {
                 _ => tegula_ir::no_other_variant(),
             });
         }
-        let inside =
-            tiling == Tiling::Partition && extents.iter().zip(shape).all(|(extent, tile)| extent % tile == 0);
+        let (oddity, dim) = (Oddity::pick(&mut self.dice), self.dice.below(rank));
+        let oddity = oddity.filter(|_| tiling == Tiling::Partition);
+        if oddity == Some(Oddity::Huge) {
+            extents[dim] = extents[dim].next_multiple_of(shape[dim]);
+        }
+        let inside = tiling == Tiling::Partition
+            && oddity.is_none_or(|oddity| oddity == Oddity::Huge)
+            && extents.iter().zip(shape).all(|(extent, tile)| extent % tile == 0);
         let padding = match ty {
             _ if inside && self.dice.one_in(2) => None,
-            F16 | BF16 | F32 | F64 => Some(self.dice.pick(Padding::ALL)),
+            F16 | BF16 | F32 | F64 | F8E5M2 | TF32 => Some(self.dice.pick(Padding::ALL)),
+            F8E4M3FN => Some(self.dice.pick(&[Padding::Zero, Padding::NegZero, Padding::Nan])),
+            F4E2M1FN => Some(self.dice.pick(&[Padding::Zero, Padding::NegZero])),
             _ => Some(Padding::Zero),
         };
-        let aligned = !self.dice.one_in(3);
-        let tensor = self.tensor(ty, &scattered(&extents, &dim_map), Content::Any, aligned)?;
+        let (aligned, content) = (!self.dice.one_in(3), self.content());
+        let mut tensor = self.tensor(ty, &scattered(&extents, &dim_map), content, aligned)?;
+        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim])? {
+            indices[dim] = self.b.addi(indices[dim], far)?;
+        }
         let tensor = self.tensor_view(&tensor)?;
         let view = self.b.make_tiled_view(tensor, shape, tiling, padding, Some(&dim_map))?;
         match self.dice.below(16) {
@@ -108,18 +127,6 @@ impl Smith<'_> {
         self.b.load_view(view, &indices)
     }
 
-    /// A matrix of four-bit floats, two to a byte.
-    fn load_nibbles(&mut self, shape: &[usize]) -> Made {
-        let [rows, columns] = [self.extent(shape[0], 2), self.extent(shape[1], 2).next_multiple_of(2)];
-        let aligned = self.dice.one_in(2);
-        let bytes = self.buffer(I8, rows * columns / 2, Content::Any, aligned)?;
-        let base = self.b.ptr_to_ptr(bytes, Element::pointer(F4E2M1FN))?;
-        let tensor = self.b.make_tensor_view(base, [rows as i64, columns as i64], [columns as i64, 1])?;
-        let view = self.b.make_tiled_view(tensor, shape, Tiling::Partition, Some(Padding::Zero), None)?;
-        let indices = [self.index_below(2)?, self.index_below(2)?];
-        self.b.load_view(view, &indices)
-    }
-
     fn load_from_pointers(&mut self, shape: &[usize], ty: ScalarType) -> Made {
         let count: usize = shape.iter().product();
         let mut offsets =
@@ -129,12 +136,12 @@ impl Smith<'_> {
         let base = if self.dice.one_in(8) {
             let (name, stored) =
                 (format!("table{}", self.b.module().globals().len()), size.next_power_of_two());
-            let elements: Vec<_> = (0..stored).map(|_| self.element(ty, Content::Any)).collect();
+            let elements: Vec<_> = (0..stored).map(|_| Content::Any.element(ty, &mut self.noise)).collect();
             self.b.global(&name, stored, Dense::new(ty, elements))?.constant = self.dice.one_in(2);
             self.b.get_global(&name)?
         } else {
-            let aligned = !self.dice.one_in(4);
-            self.buffer(ty, size, Content::Any, aligned)?
+            let (aligned, content) = (!self.dice.one_in(4), self.content());
+            self.buffer(ty, size, content, aligned)?
         };
         let mask = if masked { Some(self.is_below(offsets, size)?) } else { None };
         offsets = if masked { offsets } else { self.by(AndI, offsets, size - 1)? };
@@ -142,7 +149,7 @@ impl Smith<'_> {
         let pointers = self.pointers(base, offsets)?;
         let pointers = self.disguise(pointers, ty)?;
         if let Some(mask) = mask {
-            let padding = self.b.splat(shape, number(ty, self.dice.below(3) as f64))?;
+            let padding = self.b.splat(shape, Number::from_f64(ty, self.dice.below(3) as f64))?;
             self.b.masked(mask).padded(padding);
         }
         self.b.load_ptr(pointers)
@@ -178,7 +185,13 @@ impl Smith<'_> {
         let (shape, ty, (visit, visits)) = (self.shape(tile), self.ty(tile), self.visit);
         let (count, aligned) = (shape.iter().product::<usize>(), !self.dice.one_in(3));
         if count * visits > MAX_OUTPUT_ELEMENTS {
-            return Ok(());
+            let part = self.refit(tile, &[1 << (MAX_OUTPUT_ELEMENTS / visits).ilog2()])?;
+            return self.keep(part);
+        }
+        if ty == F4E2M1FN {
+            // Each visit gets whole bytes, by a dimension of its own.
+            let slice = self.b.reshape(tile, &[&[1], &shape[..]].concat())?;
+            return self.keep_in_view(slice, (0..=shape.len()).collect(), 0, aligned);
         }
         if shape.is_empty() || self.dice.one_in(3) {
             let (base, positions) =
@@ -195,13 +208,26 @@ impl Smith<'_> {
             return self.scatter(tile, aligned);
         }
         let (dim_map, along) = (self.dim_map(shape.len()), self.dice.below(shape.len()));
+        self.keep_in_view(tile, dim_map, along, aligned)
+    }
+
+    /// As [`keep`](Self::keep), with the visits side by side along one dimension of a partition view.
+    fn keep_in_view(&mut self, tile: Value, dim_map: Vec<usize>, along: usize, aligned: bool) -> Made<()> {
+        let (shape, (visit, visits)) = (self.shape(tile), self.visit);
         let mut extents: Vec<_> = shape.iter().map(|&tile| self.extent(tile, 1)).collect();
         extents[along] += shape[along] * (visits - 1);
-        let tensor = self.tensor(ty, &scattered(&extents, &dim_map), Content::Any, aligned)?;
-        let tensor = self.tensor_view(&tensor)?;
-        let view = self.b.make_tiled_view(tensor, &shape, Tiling::Partition, None, Some(&dim_map))?;
+        let (oddity, dim) = (Oddity::pick(&mut self.dice), self.dice.below(shape.len()));
+        if oddity == Some(Oddity::Huge) {
+            extents[dim] = extents[dim].next_multiple_of(shape[dim]);
+        }
+        let mut tensor = self.tensor(self.ty(tile), &scattered(&extents, &dim_map), Content::Any, aligned)?;
         let mut indices = vec![self.index(0)?; shape.len()];
         indices[along] = visit;
+        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim])? {
+            indices[dim] = self.b.addi(indices[dim], far)?;
+        }
+        let tensor = self.tensor_view(&tensor)?;
+        let view = self.b.make_tiled_view(tensor, &shape, Tiling::Partition, None, Some(&dim_map))?;
         self.access_hints();
         self.b.store_view(tile, view, &indices).map(drop)
     }

@@ -1,11 +1,13 @@
 //! Matrices that are read and written a tile at a time, in each of the ways that real kernels use.
 
 use tegula_ir::OpKind::{DivI, MulI, RemI, Return};
-use tegula_ir::ScalarType::{self, F32, I32, TF32};
-use tegula_ir::{AtomicMode, Builder, Comparison, Diagnostic, Padding, Signedness, Tiling, Value};
+use tegula_ir::ScalarType::{self, F4E2M1FN, F32, I32, TF32};
+use tegula_ir::{AtomicMode, Builder, Comparison, Diagnostic, Number, Padding, Signedness, Tiling, Value};
 
-use crate::smith::{Made, Smith, number};
-use crate::tensor::{Content, Tensor};
+use crate::Program;
+use crate::content::Content;
+use crate::smith::{Made, Smith};
+use crate::tensor::{Oddity, Tensor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
@@ -20,6 +22,8 @@ enum Route {
     Pointers,
     /// Through pointers, with rows that a table picks.
     Gathered,
+    /// Through pointers with no mask, from pages of rows that a table picks and an assert checks.
+    Paged,
 }
 
 pub(crate) struct Matrix {
@@ -30,21 +34,23 @@ pub(crate) struct Matrix {
     padding: Option<Padding>,
     /// The view, if it is made once and not at each access.
     view: Option<Value>,
-    /// For each row, the row to read.
+    /// For each row or page, the one to read.
     table: Option<Value>,
+    /// A dimension of the tensor, and what to add to each index along it.
+    far: Option<(usize, Value)>,
 }
 
 impl Matrix {
     pub(crate) fn is_through_pointers(&self) -> bool {
-        matches!(self.route, Route::Pointers | Route::Gathered)
+        matches!(self.route, Route::Pointers | Route::Gathered | Route::Paged)
     }
 
     pub(crate) fn is_writable(&self) -> bool {
-        self.route != Route::Gathered
+        self.table.is_none()
     }
 
     pub(crate) fn is_plain(&self) -> bool {
-        self.route == Route::Plain
+        self.route == Route::Plain && self.far.is_none()
     }
 
     /// The elements from one tile to the next in its row.
@@ -63,8 +69,9 @@ impl Smith<'_> {
         bound: u64,
     ) -> Made<Matrix> {
         use Route::*;
-        let routes = [Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered];
-        let route = self.dice.pick(&routes[..routes.len() - if self.tidy { 2 } else { 0 }]);
+        let routes =
+            [Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered, Paged];
+        let route = self.dice.pick(&routes[..routes.len() - if self.tidy { 3 } else { 0 }]);
         let content = if ty == TF32 { Content::AlmostSmall(bound) } else { Content::Small(bound) };
         self.matrix(ty, extents, tile, route, content)
     }
@@ -72,7 +79,9 @@ impl Smith<'_> {
     /// A matrix to write.
     pub(crate) fn output(&mut self, ty: ScalarType, extents: [usize; 2], tile: [usize; 2]) -> Made<Matrix> {
         use Route::*;
-        let route = self.dice.pick(&[Plain, Plain, Plain, Plain, DimMap, Permute, Batched, Pointers]);
+        // Four-bit elements have no pointers, and only the rows of their matrices are sure not to share bytes.
+        let routes = [Plain, Plain, Plain, Plain, DimMap, Permute, Batched, Pointers];
+        let route = self.dice.pick(&routes[..if ty == F4E2M1FN { 6 } else { 8 }]);
         self.matrix(ty, extents, tile, route, Content::Small(3))
     }
 
@@ -84,24 +93,50 @@ impl Smith<'_> {
         route: Route,
         content: Content,
     ) -> Made<Matrix> {
-        let [rows, columns] = extents;
+        let has_view = !matches!(route, Route::Pointers | Route::Gathered | Route::Paged);
+        let oddity = Oddity::pick(&mut self.dice).filter(|_| has_view);
+        let whole_tiles = [0, 1].map(|dim| extents[dim].max(1).next_multiple_of(tile[dim]));
+        let [rows, columns] =
+            if route == Route::Paged || oddity == Some(Oddity::Huge) { whole_tiles } else { extents };
         let stored: &[usize] = match route {
             Route::DimMap | Route::Permute => &[columns, rows],
             Route::Batched => &[2, rows, columns],
-            Route::Plain | Route::Pointers | Route::Gathered => &extents,
+            Route::Plain | Route::Pointers | Route::Gathered | Route::Paged => &[rows, columns],
         };
         let aligned = self.tidy || !self.dice.one_in(8);
-        let tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
-        let ragged = rows % tile[0] != 0 || columns % tile[1] != 0;
+        let mut tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
+        let dim = self.dice.below(stored.len());
+        let far = self.make_odd(oddity, &mut tensor, dim)?.map(|far| (dim, far));
+        let ragged = rows % tile[0] != 0 || columns % tile[1] != 0 || oddity.is_some();
         let padding = (ragged || self.dice.one_in(2)).then_some(Padding::Zero);
-        let mut matrix = Matrix { tensor, tile, ty, route, padding, view: None, table: None };
+        let mut matrix = Matrix { tensor, tile, ty, route, padding, view: None, table: None, far };
         if route == Route::Gathered {
-            matrix.table =
-                Some(self.buffer(I32, rows.next_multiple_of(tile[0]), Content::Below(rows + 1), true)?);
-        } else if route != Route::Pointers && self.dice.one_in(2) {
+            matrix.table = Some(self.buffer(I32, whole_tiles[0], Content::Below(rows + 1), true)?);
+        } else if route == Route::Paged {
+            matrix.table = Some(self.page_table(rows / tile[0])?);
+        } else if has_view && self.dice.one_in(2) {
             matrix.view = Some(self.matrix_view(&matrix)?);
         }
         Ok(matrix)
+    }
+
+    /// A page number for each of `pages`. If asserts may fail, the last is sometimes far out of range.
+    fn page_table(&mut self, pages: usize) -> Made {
+        let table = self.buffer(I32, pages, Content::Below(pages), true)?;
+        if self.dice.one_in(3)
+            && self.config.failing_asserts
+            && let Some(last) = self.buffers.last_mut().and_then(|buffer| buffer.bytes.last_chunk_mut())
+        {
+            *last = 30_000i32.to_le_bytes();
+        }
+        Ok(table)
+    }
+
+    /// The page that `table` gives for `index`, after an assert that it is below `pages`.
+    fn checked_page(&mut self, table: Value, index: Value, pages: usize) -> Made {
+        let page = self.b.offset(table, index).and_then(|entry| self.b.load_ptr(entry))?;
+        let exists = self.is_below(page, pages)?;
+        self.b.assert(exists, Program::GUARD).map(|()| page)
     }
 
     fn matrix_view(&mut self, matrix: &Matrix) -> Made {
@@ -113,27 +148,34 @@ impl Smith<'_> {
             Route::DimMap => (&matrix.tile, Some(&[1, 0])),
             Route::Permute => (&[columns, rows], None),
             Route::Batched => (&[1, rows, columns], None),
-            Route::Plain | Route::Pointers | Route::Gathered => (&matrix.tile, None),
+            Route::Plain | Route::Pointers | Route::Gathered | Route::Paged => (&matrix.tile, None),
         };
         let tensor = self.tensor_view(&matrix.tensor)?;
         self.b.make_tiled_view(tensor, tile, Tiling::Partition, matrix.padding, dim_map)
     }
 
     fn view_indices(&mut self, matrix: &Matrix, [row, column]: [Value; 2]) -> Made<Vec<Value>> {
-        Ok(match matrix.route {
+        let mut indices = match matrix.route {
             Route::Permute => vec![column, row],
             Route::Batched => vec![self.index(1)?, row, column],
             _ => vec![row, column],
-        })
+        };
+        if let Some((dim, far)) = matrix.far {
+            indices[dim] = self.b.addi(indices[dim], far)?;
+        }
+        Ok(indices)
     }
 
     /// The pointers to one tile, and which of them are inside the matrix.
     pub(crate) fn tile_pointers(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made<[Value; 2]> {
         let mut parts = Vec::new();
-        for (dim, index) in at.into_iter().enumerate() {
+        for (dim, mut index) in at.into_iter().enumerate() {
+            if let (0, Route::Paged, Some(table)) = (dim, matrix.route, matrix.table) {
+                index = self.checked_page(table, index, matrix.tensor.extents[0] / matrix.tile[0])?;
+            }
             let lanes = self.b.iota(matrix.tile[dim], I32)?;
             let mut line = self.shifted(lanes, index, matrix.tile[dim])?;
-            if let (0, Some(table)) = (dim, matrix.table) {
+            if let (0, Route::Gathered, Some(table)) = (dim, matrix.route, matrix.table) {
                 let entries = self.pointers(table, line)?;
                 line = self.b.load_ptr(entries)?;
             }
@@ -171,8 +213,12 @@ impl Smith<'_> {
     }
 
     fn load_inside(&mut self, matrix: &Matrix, pointers: Value, inside: Value, token: Option<Value>) -> Made {
-        let zeros =
-            self.b.splat(&matrix.tile, number(if matrix.ty == TF32 { F32 } else { matrix.ty }, 0.0))?;
+        if matrix.route == Route::Paged {
+            return self.after(token).load_ptr(pointers);
+        }
+        let zeros = self
+            .b
+            .splat(&matrix.tile, Number::from_f64(if matrix.ty == TF32 { F32 } else { matrix.ty }, 0.0))?;
         self.after(token).masked(inside).padded(zeros).load_ptr(pointers)
     }
 
@@ -209,7 +255,7 @@ impl Smith<'_> {
         token: Option<Value>,
     ) -> Made {
         let tile = match matrix.route {
-            Route::Pointers | Route::Gathered => {
+            Route::Pointers | Route::Gathered | Route::Paged => {
                 let [pointers, inside] = self.tile_pointers(matrix, at)?;
                 return self.after(token).masked(inside).store_ptr(pointers, tile);
             }

@@ -2,11 +2,7 @@
 
 use tegula_ir::{ScalarType, Verified};
 
-use crate::dice::Noise;
-use crate::smith::Smith;
-
-/// More choices than any program takes.
-const RECIPE_BYTES: usize = 1 << 13;
+use crate::Config;
 
 /// A kind of program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,15 +16,27 @@ pub enum Family {
     Attention,
     /// Two passes over long rows, in large tiles: one that reduces, and one that uses the result.
     Rows,
+    /// A product split along K, whose blocks take turns, or a lock, to add to the result.
+    Turns,
 }
 
 impl Family {
+    /// Every family.
+    pub const ALL: &[Family] =
+        &[Family::General, Family::Matmul, Family::Attention, Family::Rows, Family::Turns];
+
+    /// The least first byte of a recipe that picks this family.
+    pub(crate) fn byte(self) -> u8 {
+        (0..).take_while(|&byte| Family::picked_by(byte) != self).count() as u8
+    }
+
     /// The family that the first byte of a recipe picks. The costly ones are rarer.
     pub(crate) fn picked_by(byte: u8) -> Family {
         match byte % 16 {
             1..=4 => Family::Matmul,
             5 => Family::Attention,
             6 => Family::Rows,
+            7 => Family::Turns,
             _ => Family::General,
         }
     }
@@ -38,7 +46,7 @@ impl Family {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Buffer {
-    /// The type of its elements.
+    /// The type of its elements. Four-bit elements lie two to a byte, in a buffer of `i8`.
     pub element: ScalarType,
     /// Its contents before the launch, little-endian.
     pub bytes: Vec<u8>,
@@ -74,36 +82,33 @@ pub struct Program {
     /// Its inputs and outputs.
     pub buffers: Vec<Buffer>,
     pub(crate) recipe: Vec<u8>,
-}
-
-fn recipe(seed: u64) -> Vec<u8> {
-    let mut noise = Noise(Noise(seed).next());
-    (0..RECIPE_BYTES / 8).flat_map(|_| noise.next().to_le_bytes()).collect()
+    pub(crate) config: Config,
 }
 
 impl Program {
     /// The name of the kernel.
     pub const ENTRY: &str = "generated";
 
+    /// The message of the one assert that may fail, and only with [`Config::failing_asserts`].
+    pub const GUARD: &str = "the page is out of range";
+
     /// The program of this seed, of any family. Seeds give other programs in other versions of this crate.
     pub fn from_seed(seed: u64) -> Program {
-        Program::from_recipe(&recipe(seed))
+        Config::default().program(seed)
     }
 
     /// The program of this family and seed.
     pub fn of_family(family: Family, seed: u64) -> Program {
-        let mut recipe = recipe(seed);
-        recipe[0] = (0..).take_while(|&byte| Family::picked_by(byte) != family).count() as u8;
-        Program::from_recipe(&recipe)
+        Config { family: Some(family), ..Config::default() }.program(seed)
     }
 
     /// The program that these bytes choose. Any bytes will do, so a fuzzer's input can be passed as it is.
     /// Like seeds, they give other programs in other versions.
     pub fn from_recipe(recipe: &[u8]) -> Program {
-        Smith::generate(recipe).unwrap_or_else(|error| panic!("the generator broke a rule: {error}"))
+        Config::default().program_from_recipe(recipe)
     }
 
-    /// The bytes that [`Program::from_recipe`] makes this program from.
+    /// The bytes that [`Program::from_recipe`], or the same [`Config`], makes this program from.
     pub fn recipe(&self) -> &[u8] {
         &self.recipe
     }
@@ -169,7 +174,7 @@ impl Program {
                 for zeros in [0, end - start] {
                     let (head, tail) = (self.recipe.iter().take(start), self.recipe.iter().skip(end));
                     let recipe: Vec<u8> = head.chain(&vec![0; zeros]).chain(tail).copied().collect();
-                    let candidate = Program::from_recipe(&recipe);
+                    let candidate = self.config.program_from_recipe(&recipe);
                     recipes = recipes.saturating_sub(1);
                     if size(&candidate) < size(&self) {
                         attempts = attempts.saturating_sub(1);

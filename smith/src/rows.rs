@@ -4,6 +4,7 @@ use tegula_ir::OpKind::{AddF, MaxF, SubF};
 use tegula_ir::ScalarType::{BF16, F16, F32, F64, I8};
 use tegula_ir::{Builder, Signedness, Value};
 
+use crate::calls;
 use crate::smith::{Made, Smith};
 
 const TILES: [[usize; 2]; 12] = [
@@ -48,6 +49,7 @@ impl Smith<'_> {
             let totals = smith.repeat(trips, &first, |smith, step, carried| {
                 let [x, read] = smith.read_after(&input, [row, step], Some(start))?;
                 let mut x = smith.widen(x)?;
+                calls::beside_pipeline(smith, step)?;
                 if folds_each_trip {
                     x = smith.b.reduce(x, 1, identity, fold)?;
                 }

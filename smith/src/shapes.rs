@@ -3,7 +3,7 @@
 use tegula_ir::ScalarType::{I1, I8, I32};
 use tegula_ir::{OpKind, Value};
 
-use crate::general::{MAX_ELEMENTS, TYPES};
+use crate::general::MAX_ELEMENTS;
 use crate::smith::{Made, Smith};
 
 impl Smith<'_> {
@@ -34,12 +34,13 @@ impl Smith<'_> {
                 shape[dim] = (2 << self.dice.below(6)).min(MAX_ELEMENTS / count);
                 self.b.broadcast(thin, &shape)
             }
-            7 if ty != I1 && (8..=MAX_ELEMENTS).contains(&(count * ty.bytes())) => {
+            7 if (8..=MAX_ELEMENTS).contains(&(count * ty.bits() as usize / 8)) => {
                 let numbers = self.without_nans(tile)?;
                 let flat = self.b.reshape(numbers, &[count])?;
                 let bytes = if ty == I8 { flat } else { self.b.pack(flat)? };
-                match self.dice.pick(&TYPES) {
-                    I1 | I8 => Ok(bytes),
+                match self.any_type() {
+                    I1 if self.b.module().element_count(bytes) > MAX_ELEMENTS / 8 => Ok(bytes),
+                    I8 => Ok(bytes),
                     to => self.b.unpack(bytes, to),
                 }
             }

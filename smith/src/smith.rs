@@ -8,11 +8,15 @@ use tegula_ir::{
 
 use crate::dice::{Dice, Noise};
 use crate::memory::Scratch;
-use crate::{Argument, Buffer, Family, Program};
+use crate::{Argument, Buffer, Config, Family, Program, turns};
 
 pub(crate) type Made<T = Value> = Result<T, Diagnostic>;
 
+/// How often a statement is tried before it is left out for breaking a limit.
+const TRIES: usize = 12;
+
 pub(crate) struct Smith<'a> {
+    pub config: &'a Config,
     pub b: Builder,
     pub dice: Dice<'a>,
     pub noise: Noise,
@@ -25,36 +29,41 @@ pub(crate) struct Smith<'a> {
     pub scratch: Vec<Scratch>,
     /// Whether every matrix is aligned, and read through a view.
     pub tidy: bool,
+    /// One in this many tiles is stored although something uses it; none if 0.
+    pub shown: usize,
     /// How many more statements may be made, and how many regions the current one is in.
     pub fuel: usize,
     pub depth: usize,
     body: Region,
+    /// The region that ops go into.
+    current: Region,
     arguments: Vec<Argument>,
 }
 
-/// The number of type `ty` nearest to `value`.
-pub(crate) fn number(ty: ScalarType, value: f64) -> Number {
-    Number::from_bits(ty, ty.float().map_or(value as i64 as u64, |format| format.from_f64(value)))
-}
-
 impl Smith<'_> {
-    pub(crate) fn generate(recipe: &[u8]) -> Made<Program> {
+    pub(crate) fn generate(config: &Config, family: Family, recipe: &[u8]) -> Made<Program> {
         let (mut b, mut dice) = (Builder::new(), Dice::new(recipe));
-        let family = Family::picked_by(dice.below(256) as u8);
+        // Tokens are given by hand, so that accesses are as free as they can be.
+        b.thread_tokens(false);
+        // The first byte has picked the family.
+        dice.below(256);
         let noise = Noise(dice.below(256) as u64);
         b.begin_kernel(Program::ENTRY, &[])?;
-        let [block, ..] = b.get_tile_block_id()?;
+        let zero = b.scalar(0)?;
         let mut smith = Smith {
-            body: b.module().def_region(block),
+            config,
+            body: b.module().def_region(zero),
+            current: b.module().def_region(zero),
             b,
             dice,
             noise,
             grid: [1; 3],
             buffers: Vec::new(),
             pool: Vec::new(),
-            visit: (block, 1),
+            visit: (zero, 1),
             scratch: Vec::new(),
             tidy: false,
+            shown: 0,
             fuel: 0,
             depth: 0,
             arguments: Vec::new(),
@@ -65,10 +74,38 @@ impl Smith<'_> {
             Family::Matmul => smith.matmul()?,
             Family::Attention => smith.attention()?,
             Family::Rows => smith.rows()?,
+            Family::Turns => turns::split_k(&mut smith)?,
         }
         let Smith { mut b, dice, grid, buffers, arguments, .. } = smith;
         b.end_kernel()?;
-        Ok(Program { module: b.finish()?, family, grid, arguments, buffers, recipe: dice.used().to_vec() })
+        let (recipe, config) = (dice.used().to_vec(), config.clone());
+        Ok(Program { module: b.finish()?, family, grid, arguments, buffers, recipe, config })
+    }
+
+    /// Runs `make` until what it adds keeps to the limits, and undoes each try that does not.
+    pub(crate) fn within_limits<T>(&mut self, mut make: impl FnMut(&mut Self) -> Made<T>) -> Made<Option<T>> {
+        for _ in 0..TRIES {
+            let (last, globals) =
+                (self.b.module().ops(self.current).next_back(), self.b.module().globals().len());
+            let lengths = [self.pool.len(), self.scratch.len(), self.buffers.len(), self.arguments.len()];
+            let (fuel, made) = (self.fuel, make(self)?);
+            let m = self.b.module_mut();
+            let added: Vec<_> = m.ops(self.current).rev().take_while(|&op| Some(op) != last).collect();
+            let nested = added.iter().flat_map(|&op| m.regions(op)).flat_map(|&region| m.walk(region));
+            if added.iter().copied().chain(nested).all(|op| self.config.allows(m, op)) {
+                return Ok(Some(made));
+            }
+            let (mut kept, [pool, scratch, buffers, arguments]) = (0..globals, lengths);
+            added.into_iter().for_each(|op| m.erase(op));
+            m.retain_args(self.body, |position| position < arguments);
+            m.retain_globals(|_| kept.next().is_some());
+            self.pool.truncate(pool);
+            self.scratch.truncate(scratch);
+            self.buffers.truncate(buffers);
+            self.arguments.truncate(arguments);
+            self.fuel = fuel;
+        }
+        Ok(None)
     }
 
     fn kernel_hints(&mut self) -> Made<()> {
@@ -116,7 +153,7 @@ impl Smith<'_> {
 
     /// A constant of the type and shape of `tile`.
     pub(crate) fn like(&mut self, tile: Value, value: f64) -> Made {
-        self.b.splat(&self.shape(tile), number(self.ty(tile), value))
+        self.b.splat(&self.shape(tile), Number::from_f64(self.ty(tile), value))
     }
 
     /// An op that has one operand in each group.
@@ -185,11 +222,12 @@ impl Smith<'_> {
     ) -> Made<Region> {
         let region = self.b.begin_region(arguments)?;
         let (arguments, pool, visit) = (self.b.module().args(region).to_vec(), self.pool.len(), self.visit);
+        let outer = std::mem::replace(&mut self.current, region);
         self.depth += 1;
         let values = body(self, &arguments)?;
         self.b.infer(end, &[&values], &[])?;
         self.pool.truncate(pool);
-        (self.visit, self.depth) = (visit, self.depth - 1);
+        (self.visit, self.depth, self.current) = (visit, self.depth - 1, outer);
         self.b.end_region()
     }
 

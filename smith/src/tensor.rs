@@ -1,24 +1,36 @@
-//! Buffers, their contents, and views of them.
+//! Buffers, and views of them.
 
-use tegula_ir::ScalarType::{self, I32, I64};
+use tegula_ir::ScalarType::{self, F4E2M1FN, I8, I32, I64};
 use tegula_ir::{Assumption, Element, Hints, Size, Value};
 
-use crate::smith::{Made, Smith, number};
+use crate::content::Content;
+use crate::dice::Dice;
+use crate::smith::{Made, Smith};
 use crate::{Argument, Buffer};
 
 const VECTOR_BYTES: usize = 16;
 
-/// What fills a buffer or a constant.
-#[derive(Clone, Copy)]
-pub(crate) enum Content {
-    /// Integers of any size; floats of moderate size, with a few that are special.
-    Any,
-    /// Whole numbers of at most this magnitude.
-    Small(u64),
-    /// As `Small`, but each a little nearer to zero, which rounding to `tf32` undoes and truncating does not.
-    AlmostSmall(u64),
-    /// Integers from zero up to, but not including, this.
-    Below(usize),
+/// What is unusual about one dimension of a view.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Oddity {
+    /// Its extent is 0, although the buffer has elements.
+    Empty,
+    /// Its extent is in the billions. The buffer must hold whole tiles, and no others may be accessed.
+    Huge,
+    /// Every index is far outside it.
+    FarIndex,
+}
+
+impl Oddity {
+    /// Mostly `None`, since an empty view or a far index hides what goes through it.
+    pub(crate) fn pick(dice: &mut Dice) -> Option<Oddity> {
+        match dice.below(40) {
+            36 => Some(Oddity::Empty),
+            37 => Some(Oddity::FarIndex),
+            38 | 39 => Some(Oddity::Huge),
+            _ => None,
+        }
+    }
 }
 
 /// A strided array in a buffer of its own.
@@ -26,38 +38,26 @@ pub(crate) struct Tensor {
     pub base: Value,
     pub extents: Vec<usize>,
     pub strides: Vec<usize>,
+    /// The extents and strides as its views are told them, and the type of those that are not static.
     sizes: [Vec<Size>; 2],
+    width: ScalarType,
 }
 
 impl Smith<'_> {
-    pub(crate) fn element(&mut self, ty: ScalarType, content: Content) -> u64 {
-        let noise = self.noise.next();
-        let small = |bound: u64| (noise % (2 * bound + 1)) as f64 - bound as f64;
-        let value = match content {
-            Content::Small(bound) => small(bound),
-            Content::AlmostSmall(bound) => small(bound) * (1.0 - 1.0 / 8192.0),
-            Content::Below(bound) => (noise % bound as u64) as f64,
-            Content::Any if noise >> 59 == 0 || ty.is_integer() && noise >> 63 == 1 => {
-                return self.noise.next() & ty.mask();
-            }
-            Content::Any if noise >> 58 == 2 && ty.is_float() => {
-                [0.0, -0.0, f64::INFINITY, f64::NAN][noise as usize % 4]
-            }
-            Content::Any if ty.is_float() => small(1 << 40) / (1u64 << 36) as f64,
-            Content::Any => small(9),
-        };
-        number(ty, value).bits
-    }
-
     /// A pointer to `count` new elements. If `aligned`, it is known to be a multiple of 16; if not, it may be none.
     pub(crate) fn buffer(&mut self, ty: ScalarType, count: usize, content: Content, aligned: bool) -> Made {
         let skipped = if aligned { 0 } else { self.dice.below(4) };
-        let mut bytes = Vec::new();
+        // Every pattern of four bits is a number, so pairs of them are any bytes.
+        let (element, count, content) = match ty {
+            F4E2M1FN => (I8, count.div_ceil(2), Content::Any),
+            _ => (ty, count, content),
+        };
+        let mut bytes = Vec::with_capacity((skipped + count) * ty.bytes());
         for _ in 0..skipped + count {
-            bytes.extend_from_slice(&self.element(ty, content).to_le_bytes()[..ty.bytes()]);
+            bytes.extend_from_slice(&content.element(element, &mut self.noise).to_le_bytes()[..ty.bytes()]);
         }
         let argument = Argument::Pointer { buffer: self.buffers.len(), offset: skipped * ty.bytes() };
-        self.buffers.push(Buffer { element: ty, bytes });
+        self.buffers.push(Buffer { element, bytes });
         let pointer = self.parameter(Element::pointer(ty), argument)?;
         if aligned { self.b.assume(pointer, Assumption::div_by(VECTOR_BYTES as u64)) } else { Ok(pointer) }
     }
@@ -70,12 +70,14 @@ impl Smith<'_> {
         let mut value = self.parameter(width, Argument::Integer(size as i64))?;
         if tell {
             value = self.b.assume(value, Assumption::Bounded { lower: Some(0), upper: None })?;
-            value = self.b.assume(value, Assumption::div_by(1 << size.trailing_zeros().min(4)))?;
+            value = self.b.assume(value, Assumption::div_by(1 << size.trailing_zeros().min(5)))?;
         }
         Ok(value.into())
     }
 
     /// A new tensor. If `aligned`, its rows are contiguous and known to start at multiples of 16 bytes.
+    ///
+    /// Slices along the first dimension never share a byte, so different blocks can write them.
     pub(crate) fn tensor(
         &mut self,
         ty: ScalarType,
@@ -83,13 +85,22 @@ impl Smith<'_> {
         content: Content,
         aligned: bool,
     ) -> Made<Tensor> {
-        let rank = extents.len();
-        let order = if !aligned && self.dice.one_in(3) { self.dice.order(rank) } else { (0..rank).collect() };
-        let (mut strides, mut count) = (vec![0; rank], if !aligned && self.dice.one_in(6) { 2 } else { 1 });
+        let (rank, vector) =
+            (extents.len(), if ty == F4E2M1FN { 2 * VECTOR_BYTES } else { VECTOR_BYTES / ty.bytes() });
+        let mut order =
+            if !aligned && self.dice.one_in(3) { self.dice.order(rank) } else { (0..rank).collect() };
+        if ty == F4E2M1FN {
+            order.sort_by_key(|&dim| dim != 0);
+        }
+        let (mut strides, mut count) =
+            (vec![0; rank], if !aligned && self.dice.one_in(6) { 2usize } else { 1 });
         for &dim in order.iter().rev() {
+            if ty == F4E2M1FN && rank > 1 && (dim == 0 || !self.dice.one_in(4)) && dim != order[rank - 1] {
+                count = count.next_multiple_of(2);
+            }
             strides[dim] = count;
             count = count * extents[dim].max(1) + self.dice.pick(&[0, 0, 0, 1, 3]);
-            count = count.next_multiple_of(if aligned { VECTOR_BYTES / ty.bytes() } else { 1 });
+            count = count.next_multiple_of(if aligned { vector } else { 1 });
         }
         let base = self.buffer(ty, count, content, aligned)?;
         let width = if self.dice.one_in(8) { I64 } else { I32 };
@@ -103,7 +114,42 @@ impl Smith<'_> {
                 self.size(stride, width, aligned)?
             });
         }
-        Ok(Tensor { base, extents: extents.to_vec(), strides, sizes })
+        Ok(Tensor { base, extents: extents.to_vec(), strides, sizes, width })
+    }
+
+    /// Gives `tensor` an oddity along `dim`. If that is far indices, gives what to add to each.
+    pub(crate) fn make_odd(
+        &mut self,
+        oddity: Option<Oddity>,
+        tensor: &mut Tensor,
+        dim: usize,
+    ) -> Made<Option<Value>> {
+        match oddity {
+            Some(Oddity::Empty) => tensor.sizes[0][dim] = self.size(0, tensor.width, true)?,
+            Some(Oddity::Huge) => self.claim_huge(tensor, dim)?,
+            Some(Oddity::FarIndex) => return self.far_index().map(Some),
+            None => {}
+        }
+        Ok(None)
+    }
+
+    fn claim_huge(&mut self, tensor: &mut Tensor, dim: usize) -> Made<()> {
+        // Extents are unsigned, so an `i32` may have its top bit set.
+        let extents = [(1 << 31) + 64, (1 << 31) - 32, (1 << 32) - 32, 1 << 32, (1 << 40) + 32];
+        let extent = self.dice.pick(&extents[..if tensor.width == I32 { 3 } else { 5 }]);
+        let is_signed = extent >> (tensor.width.bits() - 1) == 0;
+        tensor.sizes[0][dim] = self.size(extent, tensor.width, is_signed)?;
+        Ok(())
+    }
+
+    /// An `i32` that takes any small tile index far outside a tensor, and back inside if multiplied in 32 bits.
+    fn far_index(&mut self) -> Made {
+        let index = self.dice.pick(&[1 << 30, i32::MIN, 1 << 26, -1024, i32::MAX - 1024]);
+        if self.dice.one_in(3) {
+            self.b.scalar(index)
+        } else {
+            self.parameter(I32, Argument::Integer(index.into()))
+        }
     }
 
     pub(crate) fn tensor_view(&mut self, tensor: &Tensor) -> Made {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use tegula::differential::Reference;
-use tegula::ir::{Module, OpKind, Value};
-use tegula::runtime::{Arch, Device, Options, read_safetensors};
-use tegula::smith::{Argument, Family, Program};
+use tegula::ir::{AttrKey, Module, OpKind, ScalarType, Value};
+use tegula::runtime::{Arch, Device, DeviceKind, Options, read_safetensors};
+use tegula::smith::{Argument, Config, Family, Program};
 use tegula_cpu::{Buffer, Interpreter, Launch};
 use tegula_passes::analysis::axis::{Axes, Axis};
 
@@ -14,8 +14,10 @@ use crate::support::{Folder, assert_exits, assert_says, gpu};
 
 /// Each seed runs on sm_90 and on one other architecture at `-O3`, and on one at `-O0`.
 fn agree(device: &Device, family: Family, seeds: u64, archs: &[Arch]) {
+    let mut config = Config::default();
+    (config.family, config.failing_asserts) = (Some(family), device.kind() == DeviceKind::Emu);
     for seed in 0..seeds {
-        let program = Program::of_family(family, seed);
+        let program = config.program(seed);
         let reference = Reference::of(&program).unwrap_or_else(|error| panic!("{family:?} {seed}: {error}"));
         let other = |offset: u64| archs[(seed + offset) as usize % archs.len()];
         for (arch, level) in [(device.arch(), 3), (other(0), 3), (other(1), 0)] {
@@ -46,9 +48,14 @@ fn row_kernels_agree_on_the_emulator() {
 }
 
 #[test]
+fn blocks_that_take_turns_agree_on_the_emulator() {
+    agree(&Device::emu(Arch::Sm90), Family::Turns, 6, Arch::ALL);
+}
+
+#[test]
 fn programs_agree_on_the_gpu() {
     if let Some(device) = gpu() {
-        for family in [Family::General, Family::Matmul, Family::Attention, Family::Rows] {
+        for &family in Family::ALL {
             agree(&device, family, 4, &[Arch::Sm75]);
         }
     }
@@ -91,18 +98,54 @@ fn a_result_that_lacks_buffers_or_bytes_differs() {
 }
 
 #[test]
-fn programs_use_every_op_whose_result_is_exact() {
+fn programs_use_every_op_that_needs_one_device() {
     use OpKind::*;
     let kinds =
         |program: Program| program.module.walk_all().map(|op| program.module.kind(op)).collect::<Vec<_>>();
     let used: HashSet<_> = (0..400).flat_map(|seed| kinds(Program::from_seed(seed))).collect();
-    let inexact = [Atan2, Cos, CosH, Exp, FPowF, FPowI, Log, Log2, Rsqrt, Sin, SinH, Tan, TanH];
-    let other = [Print, MultimemLoadReduceView, MultimemReduceView, MultimemStoreView];
-    let missing: Vec<_> = OpKind::ALL
-        .iter()
-        .filter(|kind| !used.contains(kind) && !inexact.contains(kind) && !other.contains(kind))
-        .collect();
+    let multimem = [MultimemLoadReduceView, MultimemReduceView, MultimemStoreView];
+    let missing: Vec<_> =
+        OpKind::ALL.iter().filter(|kind| !used.contains(kind) && !multimem.contains(kind)).collect();
     assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn programs_keep_to_the_limits_of_a_small_back_end_and_still_compute() {
+    use OpKind::*;
+    let mut config = Config::default();
+    config.ops = [
+        GetTileBlockId,
+        Iota,
+        Reshape,
+        Broadcast,
+        Offset,
+        LoadPtr,
+        StorePtr,
+        AddI,
+        SubI,
+        MulI,
+        AndI,
+        AddF,
+        MulF,
+        IToF,
+        For,
+        Continue,
+        DivI,
+    ]
+    .into();
+    (config.types, config.max_rank, config.max_elements) = ([ScalarType::F32].into(), 2, 256);
+    config.filter = |module, op| module.attr(op, AttrKey::FlushToZero).is_none();
+    let mut used = HashSet::new();
+    for seed in 0..100 {
+        let program = config.program(seed);
+        let module = &program.module;
+        assert!(module.walk_all().all(|op| config.allows(module, op)), "seed {seed}");
+        let (reference, mut before) = (Reference::of(&program).unwrap(), program.buffers.iter());
+        let changes = reference.expected().iter().any(|after| after.bytes() != before.next().unwrap().bytes);
+        assert!(changes, "seed {seed} stores nothing");
+        used.extend(module.walk_all().map(|op| module.kind(op)));
+    }
+    assert!(config.ops.iter().all(|kind| used.contains(kind)), "{used:?}");
 }
 
 /// What `axis` claims that is false of these elements.
