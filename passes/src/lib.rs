@@ -9,8 +9,6 @@ pub mod cute;
 mod infer;
 pub mod layout;
 pub mod pipeline;
-#[doc(hidden)]
-pub mod plan;
 pub mod target;
 pub mod transform;
 

@@ -1,4 +1,4 @@
-//! The GPU architectures that tegula compiles for, and what each offers.
+//! The names of the GPU architectures that tegula compiles for.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,20 +13,36 @@ pub enum Arch {
     Sm80,
     /// Ampere consumer cards.
     Sm86,
+    /// Ampere Jetson Orin.
+    Sm87,
+    /// A variant of Ampere.
+    Sm88,
     /// Ada.
     Sm89,
+    /// What Hopper and every later card have in common. It serves cards that are newer than this list.
+    Compute90,
     /// Hopper.
     Sm90,
     /// Blackwell data-centre cards.
     Sm100,
+    /// Blackwell Ultra.
+    Sm103,
+    /// Data-centre cards of compute capability 10.7.
+    Sm107,
+    /// Blackwell Jetson Thor.
+    Sm110,
     /// Blackwell consumer cards.
     Sm120,
+    /// Blackwell GB10.
+    Sm121,
 }
 
 impl Arch {
-    /// Every architecture, oldest first.
-    pub const ALL: &'static [Arch] =
-        &[Arch::Sm75, Arch::Sm80, Arch::Sm86, Arch::Sm89, Arch::Sm90, Arch::Sm100, Arch::Sm120];
+    /// The architecture of every card, oldest first.
+    pub const ALL: &'static [Arch] = {
+        use Arch::*;
+        &[Sm75, Sm80, Sm86, Sm87, Sm88, Sm89, Sm90, Sm100, Sm103, Sm107, Sm110, Sm120, Sm121]
+    };
 
     /// The compute capability times ten: 90 for `sm_90`.
     pub fn number(self) -> u32 {
@@ -34,47 +50,45 @@ impl Arch {
             Arch::Sm75 => 75,
             Arch::Sm80 => 80,
             Arch::Sm86 => 86,
+            Arch::Sm87 => 87,
+            Arch::Sm88 => 88,
             Arch::Sm89 => 89,
-            Arch::Sm90 => 90,
+            Arch::Compute90 | Arch::Sm90 => 90,
             Arch::Sm100 => 100,
+            Arch::Sm103 => 103,
+            Arch::Sm107 => 107,
+            Arch::Sm110 => 110,
             Arch::Sm120 => 120,
+            Arch::Sm121 => 121,
         }
     }
 
     /// The architecture whose PTX serves a card of this compute capability best, if any does.
     ///
-    /// From `sm_90` on, kernels may use features of that exact chip, so a card that is not listed gets
-    /// the newest portable target.
+    /// From `sm_90` on, kernels may use features of that exact chip, so a later card that is not listed gets
+    /// [`Arch::Compute90`].
     pub fn for_capability(major: u32, minor: u32) -> Option<Arch> {
         let number = major.saturating_mul(10).saturating_add(minor);
-        let serves = |arch: &Arch| arch.number() == number || (arch.number() < number && *arch < Arch::Sm90);
-        Arch::ALL.iter().rev().copied().find(serves)
-    }
-
-    /// The most static shared memory that a block may declare, in bytes.
-    pub fn shared_budget(self) -> u32 {
-        match self {
-            Arch::Sm90 | Arch::Sm100 => 227 << 10,
-            Arch::Sm120 => 99 << 10,
-            _ => 48 << 10,
+        match Arch::ALL.iter().rev().copied().find(|arch| arch.number() <= number)? {
+            arch if arch >= Arch::Sm90 && arch.number() != number => Some(Arch::Compute90),
+            arch => Some(arch),
         }
     }
 
-    /// The shared memory of one multiprocessor, of which each resident block costs 1 KiB beyond its own.
-    #[doc(hidden)]
-    pub fn shared_per_multiprocessor(self) -> u32 {
+    /// The most static shared memory that a block may declare with CUDA 13 or later, in bytes.
+    pub fn shared_budget(self) -> u32 {
+        use Arch::*;
         match self {
-            Arch::Sm75 => 64 << 10,
-            Arch::Sm80 => 164 << 10,
-            Arch::Sm86 | Arch::Sm89 | Arch::Sm120 => 100 << 10,
-            Arch::Sm90 | Arch::Sm100 => 228 << 10,
+            Sm75 | Sm80 | Sm86 | Sm87 | Sm88 | Sm89 | Compute90 => 48 << 10,
+            Sm90 | Sm100 | Sm103 | Sm107 | Sm110 => 227 << 10,
+            Sm120 | Sm121 => 99 << 10,
         }
     }
 }
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}", self.number())
+        write!(f, "{}_{}", if *self == Arch::Compute90 { "compute" } else { "sm" }, self.number())
     }
 }
 
@@ -101,7 +115,12 @@ impl FromStr for Arch {
             Some("a") => *arch >= Arch::Sm90,
             _ => false,
         };
-        Arch::ALL.iter().copied().find(named).ok_or_else(|| UnknownArch(name.to_owned()))
+        Arch::ALL
+            .iter()
+            .copied()
+            .chain([Arch::Compute90])
+            .find(named)
+            .ok_or_else(|| UnknownArch(name.to_owned()))
     }
 }
 
@@ -111,7 +130,7 @@ mod tests {
 
     #[test]
     fn names_round_trip() {
-        for arch in Arch::ALL {
+        for arch in Arch::ALL.iter().chain(&[Arch::Compute90]) {
             assert_eq!(arch.to_string().parse(), Ok(*arch));
         }
         assert_eq!("sm_90a".parse(), Ok(Arch::Sm90));
@@ -121,8 +140,10 @@ mod tests {
     #[test]
     fn unlisted_cards_get_a_portable_target() {
         assert_eq!(Arch::for_capability(9, 0), Some(Arch::Sm90));
-        assert_eq!(Arch::for_capability(8, 7), Some(Arch::Sm86));
-        assert_eq!(Arch::for_capability(12, 1), Some(Arch::Sm89));
+        assert_eq!(Arch::for_capability(12, 1), Some(Arch::Sm121));
+        assert_eq!(Arch::for_capability(8, 3), Some(Arch::Sm80));
+        assert_eq!(Arch::for_capability(10, 1), Some(Arch::Compute90));
+        assert_eq!(Arch::for_capability(13, 0), Some(Arch::Compute90));
         assert_eq!(Arch::for_capability(7, 0), None);
     }
 }

@@ -11,15 +11,19 @@ pub struct Codegen {
     /// Map the code to source lines, for profilers and debuggers
     #[arg(long)]
     lineinfo: bool,
+    /// Use only what the driver or ptxas of this CUDA release can load, as in 12.4
+    #[arg(long, value_name = "RELEASE")]
+    cuda_version: Option<tegula_ptx::CudaVersion>,
     /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
     #[arg(long, hide = true)]
-    tune: Option<tegula_passes::plan::tuning::Tuning>,
+    tune: Option<tegula_ptx::Tuning>,
 }
 
 impl Codegen {
     pub fn options(&self, arch: Arch) -> Options {
         let mut options = Options::new(arch);
         (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
+        options.cuda_version = self.cuda_version;
         options.tuning = self.tune.clone().unwrap_or_default();
         options
     }

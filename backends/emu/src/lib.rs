@@ -70,7 +70,7 @@ pub fn launch(
     if !(32..=1024).contains(&kernel.threads) || !kernel.threads.is_multiple_of(32) {
         return refuse(format!("has {} threads, which is not 1 to 32 whole warps", kernel.threads));
     }
-    if !(1..=16).contains(&kernel.cluster) || kernel.shared_bytes > program.arch.shared_budget() {
+    if !(1..=16).contains(&kernel.cluster) || kernel.shared_bytes > program.target.shared_bytes {
         return refuse(format!("needs more shared memory or a larger cluster than {} has", program.arch));
     }
     let variables =

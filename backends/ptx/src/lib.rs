@@ -15,8 +15,11 @@
 mod explain;
 mod lower;
 mod options;
+mod plan;
 #[doc(hidden)]
 pub mod scalar;
+#[doc(hidden)]
+pub mod target;
 #[doc(hidden)]
 pub mod thread;
 
@@ -24,8 +27,12 @@ use std::borrow::Cow;
 
 pub use explain::{Explanation, Note};
 pub use options::Options;
+use plan::Plan;
+#[doc(hidden)]
+pub use plan::tuning::Tuning;
+use target::Target;
+pub use target::{CudaVersion, ParseCudaVersionError};
 use tegula_ir::{Diagnostic, Module, OpKind, Verified};
-use tegula_passes::plan::{self, Plan};
 pub use tegula_passes::target::Arch;
 use tegula_passes::transform::{simplify, split_loops, unroll};
 pub use thread::Program;
@@ -57,15 +64,18 @@ fn compile_observed(
     let simpler =
         (options.opt_level > 0 && options.pins.is_empty()).then(|| simplified(module, options.opt_level));
     let module = legalised(simpler.as_ref().unwrap_or(module));
-    let mut program = Program::new(options.arch);
+    let target = Target::new(options.arch, options.cuda_version);
+    let mut program = Program::new(target);
     program.lineinfo = options.lineinfo;
     let globals = lower::declare_globals(&module, &mut program);
     for entry in module.entries() {
         let pins = options.pins_in(&module, entry)?;
-        let facts = plan::analyse(&module, entry, options.request(&pins))?;
+        let facts = plan::analyse(&module, entry, options.request(&target, &pins))?;
         let plan = plan::plan(&facts)?;
         program = lower::kernel(program, &plan, &globals)?;
-        program.kernels.last().into_iter().for_each(|kernel| observe(&plan, kernel));
+        let kernel = &program.kernels[program.kernels.len() - 1];
+        program.check_version(kernel).map_err(|problem| module.entry_error(entry, problem))?;
+        observe(&plan, kernel);
     }
     Ok(program)
 }

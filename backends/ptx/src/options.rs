@@ -1,10 +1,12 @@
 //! What a caller can ask of the compiler.
 
+use crate::plan::Request;
+use crate::plan::tuning::Tuning;
 use tegula_ir::{Diagnostic, Entry, Module, Value};
 use tegula_passes::layout::Layout;
-use tegula_passes::plan::Request;
-use tegula_passes::plan::tuning::Tuning;
 use tegula_passes::target::Arch;
+
+use crate::target::{CudaVersion, Target};
 
 /// How to compile a module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +19,9 @@ pub struct Options {
     pub opt_level: u8,
     /// Whether the PTX carries source lines.
     pub lineinfo: bool,
+    /// The release of the driver or assembler that will take the PTX. By default, 13.0 or whichever later one the
+    /// architecture needs.
+    pub cuda_version: Option<CudaVersion>,
     pub(crate) pins: Vec<(Value, Layout)>,
     #[doc(hidden)]
     pub tuning: Tuning,
@@ -25,7 +30,14 @@ pub struct Options {
 impl Options {
     /// Full optimisation for `arch`.
     pub fn new(arch: Arch) -> Options {
-        Options { arch, opt_level: 3, lineinfo: false, pins: Vec::new(), tuning: Tuning::default() }
+        Options {
+            arch,
+            opt_level: 3,
+            lineinfo: false,
+            cuda_version: None,
+            pins: Vec::new(),
+            tuning: Tuning::default(),
+        }
     }
 
     /// Sets [`opt_level`](Self::opt_level); anything above 3 is 3.
@@ -40,6 +52,12 @@ impl Options {
         Options { lineinfo, ..self }
     }
 
+    /// Sets [`cuda_version`](Self::cuda_version), so that the code uses only what that release can load.
+    #[must_use]
+    pub fn with_cuda_version(self, version: CudaVersion) -> Options {
+        Options { cuda_version: Some(version), ..self }
+    }
+
     /// Fixes which threads hold which elements of `tile`, and so how many threads compute. All the pins of one
     /// entry must have the same number of threads.
     #[must_use]
@@ -48,8 +66,8 @@ impl Options {
         self
     }
 
-    pub(crate) fn request<'a>(&'a self, pins: &'a [(Value, Layout)]) -> Request<'a> {
-        Request { arch: self.arch, opt_level: self.opt_level, tuning: &self.tuning, pins }
+    pub(crate) fn request<'a>(&'a self, target: &'a Target, pins: &'a [(Value, Layout)]) -> Request<'a> {
+        Request { target, opt_level: self.opt_level, tuning: &self.tuning, pins }
     }
 
     pub(crate) fn pins_in(&self, m: &Module, entry: &Entry) -> Result<Vec<(Value, Layout)>, Diagnostic> {

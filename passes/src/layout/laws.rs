@@ -6,9 +6,8 @@ use proptest::prelude::*;
 
 use super::Layout;
 use super::bits::{BitMap, Bits, IndexBits, compress, expand, ones, subsets};
-use super::shared::{SharedAccess, SharedLayout, Transfer};
+use super::shared::{Direction, SharedAccess, SharedLayout, Transfer};
 use super::swizzle::exchange_layout;
-use crate::target::Arch;
 
 fn shuffled_bits(bits: u32) -> impl Strategy<Value = Vec<u32>> {
     Just(ones((1 << bits) - 1).collect::<Vec<_>>()).prop_shuffle()
@@ -45,7 +44,8 @@ fn simulated_conflicts(access: &SharedAccess, shared: &SharedLayout) -> u32 {
 
 fn access(shared: &SharedLayout, layout: &Layout, store: bool) -> SharedAccess {
     let registers: Bits = ones(layout.register_mask() & shared.stored()).collect();
-    SharedAccess::select(shared, layout, &registers, Arch::Sm90, store)
+    let direction = if store { Direction::Store { has_matrix_store: true } } else { Direction::Load };
+    SharedAccess::select(shared, layout, &registers, direction)
 }
 
 proptest! {
@@ -98,7 +98,7 @@ proptest! {
     fn exchange_buffers_are_dense_and_free_of_conflicts(
         (writer, reader) in two_layouts(), element in 0..4u32, budget in 7..15u32,
     ) {
-        let shared = exchange_layout(&writer, &reader, 1 << element, 1 << budget, Arch::Sm90);
+        let shared = exchange_layout(&writer, &reader, 1 << element, 1 << budget, true);
         prop_assert!(shared.bytes() <= 1 << budget);
         let offsets: BTreeSet<u32> = subsets(shared.stored()).map(|index| shared.offset(index)).collect();
         prop_assert!(offsets.into_iter().eq((0..shared.bytes()).step_by(1 << element)));

@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::bits::{BitMap, Bits, ones};
 use super::distributed::Layout;
-use crate::target::Arch;
 
 /// Bytes that the 32 banks serve in one pass.
 pub(super) const BANK_ROW: u32 = 128;
@@ -108,6 +107,13 @@ pub enum Transfer {
     Matrix { transposed: bool },
 }
 
+/// Which way elements move, and whether the machine has a matrix instruction for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Load,
+    Store { has_matrix_store: bool },
+}
+
 /// How a warp reads or writes a [`SharedLayout`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SharedAccess {
@@ -121,13 +127,7 @@ pub struct SharedAccess {
 impl SharedAccess {
     /// Chooses the widest instruction. `registers` lists the bits that an instruction may cover, those that
     /// the user of the elements wants side by side first.
-    pub fn select(
-        shared: &SharedLayout,
-        layout: &Layout,
-        registers: &[u32],
-        arch: Arch,
-        store: bool,
-    ) -> Self {
+    pub fn select(shared: &SharedLayout, layout: &Layout, registers: &[u32], direction: Direction) -> Self {
         let run = shared.run();
         let mut address_lanes = [0; 5];
         address_lanes.copy_from_slice(layout.lanes());
@@ -135,7 +135,11 @@ impl SharedAccess {
         let vector = SharedAccess { transfer: Transfer::Vector, group, address_lanes };
         // Every lane takes part in a matrix instruction, so none may hold a copy or sit a slice out.
         let lanes_agree = layout.lane_mask() & !shared.stored() == 0;
-        let available = lanes_agree && (!store || (arch >= Arch::Sm90 && layout.copy_bits() & 31 == 0));
+        let available = lanes_agree
+            && match direction {
+                Direction::Load => true,
+                Direction::Store { has_matrix_store } => has_matrix_store && layout.copy_bits() & 31 == 0,
+            };
         let matrix =
             available.then(|| SharedAccess::matrix(shared, &run, layout.lanes(), registers)).flatten();
         matrix.filter(|matrix| matrix.group.len() > vector.group.len()).unwrap_or(vector)

@@ -2,8 +2,7 @@
 
 use super::bits::{Bits, ones};
 use super::distributed::Layout;
-use super::shared::{BANK_ROW, MAX_VECTOR, SharedAccess, SharedLayout};
-use crate::target::Arch;
+use super::shared::{BANK_ROW, Direction, MAX_VECTOR, SharedAccess, SharedLayout};
 
 /// A buffer of at most `budget` bytes that `writer` fills and `reader` drains with wide accesses and few
 /// bank conflicts. If the tile does not fit, the bits that are not stored number the rounds.
@@ -12,17 +11,17 @@ pub fn exchange_layout(
     reader: &Layout,
     element: u32,
     budget: u32,
-    arch: Arch,
+    has_matrix_store: bool,
 ) -> SharedLayout {
     let stored = stored_bits(writer, reader, element, budget);
     let (written, read) = (writer.register_mask() & stored, reader.register_mask() & stored);
     let vector_bits = (MAX_VECTOR / element).ilog2() as usize;
     let cost = |shared: &SharedLayout| -> u32 {
-        let side = |layout: &Layout, registers: u32, store| {
+        let side = |layout: &Layout, registers: u32, direction| {
             let registers: Bits = ones(registers).collect();
-            SharedAccess::select(shared, layout, &registers, arch, store).cost(shared, layout)
+            SharedAccess::select(shared, layout, &registers, direction).cost(shared, layout)
         };
-        side(writer, written, true) + side(reader, read, false)
+        side(writer, written, Direction::Store { has_matrix_store }) + side(reader, read, Direction::Load)
     };
     let around = |registers: u32| {
         let vector: Bits = ones(registers).take(vector_bits).collect();

@@ -59,7 +59,8 @@ fn splat_before(m: &mut Module, anchor: Op, like: Value, bits: u64) -> Value {
 }
 
 /// The number of trips of a `for` whose bounds and positive step are constants.
-pub(crate) fn trip_count(m: &Module, op: Op) -> Option<u64> {
+#[doc(hidden)]
+pub fn trip_count(m: &Module, op: Op) -> Option<u64> {
     let [lower, upper, step] = [0, 1, 2].map(|position| loop_bound(m, op, position));
     let (span, step) = ((upper? - lower?).max(0), step.filter(|&step| step > 0)?);
     Some(((span + step - 1) / step) as u64)

@@ -140,7 +140,12 @@ fn compare(arch: Arch, module: &Module, op: Op, constant: Option<u64>, random: &
         inputs.push(pair);
     }
     let mut buffers = [data];
-    run(&lower(Program::new(arch), module, &[op], constant), blocks, &mut buffers).unwrap();
+    run(
+        &lower(Program::new(tegula_ptx::target::Target::new(arch, None)), module, &[op], constant),
+        blocks,
+        &mut buffers,
+    )
+    .unwrap();
     for (pair, record) in inputs.iter().zip(buffers[0].chunks(64)) {
         let both = u128::from_le_bytes(record[48..].try_into().unwrap());
         for (&operands, found) in pair.iter().zip([both, both >> width(result)]) {
@@ -191,7 +196,7 @@ fn every_form_gives_the_interpreter_s_bits() {
 fn every_form_assembles() {
     let all: Vec<_> = kinds().map(forms).collect();
     for arch in TARGETS {
-        let mut program = Program::new(arch);
+        let mut program = Program::new(tegula_ptx::target::Target::new(arch, None));
         for (module, ops) in &all {
             program = lower(program, module, ops, None);
         }
@@ -205,7 +210,9 @@ fn pairs_become_one_instruction() {
         let (module, ops) = forms(kind);
         let types = |op| [module.operands(op)[0], module.result(op)].map(|value| module.scalar_type(value));
         let op = ops.iter().find(|&&op| types(op) == [from, to]).unwrap();
-        let ptx = lower(Program::new(Arch::Sm90), &module, &[*op], None).ptx();
+        let ptx =
+            lower(Program::new(tegula_ptx::target::Target::new(Arch::Sm90, None)), &module, &[*op], None)
+                .ptx();
         (ptx.matches(&word[..4]).count(), ptx.matches(word).count())
     };
     use ScalarType::*;

@@ -163,7 +163,7 @@ fn any_name_is_harmless() {
         "inlined_at",
         "__cuda_sm20_div_u64",
     ];
-    let mut program = Program::new(Arch::Sm80);
+    let mut program = Program::new(tegula_ptx::target::Target::new(Arch::Sm80, None));
     program.lineinfo = true;
     for name in names {
         let global = Global { visible_as: Some(format!("{name}-")), size: 8, align: 4, init: vec![1, 0, 2] };

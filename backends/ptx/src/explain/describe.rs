@@ -1,17 +1,17 @@
 //! Puts a plan into words.
 
+use crate::plan::Plan;
+use crate::plan::copies::Copy;
+use crate::plan::mma::Engine;
+use crate::plan::overlap::Overlap;
+use crate::plan::schedule::Schedule;
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind, Value};
 use tegula_passes::analysis::flow::{index_bits, result_map};
 use tegula_passes::cute;
 use tegula_passes::layout::Layout;
-use tegula_passes::plan::Plan;
-use tegula_passes::plan::copies::Copy;
-use tegula_passes::plan::mma::Engine;
-use tegula_passes::plan::overlap::Overlap;
-use tegula_passes::plan::schedule::Schedule;
 
-use tegula_passes::plan::unroll::Unrolling;
+use crate::plan::unroll::Unrolling;
 
 use super::{Explanation, Note};
 use crate::thread::Kernel;
@@ -61,7 +61,7 @@ fn summary(plan: &Plan, kernel: &Kernel) -> Vec<String> {
     let mut threads = format!(
         "threads: {} on {}; warps that compute: {}",
         kernel.threads,
-        plan.facts.request.arch,
+        plan.facts.request.target,
         plan.teams() * plan.compute.warps
     );
     if plan.teams() > 1 {
@@ -91,8 +91,7 @@ fn summary(plan: &Plan, kernel: &Kernel) -> Vec<String> {
     }
     lines.push(format!(
         "shared memory: {} of {} bytes",
-        kernel.shared_bytes,
-        plan.facts.request.arch.shared_budget()
+        kernel.shared_bytes, plan.facts.request.target.shared_bytes
     ));
     for (at, ring) in plan.pipeline.rings.iter().enumerate() {
         lines.push(format!(
@@ -168,7 +167,7 @@ impl Writer<'_> {
             };
             let engine = match mma.engine {
                 Engine::Warpgroup => format!("wgmma m64n{}", 1 << mma.instruction_columns()),
-                Engine::Warp => "mma.sync".into(),
+                Engine::Warp(_) => "mma.sync".into(),
                 Engine::Scalar => "multiply-adds".into(),
             };
             self.tile(

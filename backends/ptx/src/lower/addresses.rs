@@ -1,11 +1,11 @@
 //! The address and the mask of each element of a memory access.
 
+use crate::plan::access::Access;
+use crate::plan::view::{Size, Tensor};
 use tegula_ir::{Op, OpKind, Role, TiledView};
 use tegula_passes::analysis::flow::{dim_map, index_bits};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, compress};
-use tegula_passes::plan::access::Access;
-use tegula_passes::plan::view::{Size, Tensor};
 
 use super::{Lowerer, Result, Tile};
 use crate::scalar;

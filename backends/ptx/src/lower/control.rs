@@ -1,10 +1,10 @@
 //! Branches and loops. Carried values live in variables, in the layouts of the values that receive them.
 
+use crate::plan::overlap::Overlap;
+use crate::plan::unroll::Unrolling;
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind, Region, Role, Value};
 use tegula_passes::analysis::flow::{carried_args, is_exit, nested};
-use tegula_passes::plan::overlap::Overlap;
-use tegula_passes::plan::unroll::Unrolling;
 
 use super::{Lowerer, Result, Tile};
 use crate::scalar;

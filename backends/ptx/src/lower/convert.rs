@@ -6,6 +6,7 @@ use tegula_passes::layout::bits::{ones, subsets};
 use tegula_passes::layout::swizzle::exchange_layout;
 
 use super::{Lowerer, Tile};
+use crate::target::Features;
 use crate::thread::Ty::U32;
 use crate::thread::{Class, Operand, Shuffle};
 
@@ -61,7 +62,8 @@ impl Lowerer<'_> {
         writes: Operand,
     ) -> Tile {
         let budget = self.team.scratch.len() as u32;
-        let shared = exchange_layout(from, to, element.bytes() as u32, budget, self.b.arch());
+        let shared =
+            exchange_layout(from, to, element.bytes() as u32, budget, self.b.has(Features::STMATRIX));
         let rounds = from.all() & !shared.stored() & !from.block();
         let mut received = vec![Operand::ZERO; to.per_thread()];
         for round in subsets(rounds) {

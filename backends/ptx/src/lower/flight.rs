@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use crate::plan::overlap::Overlap;
 use tegula_ir::{Op, Role, Value};
 use tegula_passes::analysis::flow::carried_args;
-use tegula_passes::plan::overlap::Overlap;
 
 use super::ring::Turn;
 use super::team::TURN_BARRIER;

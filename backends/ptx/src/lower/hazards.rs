@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
+use crate::target::Features;
 use tegula_ir::{Op, OpKind};
 use tegula_passes::analysis::flow::nested;
 use tegula_passes::analysis::tokens::acts_as_write;
-use tegula_passes::target::Arch;
 
 use super::{Lowerer, Result};
 use crate::thread::Ty::U32;
@@ -187,7 +187,7 @@ impl Lowerer<'_> {
         self.order(op);
         match self.m.kind(op) {
             OpKind::MemoryFenceAlias => self.b.fence(true, Fence::ProxyAlias),
-            _ if self.b.arch() < Arch::Sm90 => {}
+            _ if !self.b.has(Features::DEPENDENT_LAUNCH) => {}
             OpKind::GdcWait => self.b.wait_for_prerequisites(),
             _ => self.b.launch_dependents(),
         }

@@ -1,10 +1,10 @@
 //! One kernel: its parameters, what all its warps set up together, and their split into roles.
 
+use crate::plan::Plan;
+use crate::plan::role::Role;
+use crate::target::Features;
 use tegula_ir::limits::MAX_PARAMETER_BYTES;
 use tegula_ir::{Module, OpKind, Visibility};
-use tegula_passes::plan::Plan;
-use tegula_passes::plan::role::Role;
-use tegula_passes::target::Arch;
 
 use super::pool::{Pool, Slot};
 use super::ring::{Rings, initialise_barriers};
@@ -146,11 +146,11 @@ impl Start<'_> {
         b.if_(works, true);
         let m = plan.facts.m;
         let waits = |op| producer.slice.runs(op) && plan.facts.tokens.follows_launch_wait(m, op);
-        if b.arch() >= Arch::Sm90 && m.walk(plan.facts.entry.body).any(waits) {
+        if b.has(Features::DEPENDENT_LAUNCH) && m.walk(plan.facts.entry.body).any(waits) {
             b.wait_for_prerequisites();
         }
         self.run(b, producer, first)?;
-        if plan.pipeline.rings.iter().any(|ring| ring.copy == tegula_passes::plan::copies::Copy::Async) {
+        if plan.pipeline.rings.iter().any(|ring| ring.copy == crate::plan::copies::Copy::Async) {
             b.cp_async_commit();
             b.cp_async_wait(0);
         }

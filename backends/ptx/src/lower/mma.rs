@@ -1,15 +1,15 @@
 //! Matrix products: bringing the factors to where an engine wants them, and the two synchronous engines.
 
+use crate::plan::mma::{Engine, Mma, SCALAR_UNROLL_BITS};
 use tegula_ir::{Op, OpKind, Role, ScalarType, Signedness};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, Bits, ones, subsets};
 use tegula_passes::layout::shared::SharedLayout;
-use tegula_passes::plan::mma::{Engine, Mma, SCALAR_UNROLL_BITS};
-use tegula_passes::target::Arch;
 
 use super::shared::members;
 use super::{Lowerer, Result, Tile};
 use crate::scalar;
+use crate::target::MmaShape;
 use crate::thread::Ty::U32;
 use crate::thread::{self, Cmp, Fence, MmaTy, Operand};
 
@@ -66,8 +66,8 @@ impl Lowerer<'_> {
         let mut acc = self.converted(&acc, result, working, true);
         self.for_each_slice(op, |this, factors, slice| {
             match mma.engine {
-                Engine::Scalar => this.scalar_product(op, working, factors, slice, &mut acc),
-                _ => this.warp_product(op, factors, slice, &mut acc),
+                Engine::Warp(instruction) => this.warp_product(op, instruction, factors, slice, &mut acc),
+                _ => this.scalar_product(op, working, factors, slice, &mut acc),
             }
             Ok(())
         })?;
@@ -205,24 +205,24 @@ impl Lowerer<'_> {
         if element == ScalarType::F64 { chosen } else { scalar::pack(self.b, element, &chosen) }
     }
 
-    fn warp_product(&mut self, op: Op, factors: &[Factor; 2], slice: Slice, acc: &mut [Operand]) {
+    fn warp_product(
+        &mut self,
+        op: Op,
+        instruction: MmaShape,
+        factors: &[Factor; 2],
+        slice: Slice,
+        acc: &mut [Operand],
+    ) {
         let (m, mma) = (self.m, &self.plan.mmas[&op]);
         let result = m.scalar_type(m.result(op));
-        // fp8 is exact in f16, whose instruction every target has, and which accumulates in full precision.
-        let element =
-            if mma.element.is_float() && mma.element.bits() == 8 { ScalarType::F16 } else { mma.element };
+        let MmaShape { element, m: rows, k } = instruction;
         let is_double = element == ScalarType::F64;
         let packed = (32 / element.bits().next_power_of_two()).max(1).ilog2() as usize;
-        let taken = packed + usize::from(!is_double && self.b.arch() >= Arch::Sm80);
+        // Four lanes share each row of an operand.
+        let taken = (k / 4).ilog2() as usize;
         let [a, b] =
             [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(element, signedness));
-        let shape = thread::Mma {
-            m: if is_double { 8 } else { 16 },
-            k: 4 << taken,
-            a,
-            b,
-            acc: core_type(result, Signedness::Signed),
-        };
+        let shape = thread::Mma { m: rows, k, a, b, acc: core_type(result, Signedness::Signed) };
         let lower_rows = |rows: &[u32]| (!is_double).then(|| rows.get(3).copied().unwrap_or(0));
         let acc_group: Bits =
             std::iter::once(mma.columns.first().copied().unwrap_or(0)).chain(lower_rows(&mma.rows)).collect();

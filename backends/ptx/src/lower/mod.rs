@@ -28,12 +28,12 @@ mod wgmma;
 
 use std::rc::Rc;
 
+use crate::plan::Plan;
+use crate::plan::role::Role;
 pub(crate) use kernel::{declare_globals, kernel};
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::MAX_KERNEL_INSTRUCTIONS;
 use tegula_ir::{Diagnostic, Module, Op, OpKind, Region};
-use tegula_passes::plan::Plan;
-use tegula_passes::plan::role::Role;
 
 use crate::thread::{Builder, GlobalId, Operand};
 

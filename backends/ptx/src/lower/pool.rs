@@ -3,11 +3,11 @@
 //! No parameter can carry it, so each kernel has a pool in its module. A block claims a slot with an atomic
 //! and gives it back when it ends, which stays correct however many launches run at once.
 
+use crate::plan::{Plan, TENSOR_MAP_BYTES};
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::MAX_ALLOCA_BYTES;
 use tegula_ir::{Op, OpKind};
 use tegula_passes::analysis::flow::loop_depth;
-use tegula_passes::plan::{Plan, TENSOR_MAP_BYTES};
 
 use super::{Lowerer, Result};
 use crate::thread::Ty::{U32, U64};

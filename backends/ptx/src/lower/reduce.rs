@@ -1,11 +1,11 @@
 //! Reductions: over registers, then lanes by shuffles, then warps through shared memory.
 
+use crate::target::Features;
 use smallvec::SmallVec;
 use tegula_ir::{Op, OpKind, ScalarType, Signedness};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, ones};
-use tegula_passes::target::Arch;
 
 use super::convert::lane_bit;
 use super::{Lowerer, Result, Tile};
@@ -123,7 +123,7 @@ impl Lowerer<'_> {
         let m = self.m;
         let inner = self
             .commutative_op(op)
-            .filter(|_| self.b.arch() >= Arch::Sm80 && m.scalar_type(m.result(op)) == ScalarType::I32)?;
+            .filter(|_| self.b.has(Features::REDUX) && m.scalar_type(m.result(op)) == ScalarType::I32)?;
         let compared = if m.signedness(inner) == Signedness::Signed { S32 } else { U32 };
         match m.kind(inner) {
             OpKind::AddI => Some((IntOp::Add, U32)),

@@ -1,12 +1,12 @@
 //! Both ends of the pipeline's rings. Each slot has a barrier that says that it is full, and one that it is empty.
 
+use crate::plan::Plan;
+use crate::plan::copies::{Copy, async_vector};
+use crate::plan::rings::{Group, Ring};
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, Value};
 use tegula_passes::layout::bits::subsets;
 use tegula_passes::layout::shared::SharedLayout;
-use tegula_passes::plan::Plan;
-use tegula_passes::plan::copies::{Copy, async_vector};
-use tegula_passes::plan::rings::{Group, Ring};
 
 use super::{Lowerer, Result};
 use crate::thread::Ty::U32;

@@ -1,8 +1,8 @@
 //! The loop in which a thread block works through its tile blocks.
 
+use crate::plan::Plan;
+use crate::plan::schedule::Schedule;
 use tegula_ir::OpKind;
-use tegula_passes::plan::Plan;
-use tegula_passes::plan::schedule::Schedule;
 
 use super::{Lowerer, Result};
 use crate::thread::Ty::{U32, U64};

@@ -1,13 +1,14 @@
 //! Moves tiles between registers and shared memory.
 
+use crate::plan::access::memory_width;
 use tegula_ir::ScalarType;
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, Bits, ones, subsets};
-use tegula_passes::layout::shared::{SharedAccess, SharedLayout, Transfer};
-use tegula_passes::plan::access::memory_width;
+use tegula_passes::layout::shared::{Direction, SharedAccess, SharedLayout, Transfer};
 
 use super::{Lowerer, Tile};
 use crate::scalar;
+use crate::target::Features;
 use crate::thread::Ty::{U16, U32};
 use crate::thread::{Access, Builder, Operand};
 
@@ -148,7 +149,9 @@ impl Lowerer<'_> {
         registers: &[u32],
         is_store: bool,
     ) -> Window<'s> {
-        let access = SharedAccess::select(shared, layout, registers, self.b.arch(), is_store);
+        let has_matrix_store = self.b.has(Features::STMATRIX);
+        let direction = if is_store { Direction::Store { has_matrix_store } } else { Direction::Load };
+        let access = SharedAccess::select(shared, layout, registers, direction);
         let own = self.thread_part_with(layout, &access.address_lanes, |bit| shared.offset(bit));
         let selected = access.address_lanes.iter().chain(layout.warps()).copied().chain([layout.block()]);
         let own_bits = selected.fold(0, |bits, bit| bits | shared.offset(bit));

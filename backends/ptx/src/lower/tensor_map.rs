@@ -1,12 +1,12 @@
 //! Tensor maps, which the kernel builds for itself so that its parameters stay the entry's, and loads by them.
 
+use crate::plan::TENSOR_MAP_BYTES;
+use crate::plan::copies::TensorMap;
+use crate::plan::view::Size;
 use tegula_ir::{Assumption, Op, OpKind, Value};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::bits::{compress, ones, subsets};
 use tegula_passes::layout::shared::SharedLayout;
-use tegula_passes::plan::TENSOR_MAP_BYTES;
-use tegula_passes::plan::copies::TensorMap;
-use tegula_passes::plan::view::Size;
 
 use super::{Lowerer, Result};
 use crate::scalar;
@@ -15,7 +15,7 @@ use crate::thread::{Access, Builder, Cmp, MapElement, MapField, Operand, Special
 
 /// Builds the maps of one kernel. Each is the work of one warp, so that they take no longer than one.
 pub(super) struct Workshop<'a> {
-    pub plan: &'a tegula_passes::plan::Plan<'a>,
+    pub plan: &'a crate::plan::Plan<'a>,
     pub parameters: &'a [Operand],
     pub warp: Operand,
 }

@@ -1,9 +1,9 @@
 //! Where the lowering keeps each value, and how it gets one in the layout that a user wants.
 
+use crate::plan::role::Home;
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind, Value};
 use tegula_passes::layout::Layout;
-use tegula_passes::plan::role::Home;
 
 use super::{Lowerer, Result, Tile};
 use crate::scalar;

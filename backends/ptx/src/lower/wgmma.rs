@@ -3,10 +3,10 @@
 //! Each accumulator keeps one set of variables that `wgmma` updates in place, and everything that a batch
 //! reads is prepared before its fence: otherwise the assembler runs the instructions one at a time.
 
+use crate::plan::mma::Mma;
+use crate::plan::overlap::{Overlap, sole_user};
 use tegula_ir::{Op, Role, ScalarType, Signedness, Value};
 use tegula_passes::layout::bits::{Bits, subsets};
-use tegula_passes::plan::mma::Mma;
-use tegula_passes::plan::overlap::{Overlap, sole_user};
 
 use super::mma::{Factor, Slice, core_type};
 use super::shared::members;

@@ -1,8 +1,8 @@
 //! Atomics on one element of global memory.
 
+use crate::target::Features;
 use tegula_ir::scalar::{Float, Rounding};
 use tegula_ir::{AtomicMode, MemoryOrder, MemoryScope, Module, Op, ScalarType};
-use tegula_passes::target::Arch;
 
 use super::class_of;
 use crate::thread::{Access, AtomOp, Builder, Cmp, FloatOp, Operand, Order, Scope, Ty};
@@ -50,7 +50,7 @@ pub fn atomic_rmw(
         (AtomicMode::UMax, _) => (AtomOp::Max, unsigned),
         (AtomicMode::UMin, _) => (AtomOp::Min, unsigned),
         (AtomicMode::Xchg, _) => (AtomOp::Exch, unsigned),
-        (AtomicMode::AddF, ScalarType::BF16) if b.arch() < Arch::Sm90 => {
+        (AtomicMode::AddF, ScalarType::BF16) if !b.has(Features::BF16_ADD) => {
             return add_bf16_by_cas(b, guard, access, address, value);
         }
         (AtomicMode::AddF, ScalarType::BF16) => (AtomOp::Add, Ty::BF16),

@@ -1,9 +1,9 @@
 //! Float arithmetic. What the target lacks for a 16-bit type is computed in `f32` and rounded once more,
 //! which is harmless for all but `fma`. Every rounding is spelled out, so the assembler contracts nothing.
 
+use crate::target::Features;
 use tegula_ir::scalar::{Float, Rounding};
 use tegula_ir::{Module, NanOrdering, Op, OpKind, ScalarType};
-use tegula_passes::target::Arch;
 
 use super::narrow::{modifier, narrow, round_to_odd, widen};
 use super::{class_of, comparison, extend, math};
@@ -74,16 +74,16 @@ fn widened(b: &mut Builder, format: Float, operands: &[Operand]) -> (Ty, Operand
 }
 
 /// The 16-bit type in which the target can do `op` directly, rounding to nearest.
-fn native_half(arch: Arch, op: FloatOp, format: Float) -> Option<Ty> {
+fn native_half(b: &Builder, op: FloatOp, format: Float) -> Option<Ty> {
     use FloatOp::*;
-    let (ty, first) = match (format, op) {
-        (Float::F16, Add | Sub | Mul | Fma | Neg | Abs) => (F16, Arch::Sm75),
-        (Float::F16, Min | Max | MinNan | MaxNan) => (F16, Arch::Sm80),
-        (Float::BF16, Fma | Neg | Abs | Min | Max | MinNan | MaxNan) => (BF16, Arch::Sm80),
-        (Float::BF16, Add | Sub | Mul) => (BF16, Arch::Sm90),
+    let (ty, needed) = match (format, op) {
+        (Float::F16, Add | Sub | Mul | Fma | Neg | Abs) => (F16, Features::empty()),
+        (Float::F16, Min | Max | MinNan | MaxNan) => (F16, Features::HALF_MIN_MAX),
+        (Float::BF16, Fma | Neg | Abs | Min | Max | MinNan | MaxNan) => (BF16, Features::BF16),
+        (Float::BF16, Add | Sub | Mul) => (BF16, Features::BF16_ADD),
         _ => return None,
     };
-    (arch >= first).then_some(ty)
+    b.has(needed).then_some(ty)
 }
 
 pub(super) fn arithmetic(
@@ -95,7 +95,7 @@ pub(super) fn arithmetic(
     operands: &[Operand],
 ) -> Operand {
     let round = modifier(mode).unwrap_or(Round::Rn);
-    if let Some(ty) = native_half(b.arch(), op, format).filter(|_| round == Round::Rn) {
+    if let Some(ty) = native_half(b, op, format).filter(|_| round == Round::Rn) {
         return b.float(op, ty, round, operands);
     }
     let (ty, wide) = widened(b, format, operands);
@@ -126,7 +126,7 @@ fn sign(b: &mut Builder, op: FloatOp, format: Float, x: Operand) -> Operand {
     let native = match format {
         Float::F32 => Some(F32),
         Float::F64 => Some(F64),
-        _ => native_half(b.arch(), op, format),
+        _ => native_half(b, op, format),
     };
     match native.filter(|_| x.as_imm().is_none()) {
         Some(ty) => b.float(op, ty, Round::Exact, &[x]),
@@ -146,11 +146,11 @@ fn extreme(
     let [plain, propagating] =
         if greater { [FloatOp::Max, FloatOp::MaxNan] } else { [FloatOp::Min, FloatOp::MinNan] };
     let (op, mode): (_, Mode) = (if propagate_nan { propagating } else { plain }, Round::Exact.ftz(ftz));
-    if let Some(ty) = native_half(b.arch(), op, format) {
+    if let Some(ty) = native_half(b, op, format) {
         return b.float(op, ty, mode, operands);
     }
     let (ty, wide) = widened(b, format, operands);
-    let result = if propagate_nan && (ty == F64 || b.arch() < Arch::Sm80) {
+    let result = if propagate_nan && (ty == F64 || !b.has(Features::HALF_MIN_MAX)) {
         let (number, is_nan) = (b.float(plain, ty, mode, &wide), b.setp(Cmp::Nan, ty, wide[0], wide[1]));
         b.selp(ty, is_nan, ty.mask() >> 1, number)
     } else {

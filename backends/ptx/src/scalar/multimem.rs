@@ -2,8 +2,8 @@
 //!
 //! No instruction is narrower than 32 bits, so a 16-bit element is reached through the word that holds it.
 
+use crate::target::Features;
 use tegula_ir::{Diagnostic, Module, Op, OpKind, Reduction, ScalarType};
-use tegula_passes::target::Arch;
 
 use super::{access, class_of};
 use crate::thread::Ty::{U16, U32, U64};
@@ -43,8 +43,11 @@ pub fn multimem(
     address: Operand,
     value: Option<Operand>,
 ) -> Result<Operand, Diagnostic> {
-    if b.arch() < Arch::Sm90 {
-        return Err(module.error(op, format_args!("multimem accesses need sm_90 or later, not {}", b.arch())));
+    if !b.has(Features::MULTIMEM) {
+        return Err(module.error(
+            op,
+            format_args!("multimem accesses need sm_90 or later and CUDA 12.1, not {}", b.program.target),
+        ));
     }
     let (access, (atom, ty)) = (access(b, module, op), operation(module, op, scalar));
     if scalar.bits() > 16 {

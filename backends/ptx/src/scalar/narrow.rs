@@ -1,7 +1,7 @@
 //! Between `f32` and the narrower float types, in software where the target has no instruction.
 
+use crate::target::Features;
 use tegula_ir::scalar::{Float, Rounding};
-use tegula_passes::target::Arch;
 
 use crate::thread::Ty::{F16, F32, S32, U16, U32};
 use crate::thread::{Builder, Class, Cmp, FloatOp, Operand, Round, Ty};
@@ -50,7 +50,7 @@ pub(super) fn widen(b: &mut Builder, from: Float, value: Operand) -> Operand {
 pub(super) fn to_f16(b: &mut Builder, from: Float, value: Operand) -> Option<Operand> {
     match from {
         Float::E5M2 => Some(b.shl(U16, value, 8)),
-        Float::E4M3 if b.arch() >= Arch::Sm89 => {
+        Float::E4M3 if b.has(Features::FP8_CVT) => {
             let (pair, index) = super::pack::byte_of_pair(b, value);
             let halves = b.cvt_float(Ty::F16x2, Ty::E4m3x2, Round::Rn, &[pair]);
             Some(b.split(Class::B32, halves)[index])
@@ -79,18 +79,18 @@ fn widen_in_software(b: &mut Builder, from: Float, value: Operand) -> Operand {
 
 /// Rounds an `f32` to a narrower type. With `saturate`, overflows and infinities give the largest value.
 pub(super) fn narrow(b: &mut Builder, to: Float, value: Operand, mode: Rounding, saturate: bool) -> Operand {
-    let (arch, nearest) = (b.arch(), mode == Rounding::NearestEven);
+    let nearest = mode == Rounding::NearestEven;
     let common = nearest || mode == Rounding::Zero;
     match (to, modifier(mode)) {
         (Float::F32, _) => value,
         (Float::F16, Some(round)) => b.cvt_float(F16, F32, round, &[value]),
-        (Float::BF16, Some(round)) if common && arch >= Arch::Sm80 => {
+        (Float::BF16, Some(round)) if common && b.has(Features::BF16) => {
             b.cvt_float(Ty::BF16, F32, round, &[value])
         }
-        (Float::TF32, Some(round)) if common && arch >= Arch::Sm90 => {
+        (Float::TF32, Some(round)) if common && b.has(Features::TF32_CVT) => {
             b.cvt_float(Ty::TF32, F32, round, &[value])
         }
-        (Float::E4M3 | Float::E5M2, _) if nearest && saturate && arch >= Arch::Sm89 => {
+        (Float::E4M3 | Float::E5M2, _) if nearest && saturate && b.has(Features::FP8_CVT) => {
             let pair = if to == Float::E4M3 { Ty::E4m3x2 } else { Ty::E5m2x2 };
             b.cvt_float(pair, F32, Round::Rn, &[Operand::ZERO, value])
         }

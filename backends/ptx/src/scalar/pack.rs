@@ -3,9 +3,9 @@
 //! Packing looks at how its elements were made, and redoes two at a time what the target can: the
 //! scalar instructions then die unless something else needs them.
 
+use crate::target::Features;
 use rustc_hash::FxHashMap;
 use tegula_ir::Element;
-use tegula_passes::target::Arch;
 
 use super::{from_bits, to_bits};
 use crate::thread::{Builder, Class, IntOp, Op, Operand, Operands, Round, Ty};
@@ -106,7 +106,7 @@ fn join_halves(
     let doubled = |ty| if ty == Ty::F16 { Ty::F16x2 } else { Ty::BF16x2 };
     let word = match twin_definitions(b, low, high).filter(|_| depth > 0) {
         Some((Op::Cvt { to: to @ (Ty::F16 | Ty::BF16), from: Ty::F32, mode }, low, high))
-            if b.arch() >= Arch::Sm80 && matches!(mode.round, Round::Rn | Round::Rz) =>
+            if b.has(Features::BF16) && matches!(mode.round, Round::Rn | Round::Rz) =>
         {
             b.cvt_float(doubled(to), Ty::F32, mode, &[high[0], low[0]])
         }

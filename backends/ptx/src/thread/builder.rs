@@ -2,9 +2,9 @@
 
 use std::mem;
 
+use crate::target::Features;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tegula_passes::target::Arch;
 
 use super::control::Frame;
 use super::{Body, Class, Function, Global, GlobalId, Guard, Inst, IntOp, Kernel, Location, Op};
@@ -92,8 +92,9 @@ impl Builder {
         self.program
     }
 
-    pub fn arch(&self) -> Arch {
-        self.program.arch
+    /// Whether the target has these instructions.
+    pub fn has(&self, features: Features) -> bool {
+        self.program.target.has(features)
     }
 
     /// How many instructions have been emitted, dead ones included.

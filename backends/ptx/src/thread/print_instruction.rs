@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use tegula_passes::target::Arch;
+use crate::target::Features;
 
 use super::print::prefix;
 use super::*;
@@ -140,7 +140,7 @@ impl<'a> InstructionPrinter<'a> {
     fn prefetch(&mut self, prefetch: Prefetch) -> fmt::Result {
         self.out.write_str(match prefetch {
             Prefetch::None => "",
-            Prefetch::Bytes256 if self.program.arch >= Arch::Sm80 => ".L2::256B",
+            Prefetch::Bytes256 if self.program.target.has(Features::PREFETCH_256) => ".L2::256B",
             _ => ".L2::128B",
         })
     }
@@ -181,7 +181,7 @@ impl<'a> InstructionPrinter<'a> {
 
     fn mnemonic(&mut self, inst: &Inst) -> fmt::Result {
         let result = inst.dst.first().map_or("", |reg| class_name(reg.class()));
-        let hopper = self.program.arch >= Arch::Sm90;
+        let suspends = self.program.target.has(Features::TRY_WAIT);
         match inst.op {
             Op::Mov | Op::Join => self.words(&["mov.", result]),
             Op::Split => write!(self.out, "mov.b{}", 2 * inst.dst[0].class().bits()),
@@ -296,7 +296,7 @@ impl<'a> InstructionPrinter<'a> {
             }
             Op::MbarrierArriveExpectTx => self.words(&["mbarrier.arrive.expect_tx.shared.b64 _,"]),
             Op::MbarrierTryWait => {
-                self.words(&["mbarrier.", if hopper { "try" } else { "test" }, "_wait.parity.shared.b64"])
+                self.words(&["mbarrier.", if suspends { "try" } else { "test" }, "_wait.parity.shared.b64"])
             }
             Op::TensorLoad { rank, multicast, hinted } => {
                 write!(

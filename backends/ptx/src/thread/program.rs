@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use tegula_passes::target::Arch;
 
 use super::{Op, Operand, Reg};
+use crate::target::Target;
 
 /// One PTX module, whose text [`Program::ptx`] gives.
 #[derive(Clone, Debug)]
@@ -11,6 +12,8 @@ use super::{Op, Operand, Reg};
 pub struct Program {
     /// The architecture that it is for.
     pub arch: Arch,
+    #[doc(hidden)]
+    pub target: Target,
     /// One for each entry, in the module's order.
     #[doc(hidden)]
     pub kernels: Vec<Kernel>,
@@ -28,8 +31,16 @@ pub struct Program {
 
 #[doc(hidden)]
 impl Program {
-    pub fn new(arch: Arch) -> Program {
-        Program { arch, kernels: vec![], functions: vec![], globals: vec![], files: vec![], lineinfo: false }
+    pub fn new(target: Target) -> Program {
+        Program {
+            arch: target.arch,
+            target,
+            kernels: vec![],
+            functions: vec![],
+            globals: vec![],
+            files: vec![],
+            lineinfo: false,
+        }
     }
 
     pub fn add_global(&mut self, global: Global) -> GlobalId {

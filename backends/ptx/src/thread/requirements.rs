@@ -1,10 +1,8 @@
-//! The PTX version and target that a program needs. Versions are written in tenths: 78 is 7.8.
+//! The PTX version and target that a program needs.
 
-use tegula_passes::target::Arch;
+use super::{Evict, Fence, FloatOp, Inst, Kernel, MmaTy, Op, Prefetch, Program, Ty};
+use crate::target::{PORTABLE_SHARED_BYTES, PtxVersion, Target};
 
-use super::{Evict, Fence, FloatOp, Inst, MmaTy, Op, Prefetch, Program, Ty};
-
-const PORTABLE_SHARED_BYTES: u32 = 48 * 1024;
 /// More than this needs PTX 8.1.
 const PORTABLE_PARAMETER_BYTES: usize = 4096;
 
@@ -17,36 +15,59 @@ impl Program {
 
     /// Whether the target needs its `a` suffix, which ties the PTX to one architecture.
     pub fn is_architecture_specific(&self) -> bool {
-        let specific = |inst: &Inst| {
-            matches!(inst.op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_))
-                || matches!(inst.op, Op::SetMaxNReg { .. } | Op::TensorMapReplace(_))
-        };
-        self.arch >= Arch::Sm90
-            && (self.kernels.iter().any(|kernel| kernel.shared_bytes > PORTABLE_SHARED_BYTES)
-                || self.instructions().any(specific))
+        self.kernels.iter().any(is_architecture_specific)
     }
 
     /// The lowest PTX version that will do, as major and minor.
     pub fn ptx_version(&self) -> (u32, u32) {
-        let target = match self.arch.number() {
-            _ if self.kernels.iter().any(|kernel| kernel.cluster > 1) => 90,
-            75 => 63,
-            80 => 70,
-            86 => 71,
-            90 if self.is_architecture_specific() => 80,
-            89 | 90 => 78,
-            100 => 86,
-            _ => 87,
-        };
-        let is_long = self.kernels.iter().any(|kernel| kernel.parameter_bytes() > PORTABLE_PARAMETER_BYTES);
-        let versions = self.instructions().map(|inst| first_version(inst.op, self.arch));
-        let version = versions.chain(is_long.then_some(81)).fold(target, u32::max);
+        let in_functions = self.functions.iter().flat_map(|function| &function.body.insts);
+        let version = (self.kernels.iter().map(|kernel| self.version_for(kernel)))
+            .chain(in_functions.map(|inst| first_version(inst.op, &self.target)))
+            .fold(self.target.oldest_ptx, u32::max);
         (version / 10, version % 10)
+    }
+
+    fn version_for(&self, kernel: &Kernel) -> PtxVersion {
+        let directives = [
+            (is_architecture_specific(kernel), 80),
+            (kernel.parameter_bytes() > PORTABLE_PARAMETER_BYTES, 81),
+            (kernel.cluster > 1, 90),
+        ];
+        let directives = directives.into_iter().filter_map(|(is_used, version)| is_used.then_some(version));
+        let instructions = kernel.body.insts.iter().map(|inst| first_version(inst.op, &self.target));
+        directives.chain(instructions).fold(self.target.oldest_ptx, u32::max)
+    }
+
+    /// Refuses a kernel that the target's CUDA release could not load.
+    pub(crate) fn check_version(&self, kernel: &Kernel) -> Result<(), String> {
+        let Some(cuda) = self.target.cuda else { return Ok(()) };
+        let [needed, newest] = [self.version_for(kernel), cuda.newest_ptx()];
+        if needed <= newest {
+            return Ok(());
+        }
+        let cause =
+            match kernel.body.insts.iter().position(|inst| first_version(inst.op, &self.target) > newest) {
+                _ if self.target.oldest_ptx > newest => self.arch.to_string(),
+                Some(at) => format!("`{}`", self.instruction_text(kernel, at)),
+                None => format!("a list of {} bytes of parameters", kernel.parameter_bytes()),
+            };
+        let [needed, newest] = [needed, newest].map(|version| format!("{}.{}", version / 10, version % 10));
+        Err(format!(
+            "{cause} needs PTX {needed}, and CUDA {cuda} has {newest}; use a newer driver or `ptxas`"
+        ))
     }
 }
 
+fn is_architecture_specific(kernel: &Kernel) -> bool {
+    let specific = |inst: &Inst| {
+        matches!(inst.op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_))
+            || matches!(inst.op, Op::SetMaxNReg { .. } | Op::TensorMapReplace(_))
+    };
+    kernel.shared_bytes > PORTABLE_SHARED_BYTES || kernel.body.insts.iter().any(specific)
+}
+
 /// Zero where the instruction is as old as every target that has it.
-fn first_version(op: Op, arch: Arch) -> u32 {
+fn first_version(op: Op, target: &Target) -> PtxVersion {
     let is_fp8 = |ty| matches!(ty, Ty::E4m3x2 | Ty::E5m2x2);
     match op {
         Op::Mma(shape) if matches!(shape.a, MmaTy::E4m3 | MmaTy::E5m2) => {
@@ -74,7 +95,7 @@ fn first_version(op: Op, arch: Arch) -> u32 {
         Op::Fence(
             Fence::ProxyAsync | Fence::ProxyAsyncShared | Fence::ProxyAsyncGlobal | Fence::MbarrierInit,
         ) => 80,
-        Op::Cvt { to, from, .. } if arch == Arch::Sm89 && (is_fp8(to) || is_fp8(from)) => 81,
+        Op::Cvt { to, from, .. } if is_fp8(to) || is_fp8(from) => target.fp8_cvt_ptx,
         Op::Fence(Fence::ProxyAlias) => 75,
         Op::Multimem { .. } => 81,
         Op::Fence(Fence::TensorMapRelease) | Op::TensorMapPublish | Op::TensorMapAcquire => 83,

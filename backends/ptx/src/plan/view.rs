@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use tegula_ir::{Assumption, Diagnostic, Module, Op, OpKind, Role, Value};
 
-use crate::analysis::axis::Axes;
+use tegula_passes::analysis::axis::Axes;
 
 /// An extent or a stride. A value is read as unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use super::resources::Demand;
 use super::rings::Ring;
 use super::role::Role;
 use super::{Facts, Setback};
-use crate::analysis::flow::{result_map, tile_bytes};
-use crate::layout::bits::BitMap;
+use tegula_passes::analysis::flow::{result_map, tile_bytes};
+use tegula_passes::layout::bits::BitMap;
 
 /// Scratch beyond this would cost more in resident blocks or stages than it saves in rounds.
 const SCRATCH_LIMIT: u32 = 32 << 10;
@@ -149,11 +149,11 @@ impl Demand<'_> {
     pub(super) fn scratch_only(&self) -> Result<SharedMemory, Setback> {
         let (facts, (least, whole)) = (self.facts, self.factor_scratch());
         let start = if facts.has(OpKind::Alloca) { BUFFER_ALIGNMENT } else { 0 };
-        let budget = facts.request.arch.shared_budget() - start;
+        let budget = facts.request.target.shared_bytes - start;
         if least > budget {
             let message = format!(
                 "a product needs {least} bytes of shared memory, and {} has {budget}; use smaller tiles",
-                facts.request.arch
+                facts.request.target
             );
             return Err(Setback::Fatal(facts.m.entry_error(facts.entry, message)));
         }
@@ -185,12 +185,12 @@ impl Demand<'_> {
     /// Divides the shared memory of one of `resident` blocks. If `is_frugal`, takes any division that works;
     /// otherwise only one that is fast.
     pub(super) fn divide(&mut self, resident: u32, is_frugal: bool) -> Option<SharedMemory> {
-        let (facts, arch, rings) = (self.facts, self.facts.request.arch, &self.pipeline.rings);
+        let (facts, rings) = (self.facts, &self.pipeline.rings);
         let (least_factors, factors) = self.factor_scratch();
         let wish = scratch_wish(facts, self.compute, self.bulk_stores);
         let padding = if least_factors > 0 { BUFFER_ALIGNMENT } else { 0 };
         let mut shares = Shares {
-            left: arch.shared_budget().min(arch.shared_per_multiprocessor() / resident - 1024),
+            left: facts.request.target.shared_for_each_of(resident),
             depths: (0..rings.len()).map(|ring| self.overlap_depth(ring)).collect(),
             scratch: least_factors.max(wish.min(4096)).max(256).next_multiple_of(128),
             store_buffers: 1,

@@ -5,7 +5,7 @@ use tegula_ir::{Effects, Op, OpKind, Role, Value};
 
 use super::Facts;
 use super::pipeline::Pipeline;
-use crate::analysis::flow::{giver, is_exit, is_loop, nested};
+use tegula_passes::analysis::flow::{giver, is_exit, is_loop, nested};
 
 /// Ops and values that are closed under what they need. Tokens are left out: they hold no data.
 #[derive(Clone, Default)]
@@ -75,7 +75,8 @@ impl Slice {
 /// Everything with an effect, and what that needs, given that the pipeline's loads arrive by themselves.
 pub(super) fn for_compute(facts: &Facts, pipeline: &Pipeline) -> Slice {
     let m = facts.m;
-    let is_root =
-        |&op: &Op| m.kind(op).effects() == Effects::External || crate::analysis::tokens::acts_as_write(m, op);
+    let is_root = |&op: &Op| {
+        m.kind(op).effects() == Effects::External || tegula_passes::analysis::tokens::acts_as_write(m, op)
+    };
     Slice::of(facts, facts.ops().filter(is_root), |op| pipeline.loads.contains_key(&op))
 }

@@ -10,9 +10,8 @@ use super::overlap::Overlap;
 use super::pipeline::Pipeline;
 use super::role::Role;
 use super::{Facts, Plan, Remark, Setback, unroll};
-use crate::target::Arch;
+use crate::target::{Features, REGISTER_FILE};
 
-const REGISTER_FILE: u32 = 65536;
 /// Registers that a thread needs beside its tiles.
 const SPARE_REGISTERS: u32 = 40;
 /// What a producer that only starts tensor copies keeps, unless the others are short.
@@ -54,7 +53,7 @@ impl Demand<'_> {
         let (compute, needed) =
             (self.teams * self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
         let is_short = resident == 1 && needed > REGISTER_FILE / 32 / (compute + 4);
-        let rebalances = self.facts.request.arch == Arch::Sm90
+        let rebalances = self.facts.request.target.has(Features::SETMAXNREG)
             && compute % 4 == 0
             && (is_short || self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup))
             && self.facts.may_rebalance_registers();
@@ -129,7 +128,7 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
             return Ok((registers, shared));
         }
     }
-    let (arch, budget) = (facts.request.arch, facts.request.arch.shared_budget());
+    let (arch, budget) = (facts.request.target, facts.request.target.shared_bytes);
     Err(Setback::Pipeline(format!(
         "one stage does not fit the {budget} bytes of shared memory that {arch} has"
     )))

@@ -12,7 +12,7 @@ use super::mma::Mma;
 use super::overlap::Overlap;
 use super::pipeline::Pipeline;
 use super::role::Role;
-use crate::analysis::flow::{ancestor_in, nested};
+use tegula_passes::analysis::flow::{ancestor_in, nested};
 
 /// Accumulator elements times bytes along K, in one iteration. With less, one warpgroup cannot issue fast enough.
 const MIN_WORK: u64 = 128 * 128 * 64;

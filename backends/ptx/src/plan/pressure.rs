@@ -7,7 +7,7 @@ use tegula_ir::{Op, OpKind, Value};
 use super::Facts;
 use super::overlap::sole_user;
 use super::role::Role;
-use crate::analysis::flow::{is_loop, nested, tile_bytes};
+use tegula_passes::analysis::flow::{is_loop, nested, tile_bytes};
 
 /// The most tiles that one postponed value may keep alive.
 const MAX_SOURCES: usize = 8;

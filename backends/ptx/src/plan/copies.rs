@@ -7,11 +7,11 @@ use tegula_ir::{MemoryOrder, Module, Op, OpKind, Padding, Role as Operand, Value
 use super::role::Role;
 use super::view::{Size, Tensor};
 use super::{Facts, Remark};
-use crate::analysis::flow::{index_bits, unassumed};
-use crate::layout::Layout;
-use crate::layout::bits::{Bits, ones};
-use crate::layout::shared::SharedLayout;
-use crate::target::Arch;
+use crate::target::Features;
+use tegula_passes::analysis::flow::{index_bits, unassumed};
+use tegula_passes::layout::Layout;
+use tegula_passes::layout::bits::{Bits, ones};
+use tegula_passes::layout::shared::SharedLayout;
 
 const MAX_RANK: usize = 5;
 const MAX_BOX_BITS: usize = 8;
@@ -80,7 +80,10 @@ fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize])
     };
     let inner = dims.first().map_or(0, |&dim| index_bits(m, access.tile).dim(dim).count_ones());
     let refusals = [
-        (m.hints(op).and_then(|hints| hints.get("sm_90", "allow_tma")) == Some(0), "`allow_tma` is false"),
+        (
+            m.hints(op).and_then(|hints| hints.get(&facts.request.target.hint_key(), "allow_tma")) == Some(0),
+            "`allow_tma` is false",
+        ),
         (view.sparse_dim().is_some(), "it gathers"),
         (dims.len() > MAX_RANK, "the tensor has more than 5 dimensions"),
         (
@@ -121,7 +124,7 @@ pub(super) fn choose(facts: &Facts, load: Op) -> Copy {
 pub(super) fn choose_remarking(facts: &Facts, load: Op, remarks: &mut Vec<Remark>) -> Copy {
     let (m, access) = (facts.m, &facts.accesses[&load]);
     let mut remark = |message| remarks.push(Remark { op: Some(load), message });
-    if facts.request.arch == Arch::Sm90 {
+    if facts.request.target.has(Features::TMA) {
         match tensor_copy(facts, load) {
             Ok(_) => return Copy::Tensor,
             Err(reason) => remark(format!("no TMA: {reason}")),

@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 use tegula_ir::{Diagnostic, MemoryOrder, Module, Op, OpKind, Role, ScalarType, Value};
 
 use super::view::{Size, Tensor};
-use crate::analysis::axis::Axes;
-use crate::analysis::flow::{all_bits, index_bits};
-use crate::layout::Layout;
-use crate::layout::bits::{Bits, ones};
+use tegula_passes::analysis::axis::Axes;
+use tegula_passes::analysis::flow::{all_bits, index_bits};
+use tegula_passes::layout::Layout;
+use tegula_passes::layout::bits::{Bits, ones};
 
 const VECTOR_BITS: u32 = 128;
 const SECTOR_BITS: u32 = 256;

@@ -8,8 +8,8 @@ use super::copies::{Copy, TensorMap};
 use super::mma::{Engine, Mma, is_mma};
 use super::pipeline::{BUFFER_ALIGNMENT, Pipeline};
 use super::role::Role;
-use crate::analysis::flow::ancestor_in;
-use crate::layout::bits::ones;
+use tegula_passes::analysis::flow::ancestor_in;
+use tegula_passes::layout::bits::ones;
 
 /// Loads that share a slot, and so its barriers.
 #[derive(Clone, Debug)]

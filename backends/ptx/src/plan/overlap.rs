@@ -7,7 +7,7 @@ use super::mma::{Engine, Mma};
 use super::pipeline::Pipeline;
 use super::role::Role;
 use super::{Facts, Remark};
-use crate::analysis::flow::{ancestor_in, carried_args, is_exit, nested};
+use tegula_passes::analysis::flow::{ancestor_in, carried_args, is_exit, nested};
 
 /// Registers that a thread may spend on tiles while two products are in flight.
 const DEFERRED_REGISTERS: u32 = 200;

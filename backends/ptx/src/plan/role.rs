@@ -7,7 +7,7 @@ use super::Facts;
 use super::mma::Mma;
 use super::pipeline::Pipeline;
 pub use super::slice::Slice;
-use crate::layout::Layout;
+use tegula_passes::layout::Layout;
 
 /// The longest chain of ops that is worked out again for each user.
 const MAX_FLOATING_DEPTH: u32 = 24;

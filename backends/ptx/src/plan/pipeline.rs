@@ -11,9 +11,11 @@ use super::mma::{Engine, Mma, is_mma};
 use super::rings::{Group, Ring};
 use super::role::{Role, Slice};
 use super::{Facts, Remark, Setback, assign};
-use crate::analysis::flow::{ancestor_in, index_bits, is_exit, is_loop, nested, source_map, tile_bytes};
-use crate::layout::bits::Bits;
-use crate::layout::shared::SharedLayout;
+use tegula_passes::analysis::flow::{
+    ancestor_in, index_bits, is_exit, is_loop, nested, source_map, tile_bytes,
+};
+use tegula_passes::layout::bits::Bits;
+use tegula_passes::layout::shared::SharedLayout;
 
 /// A smaller tile is not worth a buffer and two barriers, unless the copy engine does the work.
 const MIN_STAGED_BYTES: usize = 512;

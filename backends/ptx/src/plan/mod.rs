@@ -24,11 +24,7 @@ mod warps;
 use rustc_hash::FxHashMap;
 use tegula_ir::{Diagnostic, Entry, Module, Op, OpKind, Value};
 
-use crate::analysis::axis::Axes;
-use crate::analysis::flow::{Edges, unassumed};
-use crate::analysis::tokens::Tokens;
-use crate::layout::Layout;
-use crate::target::Arch;
+use crate::target::{Features, Target};
 use access::Access;
 pub use arena::{SharedMemory, TENSOR_MAP_BYTES};
 use copies::{BulkStores, TensorMap};
@@ -38,12 +34,16 @@ use pipeline::Pipeline;
 pub use resources::Registers;
 use role::Role;
 use schedule::Schedule;
+use tegula_passes::analysis::axis::Axes;
+use tegula_passes::analysis::flow::{Edges, unassumed};
+use tegula_passes::analysis::tokens::Tokens;
+use tegula_passes::layout::Layout;
 use tuning::Tuning;
 
 /// What the caller asks of the planner.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub arch: Arch,
+    pub target: &'a Target,
     /// At 0, only the plain lowering that is always legal.
     pub opt_level: u8,
     pub tuning: &'a Tuning,
@@ -108,7 +108,7 @@ impl Facts<'_> {
     }
 
     fn hint(&self, name: &str) -> Option<i64> {
-        self.entry.hints.get(&self.request.arch.to_string(), name)
+        self.entry.hints.get(&self.request.target.hint_key(), name)
     }
 }
 
@@ -170,7 +170,10 @@ impl Plan<'_> {
         let view = m.optional(op, tegula_ir::Role::View).and_then(|view| m.tiled_view(view));
         self.bulk_stores.stores.contains_key(&op)
             && view.is_some_and(|view| view.tiling == tegula_ir::Tiling::Partition)
-            && self.facts.ops().all(|other| other == op || !crate::analysis::tokens::acts_as_write(m, other))
+            && self
+                .facts
+                .ops()
+                .all(|other| other == op || !tegula_passes::analysis::tokens::acts_as_write(m, other))
     }
 
     /// Whether factor `which` of a product reaches the instructions without passing through scratch.
@@ -218,16 +221,17 @@ pub fn analyse<'a>(m: &'a Module, entry: &'a Entry, request: Request<'a>) -> Res
 
 /// Plans an entry, giving up optional features until it fits the target.
 pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
-    let Request { arch, opt_level, tuning, .. } = facts.request;
+    let Request { target, opt_level, tuning, .. } = facts.request;
     let m = facts.m;
     // Printing a tile takes the shared memory that a pipeline would.
     let prints_tiles = facts.ops().any(|op| {
         m.kind(op) == OpKind::Print && m.operands(op).iter().any(|&value| m.element_count(value) > 1)
     });
-    let pipeline = opt_level >= 2 && arch >= Arch::Sm80 && tuning.pipeline != Some(0) && !prints_tiles;
+    let pipeline =
+        opt_level >= 2 && target.has(Features::CP_ASYNC) && tuning.pipeline != Some(0) && !prints_tiles;
     let mut attempt = Attempt {
         pipeline,
-        cluster: pipeline && arch == Arch::Sm90,
+        cluster: pipeline && target.has(Features::CLUSTERS),
         relay: true,
         is_lean: false,
         least_warps: 1,

@@ -5,8 +5,8 @@ use tegula_ir::{Op, OpKind, Role as Operand, Value};
 
 use super::Facts;
 use super::role::Role;
-use crate::analysis::flow::{is_loop, nested};
-use crate::transform::trip_count;
+use tegula_passes::analysis::flow::{is_loop, nested};
+use tegula_passes::transform::trip_count;
 
 const COPIES: u32 = 4;
 /// Registers that tiles and early loads may take together before fewer resident blocks cost more than is gained.

@@ -5,7 +5,7 @@ use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Role, Value};
 
 use super::pipeline::Pipeline;
 use super::{Facts, Remark};
-use crate::analysis::flow::is_exit;
+use tegula_passes::analysis::flow::is_exit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schedule {

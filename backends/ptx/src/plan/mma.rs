@@ -4,11 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::{Module, Op, OpKind, Role, ScalarType, Value};
 
 use super::{Facts, Remark};
-use crate::analysis::flow::index_bits;
-use crate::layout::Layout;
-use crate::layout::bits::{BitMap, Bits, ones};
-use crate::layout::shared::SharedLayout;
-use crate::target::Arch;
+use crate::target::{Features, MmaShape, Target};
+use tegula_passes::analysis::flow::index_bits;
+use tegula_passes::layout::Layout;
+use tegula_passes::layout::bits::{BitMap, Bits, ones};
+use tegula_passes::layout::shared::SharedLayout;
 
 /// Bytes along K that one tensor-core instruction consumes.
 const INSTRUCTION_DEPTH: u32 = 32;
@@ -20,7 +20,7 @@ pub enum Engine {
     /// `wgmma`: four warps, 64 rows, operands in shared memory.
     Warpgroup,
     /// `mma.sync`: one warp, operands in registers.
-    Warp,
+    Warp(MmaShape),
     /// Fused multiply-adds.
     Scalar,
 }
@@ -124,7 +124,7 @@ impl Mma {
     pub fn takes_registers(&self, which: usize) -> bool {
         match self.engine {
             Engine::Warpgroup => which == 0,
-            Engine::Warp => true,
+            Engine::Warp(_) => true,
             Engine::Scalar => self.factors[0].depth.len() <= SCALAR_UNROLL_BITS,
         }
     }
@@ -164,28 +164,23 @@ impl Mma {
         self.scratch_layout(which, depth).bytes().next_multiple_of(super::pipeline::BUFFER_ALIGNMENT)
     }
 
-    fn best_engine(&self, arch: Arch, opt_level: u8) -> Result<Engine, String> {
+    /// The shape of `mma.sync` that can do the work.
+    fn warp_shape(&self, target: &Target) -> Result<MmaShape, String> {
         use ScalarType::*;
-        let first = match self.element {
-            F16 | F8E4M3FN | F8E5M2 => Arch::Sm75,
-            BF16 | TF32 | F64 | I8 => Arch::Sm80,
+        let element = match self.element {
+            // fp8 is exact in f16, whose instruction every target has, and which accumulates in full precision.
+            F16 | F8E4M3FN | F8E5M2 => F16,
+            BF16 | TF32 | F64 | I8 => self.element,
             other => return Err(format!("tensor cores would round {other}")),
         };
+        let shape = target
+            .mma_shape(element)
+            .ok_or_else(|| format!("{} has no tensor cores for {element}", target.arch))?;
         let depth = 1 << self.factors[0].depth.len();
-        if arch < first {
-            Err(format!("{arch} has no tensor cores for {}", self.element))
-        } else if depth < 1 << self.instruction_depth() {
-            Err(format!("K is {depth}, and one instruction takes {}", 1 << self.instruction_depth()))
-        } else if arch == Arch::Sm90
-            && opt_level >= 2
-            && self.element != F64
-            && self.rows.len() >= 6
-            && self.columns.len() >= 3
-        {
-            Ok(Engine::Warpgroup)
-        } else {
-            Ok(Engine::Warp)
+        if depth < 1 << self.instruction_depth() {
+            return Err(format!("K is {depth}, and one instruction takes {}", 1 << self.instruction_depth()));
         }
+        Ok(shape)
     }
 
     /// The accumulator's layout. Warps go along M where `rows_first`, which keeps each row in one warp.
@@ -300,9 +295,19 @@ pub(super) fn choose_engines(facts: &Facts, remarks: &mut Vec<Remark>) -> FxHash
     let few_warps = facts.request.pins.iter().any(|pin| pin.1.warp_count() < 4);
     let plan = |op: Op| {
         let mut mma = Mma::new(m, op);
-        match mma.best_engine(facts.request.arch, facts.request.opt_level) {
-            Ok(Engine::Warpgroup) if few_warps => mma.engine = Engine::Warp,
-            Ok(engine) => mma.engine = engine,
+        let needed = match m.signedness(op) == m.rhs_signedness(op) || m.kind(op) == OpKind::MmaF {
+            true => Features::WGMMA,
+            false => Features::WGMMA | Features::WGMMA_MIXED_SIGNS,
+        };
+        let suits_wgmma = facts.request.target.has(needed)
+            && facts.request.opt_level >= 2
+            && mma.element != ScalarType::F64
+            && mma.rows.len() >= 6
+            && mma.columns.len() >= 3
+            && !few_warps;
+        match mma.warp_shape(facts.request.target) {
+            Ok(_) if suits_wgmma => mma.engine = Engine::Warpgroup,
+            Ok(shape) => mma.engine = Engine::Warp(shape),
             Err(reason) => {
                 remarks.push(Remark { op: Some(op), message: format!("no tensor cores: {reason}") })
             }

@@ -17,11 +17,11 @@ use super::mma::{Engine, Mma};
 use super::pipeline::Pipeline;
 use super::role::{Conversion, Role};
 use super::{Facts, Setback};
-use crate::analysis::flow::{
+use tegula_passes::analysis::flow::{
     all_bits, ancestor_in, dim_map, giver, index_bits, loop_depth, result_map, source_map, transfers,
 };
-use crate::layout::Layout;
-use crate::layout::bits::{Bits, ones};
+use tegula_passes::layout::Layout;
+use tegula_passes::layout::bits::{Bits, ones};
 
 /// A tile with this many elements for each warp gives every thread a vector.
 const MIN_SPREAD_ELEMENTS: usize = 32 * 4;
@@ -379,7 +379,7 @@ pub(super) fn check_cluster(facts: &Facts, role: &Role, mmas: &FxHashMap<Op, Mma
     let crosses = |from: &Layout, to: &Layout| from.block() != 0 && from.block() != to.block();
     let moved = role.conversions.iter().filter(|moved| crosses(&moved.from, &moved.to)).map(|moved| moved.op);
     let folded = role.working.iter().filter(|(op, layout)| {
-        let axis = |map: crate::layout::bits::BitMap| match m.kind(**op) {
+        let axis = |map: tegula_passes::layout::bits::BitMap| match m.kind(**op) {
             OpKind::Scan => index_bits(m, m.result(**op)).dim(m.dim(**op)),
             _ => map.dropped(),
         };

@@ -1,0 +1,157 @@
+//! What the back end knows of a machine: its instructions, its limits, and what its assembler takes.
+//!
+//! No other module names an architecture. They ask a [`Target`].
+
+#![allow(missing_docs, reason = "not public API")]
+
+mod cuda_version;
+mod table;
+
+use bitflags::bitflags;
+pub use cuda_version::{CudaVersion, ParseCudaVersionError};
+pub use table::LARGEST_CARD;
+use tegula_passes::target::Arch;
+
+/// The static shared memory that every architecture and every assembler allows a block.
+pub const PORTABLE_SHARED_BYTES: u32 = 48 << 10;
+/// The 32-bit registers of one multiprocessor, on every card.
+pub const REGISTER_FILE: u32 = 65536;
+
+bitflags! {
+    /// The instructions that some targets lack.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Features: u32 {
+        /// `cp.async` and `mbarrier`.
+        const CP_ASYNC = 1 << 0;
+        /// `redux.sync`.
+        const REDUX = 1 << 1;
+        /// `min` and `max` of `f16`, and their `.NaN` forms.
+        const HALF_MIN_MAX = 1 << 2;
+        /// `fma`, `neg`, `abs`, `min` and `max` of `bf16`, and `cvt` to it and to pairs of 16-bit floats.
+        const BF16 = 1 << 3;
+        /// `.L2::256B`.
+        const PREFETCH_256 = 1 << 4;
+        /// `cvt` to and from pairs of `e4m3` and `e5m2`.
+        const FP8_CVT = 1 << 5;
+        /// `add`, `sub`, `mul` and atomic add of `bf16`.
+        const BF16_ADD = 1 << 6;
+        /// `cvt.rn` and `cvt.rz` to `tf32`.
+        const TF32_CVT = 1 << 7;
+        const STMATRIX = 1 << 8;
+        /// `mbarrier.try_wait`, which suspends the thread.
+        const TRY_WAIT = 1 << 9;
+        /// `griddepcontrol`.
+        const DEPENDENT_LAUNCH = 1 << 10;
+        const MULTIMEM = 1 << 11;
+        const WGMMA = 1 << 12;
+        /// `wgmma` of a signed by an unsigned operand.
+        const WGMMA_MIXED_SIGNS = 1 << 13;
+        const SETMAXNREG = 1 << 14;
+        /// TMA, with tensor maps that are built on the device.
+        const TMA = 1 << 15;
+        /// Clusters that a plain launch starts, by `.blocksareclusters`.
+        const CLUSTERS = 1 << 16;
+    }
+}
+
+/// A PTX version in tenths: 78 is 7.8.
+pub type PtxVersion = u32;
+
+/// The features that need a later PTX version than the oldest that names some of their targets.
+const LATE_FEATURES: [(Features, PtxVersion); 4] = [
+    (Features::MULTIMEM, 81),
+    (Features::WGMMA_MIXED_SIGNS, 84),
+    (Features::TMA, 86),
+    (Features::CLUSTERS, 90),
+];
+
+/// What one multiprocessor holds, and how many the largest card has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Multiprocessors {
+    pub most: u32,
+    pub blocks: u32,
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+impl Multiprocessors {
+    /// What the driver takes for itself from each resident block's shared memory.
+    const RESERVED_SHARED_BYTES: u32 = 1024;
+
+    /// The most shared memory that each of `blocks` resident blocks may have.
+    pub fn shared_for_each_of(&self, blocks: u32) -> u32 {
+        self.shared_bytes / blocks - Self::RESERVED_SHARED_BYTES
+    }
+
+    /// How many blocks with this much shared memory can be resident, threads and registers aside.
+    pub fn blocks_with(&self, shared_bytes: u32) -> u32 {
+        (self.shared_bytes / (shared_bytes + Self::RESERVED_SHARED_BYTES)).min(self.blocks)
+    }
+}
+
+/// A shape of `mma.sync`. N is always 8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MmaShape {
+    pub element: tegula_ir::ScalarType,
+    pub m: u8,
+    pub k: u8,
+}
+
+/// One architecture, as far as the driver or assembler at hand lets it be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub arch: Arch,
+    pub features: Features,
+    pub multiprocessors: Multiprocessors,
+    /// The most static shared memory that a block may declare.
+    pub shared_bytes: u32,
+    pub mma_shapes: &'static [MmaShape],
+    /// The first PTX version that names it.
+    pub oldest_ptx: PtxVersion,
+    /// The first PTX version that gives it [`Features::FP8_CVT`].
+    pub fp8_cvt_ptx: PtxVersion,
+    /// The CUDA release that has to load the code, if it is not the latest.
+    pub cuda: Option<CudaVersion>,
+}
+
+impl Target {
+    /// The row of `arch`, less what `cuda` would refuse.
+    pub fn new(arch: Arch, cuda: Option<CudaVersion>) -> Target {
+        let mut target = Target { cuda, ..table::row(arch) };
+        let Some(cuda) = cuda else { return target };
+        for (feature, version) in LATE_FEATURES.into_iter().chain([(Features::FP8_CVT, target.fp8_cvt_ptx)]) {
+            if version > cuda.newest_ptx() {
+                target.features.remove(feature);
+            }
+        }
+        if !cuda.allows_large_static_shared() {
+            target.shared_bytes = PORTABLE_SHARED_BYTES;
+        }
+        target
+    }
+
+    pub fn has(&self, features: Features) -> bool {
+        self.features.contains(features)
+    }
+
+    /// The name under which optimization hints are filed for it.
+    pub fn hint_key(&self) -> String {
+        format!("sm_{}", self.arch.number())
+    }
+
+    pub fn mma_shape(&self, element: tegula_ir::ScalarType) -> Option<MmaShape> {
+        self.mma_shapes.iter().copied().find(|shape| shape.element == element)
+    }
+
+    /// The most static shared memory that each of `blocks` resident blocks may declare.
+    pub fn shared_for_each_of(&self, blocks: u32) -> u32 {
+        self.shared_bytes.min(self.multiprocessors.shared_for_each_of(blocks))
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.arch)?;
+        self.cuda.map_or(Ok(()), |cuda| write!(f, " with CUDA {cuda}"))
+    }
+}
