@@ -1,5 +1,6 @@
 //! PTX to a cubin, through `ptxas` where there is one and otherwise through the driver.
 
+use std::cmp::Reverse;
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,33 +8,72 @@ use std::process::Command;
 
 use tegula_cuda::{Gpu, has_line_info, ptx_target};
 
-use super::{Result, files};
+use super::{PYTHON, Result};
+use crate::ptx::Options;
 
 pub enum Assembler {
-    Ptxas(PathBuf),
+    Ptxas(Ptxas),
     Driver(Gpu),
 }
 
-fn find_ptxas() -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let toolkits = ["CUDA_HOME", "CUDA_PATH", "CUDA_TOOLKIT_PATH"].into_iter().filter_map(env::var_os);
-    let toolkits = toolkits.chain(["/usr/local/cuda".into()]).map(|root| Path::new(&root).join("bin"));
-    let folders = env::split_paths(&path).chain(toolkits).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(format!("ptxas{}", env::consts::EXE_SUFFIX))).find(|file| file.is_file())
+pub struct Ptxas {
+    path: PathBuf,
+    /// What `--version` prints.
+    banner: String,
+}
+
+impl Ptxas {
+    fn at(path: PathBuf) -> Ptxas {
+        Ptxas { banner: output_of(Command::new(&path).arg("--version")), path }
+    }
+
+    /// The CUDA release, written as the driver writes its own: 12080 for 12.8.
+    fn cuda_version(&self) -> Option<u32> {
+        let (major, minor) = self.banner.split_once("release ")?.1.split(',').next()?.split_once('.')?;
+        Some(u32::from(major.parse::<u16>().ok()?) * 1000 + u32::from(minor.parse::<u8>().ok()?) * 10)
+    }
+
+    /// The newest, and of equals the first. A driver loads no cubin of a later major release than its own.
+    fn newest() -> Option<Ptxas> {
+        let toolkits = ["CUDA_HOME", "CUDA_PATH", "CUDA_TOOLKIT_PATH"].into_iter().filter_map(env::var_os);
+        let toolkits = toolkits.map(PathBuf::from).chain(["/usr/local/cuda".into()]).chain(pip_packages());
+        let path = env::var_os("PATH").unwrap_or_default();
+        let folders = env::split_paths(&path).chain(toolkits.map(|root| root.join("bin")));
+        let folders = env::join_paths(folders.filter(|folder| folder.is_absolute())).ok()?;
+        let driver = tegula_cuda::driver_version().ok();
+        let loads = |ptxas: &Ptxas| {
+            ptxas.cuda_version().zip(driver).is_none_or(|(own, driver)| own / 1000 <= driver / 1000)
+        };
+        let found = which::which_in_global("ptxas", Some(folders)).ok()?;
+        found.map(Ptxas::at).filter(loads).min_by_key(|ptxas| Reverse(ptxas.cuda_version()))
+    }
+}
+
+/// The standard output of a command, which is empty if it cannot be run.
+fn output_of(command: &mut Command) -> String {
+    command.output().map(|done| String::from_utf8_lossy(&done.stdout).into_owned()).unwrap_or_default()
+}
+
+/// The folders of NVIDIA's pip packages, which are laid out as toolkits are.
+fn pip_packages() -> Vec<PathBuf> {
+    let python = PYTHON.get().map_or(Path::new("python3"), PathBuf::as_path);
+    let search_path = output_of(Command::new(python).args(["-c", r"import sys; print(*sys.path, sep='\n')"]));
+    let packages = search_path.lines().flat_map(|folder| fs::read_dir(Path::new(folder).join("nvidia")));
+    packages.flatten().flatten().map(|package| package.path()).collect()
 }
 
 impl Assembler {
     /// `TEGULA_PTXAS` names the `ptxas` to use, or is `off` for the driver.
     pub fn find() -> Result<Assembler> {
         let ptxas = match env::var_os("TEGULA_PTXAS").filter(|choice| !choice.is_empty()) {
-            Some(choice) => (choice != "off").then(|| choice.into()),
-            None => find_ptxas(),
+            Some(choice) => (choice != "off").then(|| Ptxas::at(choice.into())),
+            None => Ptxas::newest(),
         };
         match ptxas {
             Some(ptxas) => Ok(Assembler::Ptxas(ptxas)),
             None => Gpu::open(0).map(Assembler::Driver).map_err(|error| {
                 format!(
-                    "a cubin needs `ptxas` (on PATH, or named by TEGULA_PTXAS) or a GPU's driver, and {error}"
+                    "a cubin needs `ptxas` (on PATH, from pip, or named by TEGULA_PTXAS) or a GPU's driver, and {error}"
                 )
                 .into()
             }),
@@ -45,18 +85,13 @@ impl Assembler {
         match self {
             Assembler::Driver(gpu) => format!("the driver for CUDA {}", gpu.driver_version()),
             Assembler::Ptxas(ptxas) => {
-                let version =
-                    Command::new(ptxas).arg("--version").output().map(|out| out.stdout).unwrap_or_default();
-                format!(
-                    "ptxas ({})",
-                    String::from_utf8_lossy(&version).lines().last().unwrap_or("no version")
-                )
+                format!("ptxas ({})", ptxas.banner.lines().last().unwrap_or("no version"))
             }
         }
     }
 
     /// Keeps the planner from what this assembler would ignore.
-    pub fn restrict(&self, options: &mut crate::ptx::Options) {
+    pub fn restrict(&self, options: &mut Options) {
         if let Assembler::Driver(_) = self {
             options.tuning.rebalance = Some(0);
         }
@@ -67,10 +102,11 @@ impl Assembler {
         let target = ptx_target(ptx).filter(|target| target.ends_with('a')).unwrap_or(card);
         let ptxas = match self {
             Assembler::Driver(gpu) => return Ok(gpu.assemble(ptx, target)?),
-            Assembler::Ptxas(ptxas) => ptxas,
+            Assembler::Ptxas(ptxas) => &ptxas.path,
         };
-        let scratch = Scratch::new().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-        let (input, output) = (scratch.0.join("kernel.ptx"), scratch.0.join("kernel.cubin"));
+        let scratch =
+            tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let (input, output) = (scratch.path().join("kernel.ptx"), scratch.path().join("kernel.cubin"));
         fs::write(&input, ptx)?;
         let done = Command::new(ptxas)
             .args(["-arch", target])
@@ -85,21 +121,5 @@ impl Assembler {
             return Err(format!("{} failed ({}):\n{}", ptxas.display(), done.status, log.trim()).into());
         }
         Ok(fs::read(output)?)
-    }
-}
-
-/// A new temporary folder, removed when dropped.
-struct Scratch(PathBuf);
-
-impl Scratch {
-    fn new() -> std::io::Result<Scratch> {
-        let path = env::temp_dir().join(files::unique_name());
-        fs::create_dir(&path).map(|()| Scratch(path))
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
     }
 }

@@ -98,7 +98,7 @@ fn link_target(path: &Path) -> PathBuf {
 }
 
 /// A name that no other run of this program uses, not even one that was killed.
-pub fn unique_name() -> String {
+fn unique_name() -> String {
     format!(
         "tegula-{}-{}",
         std::process::id(),

@@ -15,18 +15,24 @@ mod remarks;
 mod run;
 mod shim;
 mod tileiras;
+mod tileirdisasm;
 mod verify;
 
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use crate::ir::{Diagnostic, Diagnostics};
 use crate::runtime;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// What a subcommand returns. Any error exits with status 1.
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// The interpreter that runs the command, where that comes from the Python package.
+pub static PYTHON: OnceLock<PathBuf> = OnceLock::new();
 
 /// Verifies, converts, compiles and runs CUDA Tile IR.
 ///
@@ -44,11 +50,13 @@ enum Command {
     Shim(shim::Args),
     #[command(hide = true)]
     Tileiras(tileiras::Args),
+    #[command(hide = true)]
+    Tileirdisasm(tileirdisasm::Args),
 }
 
 /// Runs a command line, whose first word is the program, and gives the exit status. A wrong call ends the process.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = Command::parse_from(words);
+    let command = Command::parse_from(with_two_dashes(words.into_iter().collect()));
     let render: fn(&Diagnostic) -> String = match command {
         Command::Tileiras(_) => tileiras::render,
         _ => |error| error.render(files::loaded_text()),
@@ -63,6 +71,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Run(args) => run::run(args),
         Command::Shim(args) => shim::run(args),
         Command::Tileiras(args) => tileiras::run(&args),
+        Command::Tileirdisasm(args) => tileirdisasm::run(args),
     };
     match outcome {
         Ok(()) => 0,
@@ -73,6 +82,22 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
             1
         }
     }
+}
+
+/// NVIDIA's tools take a long option after one dash too, and nvcc writes `-arch=sm_90`.
+fn with_two_dashes(mut words: Vec<OsString>) -> Vec<OsString> {
+    let commands = Command::command();
+    let tool = words.get(1).filter(|name| shim::TOOLS.iter().any(|tool| name == tool));
+    let Some(tool) = tool.and_then(|name| commands.find_subcommand(name)) else { return words };
+    let names = tool.get_arguments().flat_map(|option| option.get_long_and_visible_aliases()).flatten();
+    let names: Vec<_> = names.chain(["help", "version"]).collect();
+    for word in &mut words {
+        let name = word.to_str().and_then(|word| word.strip_prefix('-')?.split('=').next());
+        if name.is_some_and(|name| names.contains(&name)) {
+            *word = format!("-{}", word.display()).into();
+        }
+    }
+    words
 }
 
 /// What went wrong, with the places where the error has any.

@@ -42,8 +42,8 @@ enum Subject {
     Tensorcore,
 }
 
-/// `loc("FILE":LINE:COLUMN): `, which cuTile Python finds its user's line in.
-pub fn location(position: Option<&SourcePosition>) -> String {
+/// `loc("FILE":LINE:COLUMN): `, as `tileiras` starts a remark.
+fn location(position: Option<&SourcePosition>) -> String {
     position.map_or_else(String::new, |at| {
         format!(
             "loc(\"{}\":{}:{}): ",

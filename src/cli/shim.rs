@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Result, files};
+use super::{PYTHON, Result, files};
 
-const HEADER: &str = "#!/bin/sh\n# Written by `tegula shim`: stands in for NVIDIA's tileiras.\n";
+/// Each is a hidden subcommand of the same name.
+pub const TOOLS: [&str; 2] = ["tileiras", "tileirdisasm"];
 
-/// Put a `tileiras` that runs tegula in a folder, for cuTile Python and cuTile Rust
+/// Put a `tileiras` and a `tileirdisasm` that run tegula in a folder, for cuTile and nvcc
 #[derive(clap::Args)]
 pub struct Args {
     /// Made if it is missing
@@ -30,20 +31,36 @@ fn shell_quoted(path: &Path) -> Result<String> {
     Ok(format!("'{}'", text.replace('\'', r"'\''")))
 }
 
+/// Writes the stand-ins into `dir`, unless one of NVIDIA's tools is there.
+pub fn install(dir: &Path) -> Result {
+    let header = |tool| format!("#!/bin/sh\n# Written by `tegula shim`: stands in for NVIDIA's {tool}.\n");
+    for tool in TOOLS {
+        let path = dir.join(tool);
+        let is_ours = fs::read(&path).is_ok_and(|old| old.starts_with(header(tool).as_bytes()));
+        if path.symlink_metadata().is_ok() && !is_ours {
+            return Err(
+                format!("{} exists and is not tegula's: choose another folder", path.display()).into()
+            );
+        }
+    }
+    fs::create_dir_all(dir).map_err(|error| format!("cannot make {}: {error}", dir.display()))?;
+    let tegula = match PYTHON.get() {
+        Some(python) => format!("{} -m tegula._command", shell_quoted(python)?),
+        None => shell_quoted(&std::env::current_exe()?)?,
+    };
+    for tool in TOOLS {
+        let path = dir.join(tool);
+        files::write(&path, format!("{}exec {tegula} {tool} \"$@\"\n", header(tool)))?;
+        make_executable(&path)
+            .map_err(|error| format!("cannot make {} executable: {error}", path.display()))?;
+    }
+    Ok(())
+}
+
 pub fn run(args: Args) -> Result {
     let dir = std::path::absolute(&args.dir)?;
-    let shim = dir.join("tileiras");
-    if shim.symlink_metadata().is_ok() && !fs::read(&shim).is_ok_and(|old| old.starts_with(HEADER.as_bytes()))
-    {
-        return Err(format!("{} exists and is not tegula's: choose another folder", shim.display()).into());
-    }
-    fs::create_dir_all(&dir).map_err(|error| format!("cannot make {}: {error}", dir.display()))?;
-    files::write(
-        &shim,
-        format!("{HEADER}exec {} tileiras \"$@\"\n", shell_quoted(&std::env::current_exe()?)?),
-    )?;
-    make_executable(&shim).map_err(|error| format!("cannot make {} executable: {error}", shim.display()))?;
-    let (dir, shim) = (shell_quoted(&dir)?, shell_quoted(&shim)?);
+    install(&dir)?;
+    let (dir, shim) = (shell_quoted(&dir)?, shell_quoted(&dir.join("tileiras"))?);
     let advice = format!(
         "# For cuTile Python, unless the pip package nvidia-cuda-tileiras is installed:\nexport PATH={dir}:\"$PATH\"\n\
          # For cuTile Rust:\nexport CUTILE_TILEIRAS_PATH={shim}\n"

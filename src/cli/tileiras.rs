@@ -6,12 +6,13 @@ use crate::ir::{Diagnostic, Version};
 use crate::runtime::{Arch, Compiled, Options, compiler_version};
 
 use super::assemble::Assembler;
-use super::remarks::{RemarkOptions, location};
+use super::remarks::RemarkOptions;
 use super::{Result, files};
 
 /// Compile Tile IR bytecode to a cubin, taking the options of NVIDIA's tileiras
 #[derive(clap::Args)]
 #[command(disable_version_flag = true, args_override_self = true, override_usage = "tileiras [OPTIONS] FILE")]
+#[command(after_help = cards())]
 pub struct Args {
     /// Bytecode or text
     #[arg(required_unless_present_any = ["version", "list_versions"])]
@@ -53,6 +54,11 @@ pub struct Args {
     apply_controls: Option<String>,
     #[arg(short, hide = true)]
     library: Option<String>,
+}
+
+/// In the form of NVIDIA's help, where libraries look for `=sm_90` to learn whether their card is supported.
+fn cards() -> String {
+    Arch::ALL.iter().fold("GPUs:".to_owned(), |text, arch| format!("{text}\n  --gpu-name={arch}"))
 }
 
 /// Front ends key their caches on this text, and some read the release from it.
@@ -102,14 +108,14 @@ pub fn run(args: &Args) -> Result {
 
 fn describe(error: &Diagnostic, severity: &str) -> String {
     let own = match &error.place().source {
-        Some(source) => format!("{}{severity}: {}\n", location(Some(source)), error.message()),
+        Some(source) => format!("{severity}: {source}: {}\n", error.message()),
         None if error.place().is_unknown() => format!("{severity}: {}\n", error.message()),
         None => format!("{severity}: {}: {}\n", error.place(), error.message()),
     };
     error.notes().iter().fold(own, |text, note| text + &describe(note, "note"))
 }
 
-/// An error in the form that cuTile Python parses.
+/// An error in a form that cuTile Python passes on whole. Given a `loc(...)`, its 1.9.0 fails to print the error.
 pub fn render(error: &Diagnostic) -> String {
     describe(error, "error")
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Output;
 
 use tegula::ir::{Builder, Element, Module, ScalarType, SourcePosition, Version};
+use tegula::runtime::Arch;
 
 use crate::support::{Folder, assert_exits, assert_says, gpu};
 
@@ -66,6 +67,52 @@ fn it_takes_the_options_of_cutile_python_and_cutile_rust() {
 }
 
 #[test]
+fn it_takes_the_one_dash_options_of_nvcc() {
+    let folder = prepared("shim-nvcc");
+    let nvcc = "--host-arch=x86_64 -host-os=linux -arch=sm_80 -lineinfo -opt-level 2 k.bc -o k.cubin";
+    assert_exits(&tileiras(&folder, nvcc), 0, &[]);
+    assert_says(text(folder.read("ptxas-options")), &["-arch sm_80"]);
+    assert_says(text(tileiras(&folder, "-list-versions").stdout), &["13.5"]);
+}
+
+#[test]
+fn its_help_lists_every_card_as_nvidias_does() {
+    let help = text(tileiras(&prepared("shim-help"), "--help").stdout);
+    Arch::ALL.iter().for_each(|arch| assert_says(&help, &[&format!("={arch}\n")]));
+}
+
+#[test]
+fn a_disassembler_lies_beside_it() {
+    let folder = prepared("shim-disassembler");
+    let printed =
+        |words: &str| folder.command("sh", &format!("it's/bin/tileirdisasm {words}")).output().unwrap();
+    assert_eq!(printed("k.bc").stdout, folder.tegula("dis k.bc").stdout);
+    assert_says(text(printed("k.bc -print-debug-info").stdout), &["mmaf"]);
+    assert_exits(&printed("k.bc --preview=simt"), 1, &["--preview"]);
+}
+
+#[test]
+fn the_newest_ptxas_is_chosen_from_the_path_and_from_pip() {
+    let folder = prepared("shim-newest");
+    let program = |name: &str, line: &str| {
+        std::fs::create_dir_all(folder.0.join(name).parent().unwrap()).unwrap();
+        folder.write(name, format!("#!/bin/sh\necho '{line}'\n"));
+        std::fs::set_permissions(folder.0.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    let chosen = || {
+        let path = std::env::join_paths(["first", "second"].map(|name| folder.0.join(name))).unwrap();
+        let mut tileiras = folder.command("/bin/sh", "it's/bin/tileiras --version");
+        text(tileiras.env("PATH", path).env_remove("TEGULA_PTXAS").output().unwrap().stdout)
+    };
+    program("first/ptxas", "release 12.9, V12.9.1");
+    program("second/ptxas", "release 12.90, V12.90.1");
+    assert_says(chosen(), &["V12.90.1"]);
+    program("first/python3", &folder.0.join("site").display().to_string());
+    program("site/nvidia/cuda_nvcc/bin/ptxas", "release 12.91, V12.91.1");
+    assert_says(chosen(), &["V12.91.1"]);
+}
+
+#[test]
 fn it_answers_version_probes_even_with_no_assembler() {
     let folder = prepared("shim-probes");
     assert_eq!(text(tileiras(&folder, "--list-versions").stdout), "13.1\n13.2\n13.3\n13.4\n13.5\n");
@@ -120,7 +167,7 @@ fn it_refuses_by_name_what_it_cannot_honour() {
 }
 
 #[test]
-fn an_error_has_the_form_that_cutile_python_parses() {
+fn an_error_names_its_line_in_a_form_that_cutile_python_can_print() {
     let (folder, mut b) = (prepared("shim-error"), Builder::new());
     b.set_position(Some(SourcePosition { file: "/src/user.py".into(), line: 12, column: 4 }));
     b.kernel("huge", [Element::pointer(ScalarType::F64)], |b, [data]| {
@@ -132,11 +179,7 @@ fn an_error_has_the_form_that_cutile_python_parses() {
     })
     .unwrap();
     folder.write("huge.bc", tegula::bytecode::write(&b.finish().unwrap()).unwrap());
-    assert_exits(
-        &tileiras(&folder, "huge.bc --gpu-name sm_90 -o out"),
-        1,
-        &["loc(\"/src/user.py\":12:4): error: "],
-    );
+    assert_exits(&tileiras(&folder, "huge.bc --gpu-name sm_90 -o out"), 1, &["error: /src/user.py:12:4: "]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ const OLDEST_DRIVER: u32 = 12_000;
 const LIBRARIES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
 
 /// The newest CUDA version that the driver supports. No other call may come before this one has succeeded.
-pub(crate) fn driver_version() -> Result<u32, Error> {
+pub fn driver_version() -> Result<u32, Error> {
     static VERSION: OnceLock<Result<u32, Error>> = OnceLock::new();
     let find = || {
         // SAFETY: loading the driver library runs only its own initialisers.

@@ -19,6 +19,7 @@ mod ptx;
 
 pub use buffer::Buffer;
 pub use cudarc;
+pub use driver::driver_version;
 pub use error::Error;
 pub use gpu::Gpu;
 pub use jit::Module;
