@@ -28,11 +28,11 @@ pub const MAX_GLOBAL_BYTES: usize = 1 << 28;
 pub const MAX_HINTS: usize = 256;
 /// Errors that one run of the verifier reports.
 pub const MAX_DIAGNOSTICS: usize = 20;
-/// Tile elements that the interpreter holds at once for one block, at 8 bytes each.
+/// Tile elements that the interpreter holds at once for one block, at up to 8 bytes each.
 pub const MAX_INTERPRETED_ELEMENTS: usize = 1 << 26;
 /// Bytes of `alloca` that the interpreter holds for one block.
 pub const MAX_INTERPRETED_SCRATCH_BYTES: usize = 1 << 28;
-/// The interpreter's default limit on one block's work. An op takes a few steps, and one or more for each element.
+/// The interpreter's default limit on one block's work. An op takes a few steps, and more for a large tile.
 pub const DEFAULT_STEP_LIMIT: u64 = 1 << 28;
 /// Tile blocks along each axis of a grid. The format sets this one.
 pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;

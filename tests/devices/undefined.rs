@@ -109,14 +109,16 @@ fn constants_slices_steps_and_dead_scratch_are_guarded() {
 
 #[test]
 fn slower_work_takes_more_steps() {
-    let finishes = |ty, check| {
+    let finishes = |op, check| {
         let mut options = CpuOptions::default();
-        (options.step_limit, options.check) = (1500, check);
-        let body =
-            format!("%x = constant <{ty}: 1.0> : tile<1024x{ty}> %sum = addf %x, %x : tile<1024x{ty}>");
+        (options.step_limit, options.check) = (120, check);
+        let body = format!("%x = constant <f32: 1.0> : tile<512xf32> %y = {op} %x : tile<512xf32>");
         run(&Device::cpu_with(options), 1, &body).is_ok()
     };
-    assert_eq!([finishes("f32", false), finishes("f16", false), finishes("f32", true)], [true, false, false]);
+    assert_eq!(
+        [finishes("sqrt", false), finishes("sin", false), finishes("sqrt", true)],
+        [true, false, false]
+    );
 }
 
 #[test]

@@ -6,15 +6,20 @@ use tegula_ir::limits::MAX_INTERPRETED_SCRATCH_BYTES;
 use tegula_ir::{AtomicMode, MemoryOrder, MemoryScope, Op, OpKind, Reduction, Role, ScalarType, Value};
 
 use crate::block::{Block, Outcome};
-use crate::memory::{Cell, little_endian};
-use crate::races::{Access, Event, SHADOW_PAGE, Strength};
-use crate::value::{Datum, Lanes, Tile, TileWriter};
+use crate::lanes::Lanes;
+use crate::memory::Region;
+use crate::races::{Access, Event, Strength};
+use crate::shadow::SHADOW_PAGE;
+use crate::value::{Datum, Tile, TileWriter};
 
 /// Unused addresses after each `alloca`, so that an overrun hits nothing.
 const ALLOCA_GAP: u64 = SHADOW_PAGE;
 
 /// What each memory op costs beside its elements. It also bounds what the race checker remembers.
 const STEPS_PER_ACCESS: u64 = 32;
+
+/// What an element costs that is accessed by itself.
+const STEPS_PER_ELEMENT: u64 = 2;
 
 /// Scratch memory of the running block.
 pub(crate) struct Alloca {
@@ -30,22 +35,37 @@ struct Target {
     shift: u32,
 }
 
-/// A target that has been found in bounds.
+/// What holds some bytes that have been found in bounds.
 #[derive(Clone, Copy)]
-enum Slot<'m> {
-    Global(Cell<'m>),
-    Alloca { index: usize, offset: usize },
+pub(crate) enum Holder<'m> {
+    Global(&'m Region<'m>),
+    Alloca(usize),
+}
+
+impl Holder<'_> {
+    /// What it is, if it cannot be written.
+    pub(crate) fn read_only(self) -> Option<&'static str> {
+        match self {
+            Holder::Global(region) => region.read_only(),
+            Holder::Alloca(_) => None,
+        }
+    }
 }
 
 /// One execution of a memory op.
-struct Transfer {
-    op: Op,
-    ty: ScalarType,
+pub(crate) struct Transfer {
+    pub op: Op,
+    pub ty: ScalarType,
     /// A value that has the shape of the tile.
-    shaped: Value,
-    writes: bool,
+    pub shaped: Value,
+    /// The tile that it writes, if any.
+    pub stored: Option<Value>,
     /// Present when checking.
-    access: Option<Access>,
+    pub access: Option<Access>,
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 #[deny(clippy::wildcard_enum_match_arm)]
@@ -101,28 +121,37 @@ impl<'a> Block<'a> {
 
     /// Runs any op that reads or writes memory. With one device, a multimem op has one copy to act on.
     pub(crate) fn access(&mut self, op: Op) -> Outcome {
-        let (module, kind) = (self.module, self.module.kind(op));
+        let module = self.module;
         let stored = module.optional(op, Role::Value);
         let shaped = stored.unwrap_or_else(|| module.results(op)[0]);
-        let (ty, mode) = (module.scalar_type(shaped), module.atomic_mode(op));
-        let mut transfer =
-            Transfer { op, ty, shaped, writes: stored.is_some(), access: self.begin_access(op)? };
+        let ty = module.scalar_type(shaped);
+        let mut transfer = Transfer { op, ty, shaped, stored, access: self.begin_access(op)? };
+        let loaded = match self.access_in_runs(&mut transfer)? {
+            Some(loaded) => loaded,
+            None => self.access_by_element(&mut transfer)?,
+        };
+        let token = Datum::Token(transfer.access.map(Access::finish).unwrap_or_default());
+        for (&result, datum) in module.results(op).iter().rev().zip([token, loaded.into()]) {
+            self.set(result, datum);
+        }
+        Ok(())
+    }
+
+    /// The general way, which also finds the element that is at fault. Gives the tile that was in memory.
+    fn access_by_element(&mut self, transfer: &mut Transfer) -> Outcome<Tile> {
+        let Transfer { op, ty, shaped, stored, .. } = *transfer;
+        let (module, kind, mode) = (self.module, self.module.kind(op), self.module.atomic_mode(op));
         let targets = self.targets(op, ty)?;
-        let skipped = self.skipped_elements(op, ty);
-        let gives_tile = module.results(op).len() == 2;
-        let mut loaded = TileWriter::new(if gives_tile { targets.len() } else { 0 });
+        self.spend(op, targets.len() as u64 * STEPS_PER_ELEMENT)?;
+        let mut loaded = TileWriter::over(&self.skipped_elements(op, ty), ty.bytes(), targets.len());
         for (index, target) in targets.into_iter().enumerate() {
-            let Some(target) = target else {
-                if gives_tile {
-                    loaded.set(index, skipped.bits.get(index), skipped.taint.get(index));
-                }
-                continue;
-            };
-            let (slot, touched_before) = self.locate(&mut transfer, index, target.address)?;
-            let old = self.read(slot, ty, target.shift);
-            if gives_tile {
-                loaded.set(index, old, 0);
-            }
+            let Some(target) = target else { continue };
+            let (holder, offset) = self.locate(transfer, index, target.address)?;
+            let touched_before = self.touch(transfer, target.address, 1, |_| index)?;
+            let word = self.read(holder, |bytes| little_endian(&bytes[offset..][..ty.bytes()]));
+            let old =
+                if ty == ScalarType::I1 { u64::from(word != 0) } else { word >> target.shift & ty.mask() };
+            loaded.set(index, old, 0);
             let Some(stored) = stored else { continue };
             let operand = self.defined(op, stored, index, "the value that reaches memory")?;
             let new = match kind {
@@ -147,13 +176,14 @@ impl<'a> Block<'a> {
                 }
                 _ => operand,
             };
-            self.write(slot, ty, target.shift, new);
+            self.write(holder, |bytes| {
+                // Another block may have written the other half of the byte since it was read.
+                let kept = if ty.bits() == 4 { bytes[offset] & (0xf0 >> target.shift) } else { 0 };
+                let word = u64::from(kept) | new << target.shift;
+                bytes[offset..][..ty.bytes()].copy_from_slice(&word.to_le_bytes()[..ty.bytes()]);
+            });
         }
-        let token = Datum::Token(transfer.access.map(Access::finish).unwrap_or_default());
-        for (&result, datum) in module.results(op).iter().rev().zip([token, loaded.finish().into()]) {
-            self.set(result, datum);
-        }
-        Ok(())
+        Ok(loaded.finish())
     }
 
     fn begin_access(&mut self, op: Op) -> Outcome<Option<Access>> {
@@ -182,7 +212,13 @@ impl<'a> Block<'a> {
                 4 => Target { address: base.wrapping_add(offset / 2), shift: offset as u32 % 2 * 4 },
                 _ => Target { address: base.wrapping_add(offset.wrapping_mul(ty.bytes() as u64)), shift: 0 },
             };
-            return Ok(self.tile_offsets(op)?.into_iter().map(|offset| offset.map(target)).collect());
+            let offsets = self.axes(op)?.iter().fold(vec![Some(0u64)], |outer, axis| {
+                let along = |outer: Option<u64>| {
+                    (0..axis.length).map(move |i| Some(outer?.wrapping_add(axis.offset(i)?)))
+                };
+                outer.into_iter().flat_map(along).collect()
+            });
+            return Ok(offsets.into_iter().map(|offset| offset.map(target)).collect());
         };
         let mask = self.module.mask(op);
         let target = |index| match mask {
@@ -193,7 +229,7 @@ impl<'a> Block<'a> {
     }
 
     /// What `op` gives for the elements that it does not access.
-    fn skipped_elements(&self, op: Op, ty: ScalarType) -> Tile {
+    pub(crate) fn skipped_elements(&self, op: Op, ty: ScalarType) -> Tile {
         let module = self.module;
         if let Some(given) = module.optional(op, Role::Padding).or(module.optional(op, Role::Expected)) {
             return self.tile(given).clone();
@@ -204,45 +240,56 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Checks one element's access. Also says, when checking, whether this op has touched the address already.
+    /// What holds `size` bytes at `address`, and at which offset.
+    pub(crate) fn find(&self, address: u64, size: u64) -> Option<(Holder<'a>, usize)> {
+        let within = |holder, start: u64, length: usize| {
+            let offset = address.checked_sub(start)?;
+            (offset.checked_add(size)? <= length as u64).then_some((holder, offset as usize))
+        };
+        let global = self.grid.memory.region_below(address);
+        global.and_then(|region| within(Holder::Global(region), region.address, region.length)).or_else(
+            || {
+                let mut allocas = self.allocas.iter().enumerate();
+                allocas.find_map(|(index, alloca)| {
+                    within(Holder::Alloca(index), alloca.address, alloca.bytes.len())
+                })
+            },
+        )
+    }
+
+    /// Checks one element's address.
+    fn locate(&self, transfer: &Transfer, index: usize, address: u64) -> Outcome<(Holder<'a>, usize)> {
+        let (size, place) = (transfer.ty.bytes() as u64, || self.grid.memory.describe(address));
+        let problem = match self.find(address, size) {
+            None => format!("out of bounds: {size} bytes {}", place()),
+            Some(_) if address & (size - 1) != 0 => format!("misaligned: {size} bytes {}", place()),
+            Some((holder, offset)) => match holder.read_only().filter(|_| transfer.stored.is_some()) {
+                Some(what) => format!("writes to {what}"),
+                None => return Ok((holder, offset)),
+            },
+        };
+        Err(self.error_at(transfer.op, transfer.shaped, index, problem))
+    }
+
+    /// When checking, looks for races on `count` adjacent elements, and says whether this op has touched any already.
+    /// `index_of` places each of them in the tile.
     #[inline]
-    fn locate(&mut self, transfer: &mut Transfer, index: usize, address: u64) -> Outcome<(Slot<'a>, bool)> {
-        let Transfer { op, ty, shaped, writes, .. } = *transfer;
-        let size = ty.bytes();
-        let in_alloca = |(index, alloca): (usize, &Alloca)| {
-            let offset = usize::try_from(address.checked_sub(alloca.address)?).ok()?;
-            (offset.checked_add(size)? <= alloca.bytes.len()).then_some(Slot::Alloca { index, offset })
-        };
-        let slot = self.grid.memory.cell(address, size, &mut self.buffer_hint).map(Slot::Global);
-        let Some(slot) = slot.or_else(|| self.allocas.iter().enumerate().find_map(in_alloca)) else {
-            let place = self.grid.memory.describe(address);
-            return Err(self.error_at(
-                op,
-                shaped,
-                index,
-                format_args!("out of bounds: {size} bytes {place}"),
-            ));
-        };
-        if address & (size as u64 - 1) != 0 {
-            let place = self.grid.memory.describe(address);
-            return Err(self.error_at(op, shaped, index, format_args!("misaligned: {size} bytes {place}")));
-        }
-        if writes && matches!(slot, Slot::Global(cell) if !cell.writable()) {
-            return Err(self.error_at(op, shaped, index, "writes to a constant global"));
-        }
-        let (Some(races), Some(access)) = (&mut self.races, &mut transfer.access) else {
-            return Ok((slot, false));
-        };
-        match races.touch(access, address, size) {
-            Ok(touched_before) => Ok((slot, touched_before)),
-            Err(other) => Err(self.race_error(transfer, index, &other)),
-        }
+    pub(crate) fn touch(
+        &mut self,
+        transfer: &mut Transfer,
+        address: u64,
+        count: usize,
+        index_of: impl FnOnce(usize) -> usize,
+    ) -> Outcome<bool> {
+        let (Some(races), Some(access)) = (&mut self.races, &mut transfer.access) else { return Ok(false) };
+        let touched = races.touch(access, address, transfer.ty.bytes(), count);
+        touched.map_err(|(element, other)| self.race_error(transfer, index_of(element), &other))
     }
 
     #[cold]
     fn race_error(&self, transfer: &Transfer, index: usize, other: &Event) -> tegula_ir::Diagnostic {
         let [mine, theirs] =
-            [transfer.writes, other.writes].map(|writes| if writes { "write" } else { "read" });
+            [transfer.stored.is_some(), other.writes].map(|writes| if writes { "write" } else { "read" });
         let [x, y, z] = other.block;
         let problem = if other.block == self.id {
             format!("no token orders this {mine} after an earlier {theirs} of the same address")
@@ -253,27 +300,17 @@ impl<'a> Block<'a> {
         self.error_at(transfer.op, transfer.shaped, index, problem).with_note(note)
     }
 
-    #[inline]
-    fn read(&self, slot: Slot<'_>, ty: ScalarType, shift: u32) -> u64 {
-        let bits = match slot {
-            Slot::Global(cell) => cell.load(),
-            Slot::Alloca { index, offset } => {
-                little_endian(&self.allocas[index].bytes[offset..][..ty.bytes()])
-            }
-        };
-        if ty == ScalarType::I1 { u64::from(bits != 0) } else { bits >> shift & ty.mask() }
+    pub(crate) fn read<T>(&self, holder: Holder<'_>, reader: impl FnOnce(&[u8]) -> T) -> T {
+        match holder {
+            Holder::Global(region) => region.read(reader),
+            Holder::Alloca(index) => reader(&self.allocas[index].bytes),
+        }
     }
 
-    #[inline]
-    fn write(&mut self, slot: Slot<'_>, ty: ScalarType, shift: u32, bits: u64) {
-        let (bits, mask) = (bits << shift, if ty == ScalarType::I1 { 0xff } else { ty.mask() << shift });
-        match slot {
-            Slot::Global(cell) => cell.store(bits, mask),
-            Slot::Alloca { index, offset } => {
-                let bytes = &mut self.allocas[index].bytes[offset..][..ty.bytes()];
-                let word = little_endian(bytes) & !mask | bits;
-                bytes.copy_from_slice(&word.to_le_bytes()[..ty.bytes()]);
-            }
+    pub(crate) fn write(&mut self, holder: Holder<'_>, writer: impl FnOnce(&mut [u8])) {
+        match holder {
+            Holder::Global(region) => region.write(writer),
+            Holder::Alloca(index) => writer(&mut self.allocas[index].bytes),
         }
     }
 }

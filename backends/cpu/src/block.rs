@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tegula_ir::{Diagnostic, Module, Op, OpKind, Region, Role, Value};
 
@@ -9,7 +10,7 @@ use crate::access::Alloca;
 use crate::control::Exit;
 use crate::launch::{Grid, Observer};
 use crate::races::{Past, Races};
-use crate::value::{Datum, Lanes, Tile, View, row_major_strides, taint_of};
+use crate::value::{Datum, Tile, View, row_major_strides, taint_of};
 
 pub(crate) type Outcome<T = ()> = Result<T, Diagnostic>;
 
@@ -18,8 +19,8 @@ pub(crate) struct Block<'a> {
     pub module: &'a Module,
     pub id: [u32; 3],
     pub allocas: Vec<Alloca>,
-    /// The buffer of the last access.
-    pub buffer_hint: usize,
+    /// How many runs of a reduction's or scan's body are under way at once, an element of each value for each.
+    pub batch: usize,
     /// Present when checking. It outlives the block, to find races between blocks.
     pub races: Option<Races>,
     pub output: Option<&'a mut dyn Write>,
@@ -35,7 +36,7 @@ impl<'a> Block<'a> {
             module: grid.module,
             id: [0; 3],
             allocas: Vec::new(),
-            buffer_hint: 0,
+            batch: 1,
             races: None,
             output: None,
             observer: None,
@@ -59,7 +60,7 @@ impl<'a> Block<'a> {
         for op in self.module.ops(region) {
             let prepared = &self.grid.prepared[op.index()];
             // Checks take about as long again.
-            self.spend(op, prepared.steps << u32::from(self.checking()))?;
+            self.spend(op, prepared.steps(self.batch) << u32::from(self.checking()))?;
             let exit = match &prepared.elementwise {
                 Some(elementwise) => self.elementwise(op, elementwise).map(|()| None)?,
                 None => self.execute(op)?,
@@ -90,9 +91,7 @@ impl<'a> Block<'a> {
             Constant => self.constant(op).into(),
             Extract => self.extract(op)?.into(),
             Insert => self.insert(op)?.into(),
-            Iota => {
-                Tile::defined(Lanes::from_fn(module.element_count(module.result(op)), |i| i as u64)).into()
-            }
+            Iota => self.iota(op).into(),
             Pack | Unpack => self.repack(op).into(),
             Permute => self.permute(op).into(),
             Reshape | MakeGatherScatterView | MakePartitionView | MakeStridedView => {
@@ -151,6 +150,9 @@ impl<'a> Block<'a> {
     }
 
     pub(crate) fn spend(&mut self, op: Op, steps: u64) -> Outcome {
+        if self.grid.interrupt.is_some_and(|flag| flag.load(Relaxed)) {
+            return Err(self.error(op, "interrupted"));
+        }
         self.steps_left = self.steps_left.checked_sub(steps).ok_or_else(|| {
             self.error(
                 op,
@@ -193,6 +195,11 @@ impl<'a> Block<'a> {
             Datum::Tile(tile) => tile,
             other => unreachable!("the verifier saw a tile where there is {other:?}"),
         }
+    }
+
+    /// The bytes that an element of a tile takes here.
+    pub(crate) fn width(&self, value: Value) -> usize {
+        self.module.element(value).storage().bytes()
     }
 
     pub(crate) fn view(&self, op: Op) -> &View {

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 use std::num::NonZero;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::{DEFAULT_STEP_LIMIT, MAX_GRID_EXTENT, MAX_INTERPRETED_ELEMENTS};
@@ -19,6 +19,10 @@ const GLOBALS: u64 = 1 << 62;
 const GLOBAL_SPACING: u64 = 1 << 38;
 const ALLOCAS: u64 = 3 << 61;
 
+/// Asking takes longer than a small launch does.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+
 /// Is shown each tile that a block computes, as its elements' bits, to test what analyses claim of it.
 pub type Observer<'a> = &'a mut dyn FnMut(Value, &[u64]);
 
@@ -31,23 +35,35 @@ pub struct Launch<'a> {
     pub arguments: &'a [u64],
     /// Also reports false assumptions, broken promises, the use of undefined values, and races.
     pub check: bool,
-    /// The most work for one block: an op takes a few steps, and one or more for each element.
+    /// The most work for one block: an op takes a few steps, and more for a large tile.
     pub step_limit: u64,
     /// Where `print_tko` writes; nowhere if `None`.
     pub output: Option<&'a mut dyn Write>,
     /// Is shown every defined tile.
     pub observer: Option<Observer<'a>>,
+    /// More buffers, which the kernel may only read, each with its address.
+    pub read_only: &'a [(u64, &'a [u8])],
+    /// Another thread sets it to end the launch with an error.
+    pub interrupt: Option<&'a AtomicBool>,
 }
 
 impl<'a> Launch<'a> {
     /// A launch without checks or output, and with the default step limit.
     pub fn new(grid: [u32; 3], arguments: &'a [u64]) -> Launch<'a> {
-        Launch { grid, arguments, check: false, step_limit: DEFAULT_STEP_LIMIT, output: None, observer: None }
+        Launch {
+            grid,
+            arguments,
+            check: false,
+            step_limit: DEFAULT_STEP_LIMIT,
+            output: None,
+            observer: None,
+            read_only: &[],
+            interrupt: None,
+        }
     }
 }
 
 /// A loaded module. Its globals keep their contents from one launch to the next.
-#[derive(Debug)]
 pub struct Interpreter {
     module: Arc<Verified>,
     prepared: Vec<Prepared>,
@@ -62,6 +78,7 @@ pub(crate) struct Grid<'a> {
     pub extents: [u32; 3],
     pub arguments: &'a [u64],
     pub step_limit: u64,
+    pub interrupt: Option<&'a AtomicBool>,
     pub memory: Memory<'a>,
     pub globals: FxHashMap<&'a str, u64>,
     pub next_alloca: AtomicU64,
@@ -107,18 +124,24 @@ impl Interpreter {
             return Err(module.error(peak_op, problem));
         }
         let in_order = launch.check || launch.observer.is_some() || blocks_interact(module, entry.body);
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         // A memory op briefly needs several times its tile.
-        let threads = if in_order || blocks == 1 {
-            1
-        } else {
-            cores().min(MAX_INTERPRETED_ELEMENTS / (4 * peak).max(1))
-        };
+        let threads =
+            if in_order || blocks == 1 { 1 } else { CORES.min(MAX_INTERPRETED_ELEMENTS / (4 * peak).max(1)) };
 
         let addressed = || (0..).map(|index| GLOBALS + index * GLOBAL_SPACING).zip(module.globals());
-        let globals = addressed().zip(&mut self.globals);
-        let globals = globals.map(|((address, global), bytes)| (Buffer { address, bytes }, !global.constant));
-        let buffers = buffers.into_iter().map(|Buffer { address, bytes }| (Buffer { address, bytes }, true));
+        let mut memory = Memory::default();
+        buffers.into_iter().for_each(|buffer| memory.add(buffer.address, buffer.bytes));
+        launch
+            .read_only
+            .iter()
+            .for_each(|&(address, bytes)| memory.add_read_only(address, bytes, "a read-only array"));
+        for ((address, global), bytes) in addressed().zip(&mut self.globals) {
+            if global.constant {
+                memory.add_read_only(address, bytes, "a constant global");
+            } else {
+                memory.add(address, bytes);
+            }
+        }
         let grid = Grid {
             module,
             prepared: &self.prepared,
@@ -126,7 +149,8 @@ impl Interpreter {
             extents: launch.grid,
             arguments: launch.arguments,
             step_limit: launch.step_limit,
-            memory: Memory::new(buffers.chain(globals)),
+            interrupt: launch.interrupt,
+            memory,
             globals: addressed().map(|(address, global)| (&*global.name, address)).collect(),
             next_alloca: AtomicU64::new(ALLOCAS),
             next_block: AtomicU64::new(0),
@@ -147,7 +171,6 @@ impl Interpreter {
                 .map(|thread| thread.join().unwrap_or_else(|e| std::panic::resume_unwind(e)));
             others.chain([own]).filter_map(Result::err).min_by_key(|(index, _)| *index)
         });
-        grid.memory.write_back();
         first_error.map_or(Ok(()), |(_, error)| Err(error))
     }
 }
@@ -164,9 +187,10 @@ fn validate(
     if wanted != given {
         return Err(module.entry_error(entry, format_args!("takes {wanted} arguments, not {given}")));
     }
-    if let Some(buffer) = buffers.iter().find(|buffer| buffer.address % 16 != 0 || buffer.address >= GLOBALS)
-    {
-        return Err(Diagnostic::new(format_args!("a buffer cannot start at address {:#x}", buffer.address)));
+    let mut addresses =
+        buffers.iter().map(|buffer| buffer.address).chain(launch.read_only.iter().map(|lent| lent.0));
+    if let Some(address) = addresses.find(|&address| address >= GLOBALS) {
+        return Err(Diagnostic::new(format_args!("a buffer cannot start at address {address:#x}")));
     }
     let blocks = launch.grid.iter().try_fold(1i64, |blocks, &extent| {
         blocks.checked_mul(extent.into()).filter(|_| extent <= MAX_GRID_EXTENT)

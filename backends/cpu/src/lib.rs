@@ -11,6 +11,7 @@ mod assume;
 mod block;
 mod control;
 mod elementwise;
+mod lanes;
 mod launch;
 mod memory;
 mod mma;
@@ -18,8 +19,12 @@ mod prepare;
 mod print;
 mod races;
 mod reduce;
+mod runs;
+mod shadow;
 mod shape;
+mod strided;
 mod value;
+mod vector;
 mod view;
 
 #[doc(hidden)]

@@ -1,58 +1,77 @@
 //! What the interpreter works out once for a module, before any block runs.
 
 use smallvec::SmallVec;
-use tegula_ir::scalar::Elementwise;
-use tegula_ir::{Family, MemoryOrder, Module, Op, OpKind, Region, Rounding, Value};
+use tegula_ir::{Family, MemoryOrder, Module, Op, OpKind, Region, Value};
+
+use crate::elementwise::Mapping;
 
 /// The steps that any op takes, beside those for its elements.
 const STEPS_PER_OP: u64 = 4;
+/// An element of vectorised work costs this fraction of a step.
+const PARTS_PER_STEP: u64 = 16;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Prepared {
-    pub elementwise: Option<Elementwise>,
-    pub steps: u64,
+    pub elementwise: Option<Mapping>,
+    /// Whether the op has a body that can run on many elements at once.
+    pub has_batchable_body: bool,
+    own_steps: u64,
+    /// What its elements cost, in parts of a step.
+    element_parts: u64,
     /// The values of the op's own region that nothing needs after it.
     pub last_uses: SmallVec<[Value; 2]>,
 }
 
+impl Prepared {
+    /// The cost of running the op `batch` times at once.
+    pub(crate) fn steps(&self, batch: usize) -> u64 {
+        self.own_steps + self.element_parts * batch as u64 / PARTS_PER_STEP
+    }
+}
+
 /// In proportion to the time that an element takes, so that the step limit ends any endless loop about as soon.
-fn steps_per_element(module: &Module, op: Op) -> usize {
+fn parts_per_element(module: &Module, op: Op, mapping: Option<&Mapping>) -> u64 {
     use OpKind::*;
-    let (kind, touched) = (module.kind(op), || module.results(op).iter().chain(module.operands(op)));
-    let rank = || touched().map(|&value| module.shape(value).len()).max().unwrap_or(0);
-    let is_narrow =
-        |&value: &Value| module.scalar_type(value).is_float() && module.element(value).bits() < 32;
+    let kind = module.kind(op);
     match kind {
-        Assume => 2 * rank().max(1),
-        Broadcast | Extract | Insert | Permute => 1 + rank() / 4,
-        // Arithmetic that the host does as it is.
-        AbsF | AddF | CmpF | DivF | Fma | MaxF | MinF | MulF | NegF | Sqrt | SubF
-            if module.rounding(op) == Rounding::NearestEven && !touched().any(is_narrow) =>
-        {
-            1
-        }
-        FToF | FToI | IToF => 4,
-        _ if kind.family() == Family::Float => 4,
-        _ if module.memory_order(op) != MemoryOrder::Weak => 8,
-        _ if kind.effects().reads() || kind.effects().writes() => 2,
+        _ if module.memory_order(op) != MemoryOrder::Weak => 8 * PARTS_PER_STEP,
+        _ if mapping.is_some_and(|mapping| mapping.vectorised.is_none()) => 4 * PARTS_PER_STEP,
+        Cos | CosH | Log | Log2 | Sin | SinH | Tan | TanH => 4 * PARTS_PER_STEP,
+        Assume => 2 * PARTS_PER_STEP * module.shape(module.result(op)).len().max(1) as u64,
+        DivI | RemI | Exp | Exp2 | LoadPtr | StorePtr | Pack | Unpack | Scan => PARTS_PER_STEP,
+        Permute | Iota | LoadView | StoreView => 4,
         _ => 1,
     }
 }
 
+fn is_batchable(module: &Module, body: Region) -> bool {
+    module.ops(body).all(|op| {
+        let kind = module.kind(op);
+        (kind.is_elementwise() || matches!(kind, OpKind::Constant | OpKind::Reshape | OpKind::Yield))
+            && module.results(op).iter().all(|&value| module.element_count(value) == 1)
+    })
+}
+
 /// One [`Prepared`] for each op index.
 pub(crate) fn prepare(module: &Module) -> Vec<Prepared> {
-    let mut prepared = vec![Prepared::default(); module.op_count()];
+    let mut prepared: Vec<_> = (0..module.op_count()).map(|_| Prepared::default()).collect();
     for op in module.walk_all() {
         let touched = module.results(op).iter().chain(module.operands(op));
         let elements = match module.kind(op) {
-            OpKind::Constant | OpKind::Reshape => 1,
+            OpKind::Constant => module.dense(op).map_or(1, |dense| dense.stored_count()),
+            OpKind::Reshape => 1,
             kind if kind.family() == Family::Control => module.operands(op).len(),
             _ => touched.map(|&value| module.element_count(value)).max().unwrap_or(0),
         };
-        let steps =
-            STEPS_PER_OP + (elements * steps_per_element(module, op) + module.operands(op).len()) as u64;
-        prepared[op.index()] =
-            Prepared { elementwise: Elementwise::of(module, op), steps, ..Prepared::default() };
+        let elementwise = Mapping::of(module, op);
+        prepared[op.index()] = Prepared {
+            has_batchable_body: matches!(module.kind(op), OpKind::Reduce | OpKind::Scan)
+                && is_batchable(module, module.regions(op)[0]),
+            own_steps: STEPS_PER_OP + module.operands(op).len() as u64,
+            element_parts: elements as u64 * parts_per_element(module, op, elementwise.as_ref()),
+            elementwise,
+            last_uses: SmallVec::new(),
+        };
     }
     let mut lifetimes = vec![(0, None); module.value_count()];
     for entry in module.entries() {

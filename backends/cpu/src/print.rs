@@ -65,8 +65,9 @@ impl Block<'_> {
         Ok(())
     }
 
-    pub(crate) fn assert(&self, op: Op) -> Outcome {
+    pub(crate) fn assert(&mut self, op: Op) -> Outcome {
         let condition = self.module.operand(op, Role::Condition);
+        self.spend(op, self.module.element_count(condition) as u64)?;
         for index in 0..self.module.element_count(condition) {
             if self.defined(op, condition, index, "the condition")? == 0 {
                 return Err(self.error_at(

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tegula_ir::Op;
 
-pub(crate) const SHADOW_PAGE: u64 = 1 << 12;
+use crate::shadow::Shadow;
 
 /// A set of events, as sorted half-open ranges that do not touch.
 #[derive(Clone, Debug, Default)]
@@ -101,6 +101,8 @@ pub(crate) struct Access {
     published: Past,
     /// The list that this event has turned each list into.
     extended: FxHashMap<u32, u32>,
+    /// The latest of those, which is nearly always the next one wanted.
+    latest: Option<(u32, u32)>,
 }
 
 impl Access {
@@ -119,7 +121,7 @@ struct Release {
 pub(crate) struct Races {
     events: Vec<Event>,
     links: Vec<Link>,
-    shadow: FxHashMap<u64, Box<[u32]>>,
+    shadow: Shadow,
     released: FxHashMap<u64, Release>,
 }
 
@@ -138,40 +140,46 @@ impl Races {
         self.events.push(event);
         let after = before.with(&[(id, id + 1)]);
         let published = if event.releases { after.clone() } else { Past::default() };
-        Access { id, event, after, published, extended: FxHashMap::default() }
+        Access { id, event, after, published, extended: FxHashMap::default(), latest: None }
     }
 
-    /// Records that `access` touches some bytes. Gives whether it has touched them before, or the event that it races with.
-    pub(crate) fn touch(&mut self, access: &mut Access, address: u64, size: usize) -> Result<bool, Event> {
+    /// Records that `access` touches `count` adjacent elements of `width` bytes; just one, if it is atomic.
+    ///
+    /// Gives whether it has touched any of them before; or which of them races, and with what event.
+    pub(crate) fn touch(
+        &mut self,
+        access: &mut Access,
+        address: u64,
+        width: usize,
+        count: usize,
+    ) -> Result<bool, (usize, Event)> {
+        let bytes = address..address + (width * count) as u64;
         if access.event.strength != Strength::Weak {
             self.synchronize(access, address);
         } else if access.event.writes && !self.released.is_empty() {
-            self.released.remove(&address);
+            bytes.clone().step_by(width).for_each(|address| drop(self.released.remove(&address)));
         }
         let Races { events, links, shadow, .. } = self;
-        let page =
-            shadow.entry(address / SHADOW_PAGE).or_insert_with(|| vec![0; SHADOW_PAGE as usize].into());
-        let bytes = &mut page[(address % SHADOW_PAGE) as usize..][..size];
-        if bytes[0] != 0 && links[bytes[0] as usize].event == access.id {
-            return Ok(true);
-        }
-        let mut last = None;
-        for list in bytes {
-            let known = last.filter(|&(old, _)| old == *list).map(|(_, new)| new);
-            let new = match known.or_else(|| access.extended.get(list).copied()) {
-                Some(new) => new,
-                None => extend(events, links, access, *list)?,
-            };
-            last = Some((std::mem::replace(list, new), new));
-        }
-        Ok(false)
+        let mut touched_before = false;
+        let updated = shadow.update(bytes, |list| match access.latest {
+            Some((old, new)) if old == list => Ok(new),
+            _ if list != 0 && links[list as usize].event == access.id => {
+                touched_before = true;
+                Ok(list)
+            }
+            _ => {
+                let known = access.extended.get(&list).copied();
+                let new = known.map_or_else(|| extend(events, links, access, list), Ok)?;
+                access.latest = Some((list, new));
+                Ok(new)
+            }
+        });
+        updated.map(|()| touched_before).map_err(|(at, other)| ((at - address) as usize / width, other))
     }
 
     /// Drops the history of memory that has been freed, and that shares no page with any other.
     pub(crate) fn forget(&mut self, addresses: Range<u64>) {
-        for page in addresses.start / SHADOW_PAGE..addresses.end.div_ceil(SHADOW_PAGE) {
-            self.shadow.remove(&page);
-        }
+        self.shadow.forget(addresses.clone());
         if !self.released.is_empty() {
             addresses.for_each(|address| drop(self.released.remove(&address)));
         }

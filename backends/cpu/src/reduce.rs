@@ -1,109 +1,162 @@
-//! Reductions and scans.
+//! Reductions and scans. Each round combines an element of every line at once.
 
 use smallvec::SmallVec;
 use tegula_ir::Op;
 
 use crate::block::{Block, Outcome};
+use crate::lanes::Packed;
+use crate::strided::Dim;
 use crate::value::{Datum, Tile, TileWriter};
 
-/// One scalar for each operand.
-type Row = SmallVec<[Tile; 2]>;
+/// A tile for each operand, all of one size.
+type Tiles = SmallVec<[Tile; 2]>;
 
-/// The lines of a tile along the dimension of an op.
+/// A tile's extents before, along and after the dimension of an op.
+#[derive(Clone, Copy)]
 struct Lines {
-    count: usize,
+    outer: usize,
     length: usize,
-    stride: usize,
+    inner: usize,
 }
 
 impl Lines {
-    fn index(&self, line: usize, position: usize) -> usize {
-        (line / self.stride * self.length + position) * self.stride + line % self.stride
+    /// The copy that takes out one position of every line.
+    fn slice(self) -> [Dim; 2] {
+        let Lines { outer, length, inner } = self;
+        [
+            Dim { extent: outer, target_step: inner, source_step: length * inner },
+            Dim { extent: inner, target_step: 1, source_step: 1 },
+        ]
+    }
+
+    fn take(self, tiles: &Tiles, position: usize) -> Tiles {
+        tiles.iter().map(|tile| tile.gather(position * self.inner, &self.slice())).collect()
     }
 }
 
 impl Block<'_> {
-    fn lines(&self, op: Op) -> Lines {
-        let (source, dim) = (self.module.operands(op)[0], self.module.dim(op));
-        let shape = self.module.shape(source);
-        let (length, stride) = (shape[dim], shape[dim + 1..].iter().product());
-        Lines { count: self.module.element_count(source) / length, length, stride }
+    fn lines(&self, op: Op) -> (Lines, Tiles) {
+        let (operands, dim) = (self.module.operands(op), self.module.dim(op));
+        let shape = self.module.shape(operands[0]);
+        let (outer, inner) = (shape[..dim].iter().product(), shape[dim + 1..].iter().product());
+        (
+            Lines { outer, length: shape[dim], inner },
+            operands.iter().map(|&value| self.tile(value).clone()).collect(),
+        )
     }
 
-    fn row(&self, op: Op, index: usize) -> Row {
-        self.module.operands(op).iter().map(|&operand| self.tile(operand).element(index)).collect()
+    fn writers(&self, op: Op, count: usize) -> SmallVec<[TileWriter; 2]> {
+        self.module.results(op).iter().map(|&result| TileWriter::new(self.width(result), count)).collect()
     }
 
-    fn combine(&mut self, op: Op, earlier: Row, later: Row) -> Outcome<Row> {
+    fn give(&mut self, op: Op, tiles: impl IntoIterator<Item = Tile>) {
+        self.module.results(op).iter().zip(tiles).for_each(|(&result, tile)| self.set(result, tile.into()));
+    }
+
+    /// Runs the body on each of `count` pairs.
+    fn combine(&mut self, op: Op, earlier: Tiles, later: Tiles, count: usize) -> Outcome<Tiles> {
+        // An observer expects values to have their own shapes.
+        if self.grid.prepared[op.index()].has_batchable_body && self.observer.is_none() {
+            self.batch = count;
+            let combined = self.run_body(op, earlier, later);
+            self.batch = 1;
+            return combined;
+        }
+        let mut results = self.writers(op, count);
+        for index in 0..count {
+            let element = |tiles: &Tiles| tiles.iter().map(|tile| tile.element(index)).collect();
+            for (result, scalar) in
+                results.iter_mut().zip(self.run_body(op, element(&earlier), element(&later))?)
+            {
+                result.set(index, scalar.bits.get(0), scalar.taint.get(0));
+            }
+        }
+        Ok(results.into_iter().map(TileWriter::finish).collect())
+    }
+
+    fn run_body(&mut self, op: Op, earlier: Tiles, later: Tiles) -> Outcome<Tiles> {
         let body = self.module.regions(op)[0];
         for (pair, (earlier, later)) in self.module.args(body).chunks(2).zip(earlier.into_iter().zip(later)) {
             self.set(pair[0], earlier.into());
             self.set(pair[1], later.into());
         }
-        let scalar = |datum| match datum {
+        let tile = |datum| match datum {
             Datum::Tile(tile) => tile,
             other => unreachable!("the verifier saw a scalar where there is {other:?}"),
         };
-        Ok(self.run_region(body)?.values.into_iter().map(scalar).collect())
+        Ok(self.run_region(body)?.values.into_iter().map(tile).collect())
     }
 
-    /// Combines by halves, which keeps the rounding error of a float sum as small as a GPU's.
-    fn combine_range(&mut self, op: Op, first: usize, stride: usize, length: usize) -> Outcome<Row> {
-        if length == 1 {
-            return Ok(self.row(op, first));
-        }
-        let earlier = self.combine_range(op, first, stride, length / 2)?;
-        let later = self.combine_range(op, first + length / 2 * stride, stride, length / 2)?;
-        self.combine(op, earlier, later)
-    }
-
+    /// Combines neighbours until one is left, which keeps the rounding error of a float sum as small as a GPU's.
     pub(crate) fn reduce(&mut self, op: Op) -> Outcome {
-        let lines = self.lines(op);
-        let mut results = Results::new(self, op);
-        for line in 0..lines.count {
-            results.set(line, &self.combine_range(op, lines.index(line, 0), lines.stride, lines.length)?);
+        let (Lines { outer, mut length, inner }, mut tiles) = self.lines(op);
+        while length > 1 {
+            length /= 2;
+            let pairs = Lines { outer: outer * length, length: 2, inner };
+            tiles = self.combine(op, pairs.take(&tiles, 0), pairs.take(&tiles, 1), pairs.outer * inner)?;
         }
-        results.give(self, op);
+        self.give(op, tiles);
         Ok(())
     }
 
     pub(crate) fn scan(&mut self, op: Op) -> Outcome {
-        let (lines, reverse) = (self.lines(op), self.module.reverse(op));
-        let mut results = Results::new(self, op);
-        for line in 0..lines.count {
-            let mut total = None;
-            for step in 0..lines.length {
-                let index = lines.index(line, if reverse { lines.length - 1 - step } else { step });
-                let mut row = self.row(op, index);
-                if let Some(total) = total {
-                    row = self.combine(op, total, row)?;
-                }
-                results.set(index, &row);
-                total = Some(row);
-            }
+        let ((lines, tiles), reverse) = (self.lines(op), self.module.reverse(op));
+        if let Some(scanned) = self.scan_in_one_loop(op, lines, &tiles[0]) {
+            self.give(op, [scanned]);
+            return Ok(());
         }
-        results.give(self, op);
+        let count = lines.outer * lines.inner;
+        let put_back = lines.slice().map(|dim| Dim {
+            target_step: dim.source_step,
+            source_step: dim.target_step,
+            ..dim
+        });
+        let (mut results, mut totals) = (self.writers(op, count * lines.length), None);
+        for step in 0..lines.length {
+            let position = if reverse { lines.length - 1 - step } else { step };
+            let mut slices = lines.take(&tiles, position);
+            if let Some(totals) = totals {
+                slices = self.combine(op, totals, slices, count)?;
+            }
+            for (result, slice) in results.iter_mut().zip(&slices) {
+                result.scatter(slice, position * lines.inner, &put_back);
+            }
+            totals = Some(slices);
+        }
+        self.give(op, results.into_iter().map(TileWriter::finish));
         Ok(())
     }
-}
 
-struct Results(Vec<TileWriter>);
-
-impl Results {
-    fn new(block: &Block<'_>, op: Op) -> Results {
-        let writer = |&result| TileWriter::new(block.module.element_count(result));
-        Results(block.module.results(op).iter().map(writer).collect())
-    }
-
-    fn set(&mut self, index: usize, row: &Row) {
-        for (result, scalar) in self.0.iter_mut().zip(row) {
-            result.set(index, scalar.bits.get(0), scalar.taint.get(0));
+    /// The scan, if the body is one commutative op that has a loop for it, and nothing is undefined.
+    fn scan_in_one_loop(&self, op: Op, Lines { outer, length, inner }: Lines, tile: &Tile) -> Option<Tile> {
+        let (module, body) = (self.module, self.module.regions(op)[0]);
+        let (only, &[total, element]) = (module.ops(body).next()?, module.args(body)) else { return None };
+        let vectorised = self.grid.prepared[only.index()].elementwise.as_ref()?.vectorised.as_ref()?;
+        let is_whole_body = module.next_op(only) == Some(module.terminator(body))
+            && module.operands(module.terminator(body)) == module.results(only)
+            && [[total, element], [element, total]].iter().any(|pair| pair == module.operands(only));
+        let scan = vectorised
+            .scan
+            .as_ref()
+            .filter(|_| is_whole_body && tile.is_defined() && self.observer.is_none())?;
+        let (width, count, reverse) = (self.width(total), outer * length * inner, module.reverse(op));
+        let mut totals = tile.bits.to_packed(width, count);
+        totals.bytes_mut().chunks_mut(length * inner * width).for_each(|lines| scan(lines, inner, reverse));
+        if let Some(doubt) = vectorised.doubt.as_ref().filter(|_| self.checking()) {
+            let (elements, mut doubts) =
+                (tile.bits.packed(width, count), Packed::unfilled(1, (length - 1) * inner));
+            let (before, after) = if reverse { (inner, 0) } else { (0, inner) };
+            for start in (0..count).step_by(length * inner) {
+                let elements = &elements.bytes()[(start + after) * width..];
+                doubt.run(
+                    [&totals.bytes()[(start + before) * width..], elements, elements],
+                    doubts.bytes_mut(),
+                );
+                if doubts.any() {
+                    return None;
+                }
+            }
         }
-    }
-
-    fn give(self, block: &mut Block<'_>, op: Op) {
-        for (&value, result) in block.module.results(op).iter().zip(self.0) {
-            block.set(value, result.finish().into());
-        }
+        Some(Tile::defined(totals.into()))
     }
 }

@@ -1,26 +1,17 @@
 //! Ops that make tiles or move their elements.
 
-use smallvec::SmallVec;
 use tegula_ir::{Op, Role};
 
 use crate::block::{Block, Outcome};
-use crate::value::{Lanes, Tile, row_major_strides};
-
-/// Maps a row-major index in a tile of `shape` to the sum of its coordinates times `strides`.
-fn strided(shape: &[usize], strides: impl IntoIterator<Item = usize>) -> impl Fn(usize) -> usize {
-    let dims = row_major_strides(shape).into_iter().zip(shape).zip(strides);
-    let dims = dims.filter(|&((_, &extent), stride)| extent > 1 && stride > 0);
-    let dims: SmallVec<[_; 4]> =
-        dims.map(|((own, extent), stride)| (own.ilog2(), extent - 1, stride)).collect();
-    move |index| dims.iter().map(|(shift, mask, stride)| (index >> shift & mask) * stride).sum()
-}
+use crate::lanes::{Lanes, Packed};
+use crate::strided::dims;
+use crate::value::{TAINT_WIDTH, Tile, TileWriter, row_major_strides};
 
 impl Block<'_> {
     /// The result of `op`, whose elements lie at `start` and `strides` in its first operand.
     fn restride(&self, op: Op, start: usize, strides: impl IntoIterator<Item = usize>) -> Tile {
-        let (source, result) = (self.tile(self.module.operands(op)[0]), self.module.result(op));
-        let offset = strided(self.module.shape(result), strides);
-        Tile::gather(self.module.element_count(result), &[source], |index| (0, start + offset(index)))
+        let shape = self.module.shape(self.module.result(op));
+        self.tile(self.module.operands(op)[0]).gather(start, &dims(shape, row_major_strides(shape), strides))
     }
 
     fn source_shape(&self, op: Op) -> &[usize] {
@@ -29,7 +20,13 @@ impl Block<'_> {
 
     pub(crate) fn constant(&self, op: Op) -> Tile {
         let dense = self.module.dense(op).expect("a verified constant has a value");
-        Tile::defined(Lanes::from_fn(dense.stored_count(), |index| dense.bits(index)))
+        let width = self.width(self.module.result(op));
+        Tile::defined(Lanes::from_fn(width, dense.stored_count(), |index| dense.bits(index)))
+    }
+
+    pub(crate) fn iota(&self, op: Op) -> Tile {
+        let result = self.module.result(op);
+        Tile::defined(Lanes::from_fn(self.width(result), self.module.element_count(result), |i| i as u64))
     }
 
     pub(crate) fn broadcast(&self, op: Op) -> Tile {
@@ -44,17 +41,15 @@ impl Block<'_> {
     }
 
     pub(crate) fn cat(&self, op: Op) -> Tile {
-        let [lhs, rhs] = [Role::Lhs, Role::Rhs].map(|role| self.module.operand(op, role));
-        let [left, right] =
-            [lhs, rhs].map(|side| self.module.shape(side)[self.module.dim(op)..].iter().product::<usize>());
-        Tile::gather(
-            self.module.element_count(self.module.result(op)),
-            &[self.tile(lhs), self.tile(rhs)],
-            |index| {
-                let (run, within) = (index / (left + right), index % (left + right));
-                if within < left { (0, run * left + within) } else { (1, run * right + within - left) }
-            },
-        )
+        let (module, result) = (self.module, self.module.result(op));
+        let (strides, dim) = (row_major_strides(module.shape(result)), module.dim(op));
+        let (mut whole, mut start) = (TileWriter::new(self.width(result), module.element_count(result)), 0);
+        for side in [Role::Lhs, Role::Rhs].map(|role| module.operand(op, role)) {
+            let shape = module.shape(side);
+            whole.scatter(self.tile(side), start, &dims(shape, strides.clone(), row_major_strides(shape)));
+            start += shape[dim] * strides[dim];
+        }
+        whole.finish()
     }
 
     /// The row-major index in `whole` of the first element of the slice that `op` indexes.
@@ -83,10 +78,10 @@ impl Block<'_> {
         let module = self.module;
         let [whole, slice] = [Role::Destination, Role::Source].map(|role| module.operand(op, role));
         let start = self.slice_start(op, module.shape(whole), module.shape(slice))?;
-        let offset = strided(module.shape(slice), row_major_strides(module.shape(whole)));
-        let mut origins: Vec<_> = (0..module.element_count(whole)).map(|index| (0, index)).collect();
-        (0..module.element_count(slice)).for_each(|index| origins[start + offset(index)] = (1, index));
-        Ok(Tile::gather(origins.len(), &[self.tile(whole), self.tile(slice)], |index| origins[index]))
+        let [outer, inner] = [whole, slice].map(|value| row_major_strides(module.shape(value)));
+        let mut result = TileWriter::over(self.tile(whole), self.width(whole), module.element_count(whole));
+        result.scatter(self.tile(slice), start, &dims(module.shape(slice), outer, inner));
+        Ok(result.finish())
     }
 
     /// `pack` and `unpack`: the same little-endian bits, cut into elements of another width.
@@ -96,18 +91,25 @@ impl Block<'_> {
         let (tile, count, mask) =
             (self.tile(source), self.module.element_count(result), u64::MAX >> (64 - to));
         let parts = |index: usize| index * to / from..((index + 1) * to).div_ceil(from);
-        let bits = Lanes::from_fn(count, |index| {
-            let joined = parts(index)
-                .rev()
-                .fold(0u64, |bits, part| bits.unbounded_shl(from as u32) | tile.bits.get(part));
-            joined >> (index * to % from) & mask
-        });
+        let bits = match &tile.bits {
+            Lanes::Each(packed) if from.min(to) >= 8 => {
+                let mut repacked = Packed::unfilled(to / 8, count);
+                repacked.bytes_mut().copy_from_slice(packed.bytes());
+                repacked.into()
+            }
+            _ => Lanes::from_fn(self.width(result), count, |index| {
+                let joined = parts(index)
+                    .rev()
+                    .fold(0u64, |bits, part| bits.unbounded_shl(from as u32) | tile.bits.get(part));
+                joined >> (index * to % from) & mask
+            }),
+        };
         if tile.is_defined() {
             return Tile::defined(bits);
         }
         Tile {
             bits,
-            taint: Lanes::from_fn(count, |index| {
+            taint: Lanes::from_fn(TAINT_WIDTH, count, |index| {
                 parts(index).map(|part| tile.taint.get(part)).max().unwrap_or(0)
             }),
         }

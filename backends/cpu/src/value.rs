@@ -5,32 +5,12 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use tegula_ir::Op;
 
+use crate::lanes::{Lanes, Packed};
 use crate::races::Past;
+use crate::strided::{self, Dim};
 
-/// A word for each element of a tile, in row-major order. Scalars and splats need no allocation.
-#[derive(Clone, Debug)]
-pub(crate) enum Lanes {
-    Same(u64),
-    Each(Rc<[u64]>),
-}
-
-impl Lanes {
-    pub(crate) fn from_fn(count: usize, mut lane: impl FnMut(usize) -> u64) -> Lanes {
-        if count == 1 { Lanes::Same(lane(0)) } else { Lanes::Each((0..count).map(lane).collect()) }
-    }
-
-    #[inline]
-    pub(crate) fn get(&self, index: usize) -> u64 {
-        match self {
-            Lanes::Same(bits) => *bits,
-            Lanes::Each(lanes) => lanes[index],
-        }
-    }
-
-    pub(crate) fn is_same(&self) -> bool {
-        matches!(self, Lanes::Same(_))
-    }
-}
+/// The bytes of one element's taint.
+pub(crate) const TAINT_WIDTH: usize = 4;
 
 /// The mark of an element that `op` left undefined. An element that is defined has 0.
 pub(crate) fn taint_of(op: Op) -> u64 {
@@ -62,51 +42,73 @@ impl Tile {
         Tile { bits: Lanes::Same(self.bits.get(index)), taint: Lanes::Same(self.taint.get(index)) }
     }
 
-    /// A tile whose every element is a copy: `origin` gives the position in `sources`, and the element there.
-    pub(crate) fn gather(count: usize, sources: &[&Tile], origin: impl Fn(usize) -> (usize, usize)) -> Tile {
-        let pick = |part: fn(&Tile) -> &Lanes| match part(sources[0]) {
-            Lanes::Same(first)
-                if sources.iter().all(|tile| matches!(part(tile), Lanes::Same(x) if x == first)) =>
-            {
-                Lanes::Same(*first)
-            }
-            _ => Lanes::from_fn(count, |index| {
-                let (source, index) = origin(index);
-                part(sources[source]).get(index)
-            }),
+    /// A tile of the elements that lie from `start` on as `dims` say, whose targets must be row-major.
+    pub(crate) fn gather(&self, start: usize, dims: &[Dim]) -> Tile {
+        let pick = |lanes: &Lanes| {
+            let Lanes::Each(source) = lanes else { return lanes.clone() };
+            let width = source.width();
+            let mut picked = Packed::unfilled(width, dims.iter().map(|dim| dim.extent).product());
+            strided::copy(width, picked.bytes_mut(), &source.bytes()[start * width..], dims);
+            picked.into()
         };
-        Tile { bits: pick(|tile| &tile.bits), taint: pick(|tile| &tile.taint) }
+        Tile { bits: pick(&self.bits), taint: pick(&self.taint) }
     }
 }
 
-/// Collects a tile element by element, in any order.
+/// Collects a tile piece by piece, in any order.
 pub(crate) struct TileWriter {
-    bits: Vec<u64>,
-    /// Empty until an element is undefined.
-    taint: Vec<u64>,
+    count: usize,
+    pub bits: Packed,
+    /// Absent until an element is undefined.
+    pub taint: Option<Packed>,
 }
 
 impl TileWriter {
-    pub(crate) fn new(count: usize) -> TileWriter {
-        TileWriter { bits: vec![0; count], taint: Vec::new() }
+    /// Every element must then be written.
+    pub(crate) fn new(width: usize, count: usize) -> TileWriter {
+        TileWriter { count, bits: Packed::unfilled(width, count), taint: None }
+    }
+
+    /// Starts from the elements of `tile`.
+    pub(crate) fn over(tile: &Tile, width: usize, count: usize) -> TileWriter {
+        let taint = (!tile.is_defined()).then(|| tile.taint.to_packed(TAINT_WIDTH, count));
+        TileWriter { count, bits: tile.bits.to_packed(width, count), taint }
+    }
+
+    /// The taints, unless they are all zero and the ones to be written `are_defined` too.
+    fn taints(&mut self, are_defined: bool) -> Option<&mut Packed> {
+        if !are_defined && self.taint.is_none() {
+            self.taint = Some(Packed::filled(TAINT_WIDTH, self.count, 0));
+        }
+        self.taint.as_mut()
     }
 
     #[inline]
     pub(crate) fn set(&mut self, index: usize, bits: u64, taint: u64) {
-        self.bits[index] = bits;
-        if taint != 0 {
-            self.taint.resize(self.bits.len(), 0);
-            self.taint[index] = taint;
+        self.bits.set(index, bits);
+        if let Some(taints) = self.taints(taint == 0) {
+            taints.set(index, taint);
+        }
+    }
+
+    /// Puts the elements of `piece` from `start` on as `dims` say, whose sources must be row-major.
+    pub(crate) fn scatter(&mut self, piece: &Tile, start: usize, dims: &[Dim]) {
+        let put = |target: &mut Packed, lanes: &Lanes| {
+            let width = target.width();
+            let source = lanes.packed(width, dims.iter().map(|dim| dim.extent).product());
+            strided::copy(width, &mut target.bytes_mut()[start * width..], source.bytes(), dims);
+        };
+        put(&mut self.bits, &piece.bits);
+        if let Some(taints) = self.taints(piece.is_defined()) {
+            put(taints, &piece.taint);
         }
     }
 
     pub(crate) fn finish(self) -> Tile {
-        let lanes = |words: Vec<u64>| match words[..] {
-            [] => Lanes::Same(0),
-            [only] => Lanes::Same(only),
-            _ => Lanes::Each(words.into()),
-        };
-        Tile { bits: lanes(self.bits), taint: lanes(self.taint) }
+        Tile {
+            bits: self.bits.into(),
+            taint: self.taint.filter(Packed::any).map_or(Lanes::Same(0), Lanes::from),
+        }
     }
 }
 

@@ -40,38 +40,76 @@ impl Block<'_> {
             .collect()
     }
 
-    /// For each element of the tile that `op` accesses, how many elements from the base it lies, if in the tensor.
-    pub(crate) fn tile_offsets(&self, op: Op) -> Outcome<Vec<Option<u64>>> {
+    /// Where the tile that `op` accesses lies, along each of its dimensions.
+    pub(crate) fn axes(&self, op: Op) -> Outcome<SmallVec<[Axis; 4]>> {
         let view = self.view(op);
         let tiled = self
             .module
             .tiled_view(self.module.operand(op, Role::View))
             .expect("the verifier saw a tiled view");
-        let mut offsets = vec![Some(0u64)];
+        let mut axes = SmallVec::new();
         for (dim, &index) in self.module.indices(op).iter().enumerate() {
             let (extent, stride) = (view.shape[tiled.dim_map[dim]], view.strides[tiled.dim_map[dim]]);
-            let mut along = Vec::with_capacity(tiled.tile_shape[dim]);
-            for element in 0..tiled.tile_shape[dim] {
-                let position = if tiled.sparse_dim() == Some(dim) {
-                    self.defined(op, index, element, "an index")?
-                } else {
-                    let start =
-                        self.defined(op, index, 0, "an index")?.saturating_mul(tiled.step(dim) as u64);
-                    start.saturating_add(element as u64)
-                };
-                if position >= extent && self.checking() && self.module.in_bounds(op, dim) {
-                    let problem = format_args!(
-                        "the tile reaches position {position} of {extent} along dimension {dim}, against its promise to be in bounds"
-                    );
-                    return Err(self.error(op, problem));
-                }
-                along.push((position < extent).then(|| position.wrapping_mul(stride)));
+            let (length, position) =
+                (tiled.tile_shape[dim], |element| self.defined(op, index, element, "an index"));
+            let positions = if tiled.sparse_dim() == Some(dim) {
+                Positions::Listed((0..length).map(position).collect::<Outcome<_>>()?)
+            } else {
+                Positions::From(position(0)?.saturating_mul(tiled.step(dim) as u64))
+            };
+            let axis = Axis { length, extent, stride, positions };
+            if self.checking()
+                && self.module.in_bounds(op, dim)
+                && let Some(position) = axis.first_outside()
+            {
+                let problem = format_args!(
+                    "the tile reaches position {position} of {extent} along dimension {dim}, against its promise to be in bounds"
+                );
+                return Err(self.error(op, problem));
             }
-            let outer = std::mem::replace(&mut offsets, Vec::with_capacity(along.len()));
-            for outer in outer {
-                offsets.extend(along.iter().map(|inner| Some(outer?.wrapping_add((*inner)?))));
+            axes.push(axis);
+        }
+        Ok(axes)
+    }
+}
+
+/// One dimension of a tile in a tensor.
+pub(crate) struct Axis {
+    /// The tile's extent.
+    pub length: usize,
+    /// The tensor's.
+    extent: u64,
+    pub stride: u64,
+    positions: Positions,
+}
+
+enum Positions {
+    From(u64),
+    Listed(Vec<u64>),
+}
+
+impl Axis {
+    /// How many elements from the tensor's base the tile's `element` lies, if it is in the tensor.
+    pub(crate) fn offset(&self, element: usize) -> Option<u64> {
+        let position = match &self.positions {
+            Positions::From(start) => start.saturating_add(element as u64),
+            Positions::Listed(positions) => positions[element],
+        };
+        (position < self.extent).then(|| position.wrapping_mul(self.stride))
+    }
+
+    /// Where positions follow each other, how many of them are in the tensor.
+    pub(crate) fn consecutive(&self) -> Option<usize> {
+        let Positions::From(start) = self.positions else { return None };
+        Some(self.extent.saturating_sub(start).min(self.length as u64) as usize)
+    }
+
+    fn first_outside(&self) -> Option<u64> {
+        match &self.positions {
+            Positions::From(start) => (self.consecutive()? < self.length).then_some(self.extent.max(*start)),
+            Positions::Listed(positions) => {
+                positions.iter().copied().find(|&position| position >= self.extent)
             }
         }
-        Ok(offsets)
     }
 }
