@@ -9,7 +9,7 @@ use std::process::Command;
 use tegula_cuda::{Gpu, has_line_info, ptx_target};
 
 use super::{PYTHON, Result};
-use crate::ptx::Options;
+use crate::ptx::{CudaVersion, Options};
 
 pub enum Assembler {
     Ptxas(Ptxas),
@@ -27,10 +27,8 @@ impl Ptxas {
         Ptxas { banner: output_of(Command::new(&path).arg("--version")), path }
     }
 
-    /// The CUDA release, written as the driver writes its own: 12080 for 12.8.
-    fn cuda_version(&self) -> Option<u32> {
-        let (major, minor) = self.banner.split_once("release ")?.1.split(',').next()?.split_once('.')?;
-        Some(u32::from(major.parse::<u16>().ok()?) * 1000 + u32::from(minor.parse::<u8>().ok()?) * 10)
+    fn cuda_version(&self) -> Option<CudaVersion> {
+        self.banner.split_once("release ")?.1.split(',').next()?.parse().ok()
     }
 
     /// The newest, and of equals the first. A driver loads no cubin of a later major release than its own.
@@ -40,10 +38,10 @@ impl Ptxas {
         let path = env::var_os("PATH").unwrap_or_default();
         let folders = env::split_paths(&path).chain(toolkits.map(|root| root.join("bin")));
         let folders = env::join_paths(folders.filter(|folder| folder.is_absolute())).ok()?;
-        let driver = tegula_cuda::driver_version().ok();
-        let loads = |ptxas: &Ptxas| {
-            ptxas.cuda_version().zip(driver).is_none_or(|(own, driver)| own / 1000 <= driver / 1000)
-        };
+        let too_new =
+            tegula_cuda::driver_version().ok().map(|own| CudaVersion::from_driver((own / 1000 + 1) * 1000));
+        let loads =
+            |ptxas: &Ptxas| ptxas.cuda_version().zip(too_new).is_none_or(|(own, too_new)| own < too_new);
         let found = which::which_in_global("ptxas", Some(folders)).ok()?;
         found.map(Ptxas::at).filter(loads).min_by_key(|ptxas| Reverse(ptxas.cuda_version()))
     }
@@ -90,8 +88,12 @@ impl Assembler {
         }
     }
 
-    /// Keeps the planner from what this assembler would ignore.
+    /// Keeps the planner from what this assembler would refuse or ignore. A release that the user chose stays.
     pub fn restrict(&self, options: &mut Options) {
+        options.cuda_version = options.cuda_version.or_else(|| match self {
+            Assembler::Ptxas(ptxas) => ptxas.cuda_version(),
+            Assembler::Driver(gpu) => Some(CudaVersion::from_driver(gpu.driver_version())),
+        });
         if let Assembler::Driver(_) = self {
             options.tuning.rebalance = Some(0);
         }

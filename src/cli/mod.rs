@@ -26,6 +26,8 @@ use std::sync::OnceLock;
 
 use crate::ir::{Diagnostic, Diagnostics};
 use crate::runtime;
+pub use shim::install as install_shim;
+
 use clap::{CommandFactory, Parser};
 
 /// What a subcommand returns. Any error exits with status 1.

@@ -55,7 +55,7 @@ fn it_takes_the_options_of_cutile_python_and_cutile_rust() {
     let rust =
         "--gpu-name sm_121 --opt-level 0 --device-debug --host-arch=aarch64 --host-os=linux -o k.cubin k.bc";
     assert_exits(&tileiras(&folder, rust), 0, &[]);
-    assert_says(text(folder.read("k.cubin")), &[".target sm_89"]);
+    assert_says(text(folder.read("k.cubin")), &[".target sm_121"]);
     assert_says(text(folder.read("ptxas-options")), &["-arch sm_121"]);
 
     let chosen =
@@ -104,12 +104,26 @@ fn the_newest_ptxas_is_chosen_from_the_path_and_from_pip() {
         let mut tileiras = folder.command("/bin/sh", "it's/bin/tileiras --version");
         text(tileiras.env("PATH", path).env_remove("TEGULA_PTXAS").output().unwrap().stdout)
     };
-    program("first/ptxas", "release 12.9, V12.9.1");
-    program("second/ptxas", "release 12.90, V12.90.1");
-    assert_says(chosen(), &["V12.90.1"]);
+    program("first/ptxas", "release 12.4, V12.4.1");
+    program("second/ptxas", "release 12.8, V12.8.1");
+    assert_says(chosen(), &["V12.8.1"]);
     program("first/python3", &folder.0.join("site").display().to_string());
-    program("site/nvidia/cuda_nvcc/bin/ptxas", "release 12.91, V12.91.1");
-    assert_says(chosen(), &["V12.91.1"]);
+    program("site/nvidia/cuda_nvcc/bin/ptxas", "release 12.9, V12.9.1");
+    assert_says(chosen(), &["V12.9.1"]);
+}
+
+#[test]
+fn it_plans_for_the_release_of_its_assembler() {
+    let folder = prepared("shim-release");
+    let static_shared_bytes = |release: &str| {
+        folder.write("release", format!("Cuda compilation tools, release {release}, V{release}.1"));
+        assert_exits(&tileiras(&folder, "k.bc --gpu-name sm_90 -o k.cubin"), 0, &[]);
+        let ptx = text(folder.read("k.cubin"));
+        let size = |line: &str| line.split(['[', ']']).nth(1)?.parse::<usize>().ok();
+        ptx.lines().filter(|line| line.trim_start().starts_with(".shared")).filter_map(size).sum::<usize>()
+    };
+    assert!(static_shared_bytes("13.0") > 48 << 10);
+    assert!((1..=48 << 10).contains(&static_shared_bytes("12.8")));
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn slower_work_takes_more_steps() {
     let finishes = |op, check| {
         let mut options = CpuOptions::default();
         (options.step_limit, options.check) = (120, check);
-        let body = format!("%x = constant <f32: 1.0> : tile<512xf32> %y = {op} %x : tile<512xf32>");
+        let body = format!("%x = constant <f32: 1.0> : tile<512xf32> %result = {op} %x : tile<512xf32>");
         run(&Device::cpu_with(options), 1, &body).is_ok()
     };
     assert_eq!(
