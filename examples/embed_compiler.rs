@@ -114,7 +114,7 @@ impl Compiler<'_> {
 /// The untyped kernel for `source`, and what it must give for these inputs.
 fn compile(source: &str, inputs: &[Vec<f32>; 2]) -> Result<(Module, Vec<f64>), Diagnostic> {
     let (mut b, mut expected) = (Builder::new(), Vec::new());
-    b.defer_types(true).thread_tokens(true);
+    b.defer_types(true);
     b.kernel("evaluate", [Element::pointer(F32); 3], |b, [x, y, out]| {
         let index = [b.get_tile_block_id()?[0], b.literal(0)?];
         let rows = |b: &mut Builder, data| {

@@ -19,7 +19,6 @@
 //! fn main() -> Result<(), Error> {
 //!     // A kernel runs once for each point of a grid. Here each run squares one tile of 64 elements.
 //!     let mut b = Builder::new();
-//!     b.thread_tokens(true); // Accesses happen in the order written.
 //!     let parameters = [Element::pointer(ScalarType::F32), ScalarType::I32.into()];
 //!     b.kernel("square", parameters, |b, [data, length]| {
 //!         let tensor = b.make_tensor_view(data, [length], [1])?;

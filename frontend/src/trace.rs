@@ -62,8 +62,11 @@ pub(crate) fn record(body: impl FnOnce()) -> Result<Trace> {
         }
     }
     static TRACES: AtomicU32 = AtomicU32::new(0);
+    let mut b = Builder::new();
+    // A trace knows which tensors may overlap, and gives tokens itself.
+    b.thread_tokens(false);
     let _outer = Restore(CURRENT.replace(Some(Trace {
-        b: Builder::new(),
+        b,
         id: TRACES.fetch_add(1, Ordering::Relaxed),
         error: None,
         principal: None,

@@ -61,6 +61,8 @@ pub enum DebugNode {
         unit: DebugId,
         /// The line where its body starts.
         scope_line: u32,
+        /// Whether its translation unit only declares it.
+        is_declaration: bool,
     },
     /// A block inside a function.
     LexicalBlock {

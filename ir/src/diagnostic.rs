@@ -106,7 +106,7 @@ impl Diagnostic {
 fn excerpt(text: &str, line: usize, column: usize) -> Option<String> {
     const CONTEXT: usize = 100;
     let skipped = column.saturating_sub(CONTEXT);
-    let characters = text.lines().nth(line.checked_sub(1)?)?.chars().skip(skipped).take(2 * CONTEXT);
+    let characters = crate::lines(text).nth(line.checked_sub(1)?)?.chars().skip(skipped).take(2 * CONTEXT);
     let shown: String = characters.map(|c| if c.is_control() { ' ' } else { c }).collect();
     let (caret, margin) = (column - skipped, line.to_string().len());
     Some(format!(" {line} | {}\n {:margin$} | {:>caret$}\n", shown.trim_end(), "", "^"))

@@ -74,6 +74,8 @@ pub use module::{Def, Entry, Global, Module, Op, Ops, Region, Use, Uses, Value, 
 pub use ops::Presence;
 pub use ops::{Arity, AttrSpec, Effects, Family, OpInfo, OpKind, OperandSpec, Results, Role};
 pub use place::{Origin, Place, SourcePosition};
+#[doc(hidden)]
+pub use text::lines;
 pub use text::{Printed, ValueNames, decode_text, parse};
 pub use types::{
     Element, OpenType, Padding, PointerKind, PointerType, ScalarType, Shape, TensorView, TileType, TiledView,

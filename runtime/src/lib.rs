@@ -9,7 +9,6 @@
 //! use tegula_runtime::{Device, Jit, args};
 //!
 //! let mut b = Builder::new();
-//! b.thread_tokens(true);
 //! b.kernel("scale", [Element::pointer(F32), F32.into()], |b, [data, factor]| {
 //!     let tensor = b.make_tensor_view(data, [4], [1])?;
 //!     let (tiles, [block, ..]) = (b.make_partition_view(tensor, &[4])?, b.get_tile_block_id()?);

@@ -19,13 +19,17 @@ pub struct Parameter {
 
 /// The parameters of `entry`.
 pub(crate) fn parameters(module: &Module, entry: &Entry) -> Result<Vec<Parameter>, Diagnostic> {
-    module.check_kernel(entry)?;
+    module.check_runnable(entry)?;
     let mut parameters = Vec::new();
     // Each value that is a parameter under another name, or a view that starts at one.
     let mut aliases = HashMap::new();
     for (index, &value) in module.args(entry.body).iter().enumerate() {
         let (ty, bounds) = (module.element(value), (i64::MIN, i64::MAX));
         parameters.push(Parameter { ty, divisor: 1, bounds, places: Default::default() });
+        if let Some(&divisor) = entry.divisors.get(&value) {
+            parameters[index]
+                .assume(&Assumption::div_by(divisor), module.place_at(entry.origin, entry.location));
+        }
         aliases.insert(value, index);
     }
     // What is assumed after a possible `return` need not hold at every launch.

@@ -17,7 +17,7 @@ fn run(
     body: fn(&mut Builder, Value) -> Result<Value, Diagnostic>,
 ) -> Array {
     let mut b = Builder::new();
-    b.thread_tokens(true).kernel("k", [pointer], |b, [data]| body(b, data).map(drop)).unwrap();
+    b.kernel("k", [pointer], |b, [data]| body(b, data).map(drop)).unwrap();
     let kernel =
         device.load(&b.finish().unwrap(), &Options::new(device.arch())).unwrap().only_kernel().unwrap();
     let tensor = device.upload(before).unwrap();

@@ -12,22 +12,97 @@ fn printed(text: impl AsRef<[u8]>) -> String {
 fn encodings_and_line_ends_do_not_matter() {
     let clean = String::from_utf8(fixture(Version::V13_1, "mlir")).unwrap();
     let windows = format!("\u{feff}// Größe 大きさ\r\n{}", clean.replace('\n', "\r\n").replace("  ", "\t"));
-    let wide =
-        |unit: fn(u16) -> [u8; 2], skip| windows.encode_utf16().skip(skip).flat_map(unit).collect::<Vec<_>>();
-    let latin1 = [b"// Gr\xf6\xdfe\n", clean.as_bytes()].concat();
+    let wide = |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect::<Vec<_>>();
     let old_mac = clean.replace('\n', "\r");
-    for variant in [
-        windows.clone().into(),
-        wide(u16::to_le_bytes, 0),
-        wide(u16::to_be_bytes, 0),
-        wide(u16::to_le_bytes, 1),
-        latin1,
-        old_mac.into(),
-    ] {
+    for variant in [windows.clone().into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes), old_mac.into()] {
         assert_eq!(printed(variant), printed(&clean));
     }
-    let error = verified(b"entry @k() {\n  print \"//\xf6\"\n}").unwrap_err();
-    assert!(error.to_string().starts_with("test.mlir:2:12: this is neither"), "{error}");
+}
+
+#[test]
+fn malformed_bytes_are_an_error_with_a_place() {
+    let message = |bytes: &[u8]| verified(bytes).unwrap_err().to_string();
+    assert_eq!(
+        message(b"entry @k() {}\r// Gr\xf6\xdfe"),
+        "test.mlir:2:6: this is neither Tile IR bytecode nor UTF-8 text"
+    );
+    assert!(
+        message(b"\xff\xfee\0\x00\xd8").ends_with("1:2: this is neither Tile IR bytecode nor UTF-16LE text")
+    );
+    assert!(message(b"e\0n\0t\0r\0y\0").contains("the text has NULs, as UTF-16 does"));
+}
+
+#[test]
+fn every_line_end_counts_once_in_places_and_excerpts() {
+    for end in ["\n", "\r\n", "\r"] {
+        let text = ["entry @k() {", "", "  nop", "}"].join(end);
+        let shown = tegula::ir::parse(&text).unwrap_err().render(Some(&text));
+        assert_eq!(shown, "3:3: error: there is no op `nop`\n 3 |   nop\n   |   ^\n", "{end:?}");
+    }
+}
+
+#[test]
+fn an_attribute_dictionary_may_follow_an_entry() {
+    assert_eq!(
+        printed("entry @k() { return } {cuda_tile.loop_split = 0} entry @l() {}"),
+        printed("entry @k() {} entry @l() {}")
+    );
+    assert_eq!(verified("entry @k() {} {split}").unwrap_err().message(), "an entry has no attribute `split`");
+}
+
+#[test]
+fn a_parameter_keeps_its_divisor_and_a_subprogram_its_flag() {
+    let text = r#"entry @k(%n: tile<i32>, %p: tile<ptr<f32>> {cuda_tile.div_by = #cuda_tile.div_by<16>}) {} loc(#entry)
+        #file = #cuda_tile.di_file<"k.rs" in "src">
+        #scope = #cuda_tile.di_subprogram<file = #file, line = 1, name = "k", linkageName = "k", scopeLine = 1,
+            compileUnit = #cuda_tile.di_compile_unit<file = #file>, flags = declaration>
+        #entry = #cuda_tile.di_loc<loc("k.rs":1:1) in #scope>"#;
+    let bytes = tegula::bytecode::write(&verified(text).unwrap()).unwrap();
+    let again = printed(&bytes);
+    assert!(again.contains("%arg1: tile<ptr<f32>> {cuda_tile.div_by = #cuda_tile.div_by<16>})"), "{again}");
+    assert!(again.contains("scopeLine = 1, flags = declaration>"), "{again}");
+    assert_eq!(printed(&again), printed(text));
+    for (dropped, kept) in
+        [(", flags = declaration", "cuda_tile.div_by"), ("cuda_tile.div_by = ", "only declared")]
+    {
+        let other = if dropped.starts_with(',') { "" } else { "other.note = " };
+        let module = verified(text.replace(dropped, other)).unwrap();
+        let error = tegula::bytecode::write_as(&module, Version::V13_4).unwrap_err();
+        assert!(error.message().contains(kept) && error.message().contains("needs version 13.5"), "{error}");
+    }
+    let generic = r#""cuda_tile.entry"() <{sym_name = "k", function_type = (tile<i32>) -> (),
+        arg_attrs = [{cuda_tile.div_by = #cuda_tile.div_by<4>}]}> ({ ^bb0(%n: tile<i32>): return }) : () -> ()"#;
+    assert_eq!(printed(generic), printed("entry @k(%n: tile<i32> {cuda_tile.div_by = div_by<4>}) {}"));
+}
+
+#[test]
+fn modules_are_equal_whatever_their_names_locations_and_history() {
+    let text = "entry @k(%a: tile<f32>, %b: tile<f32>, %c: tile<i1>) {
+        %x = subf %a, %b : tile<f32>
+        if %c { %y = negf %x : tile<f32> }
+    }";
+    let module = verified(text).unwrap();
+    let mut edited = verified(text.replace("%x =", "%unused = iota : tile<4xi8> %x =")).unwrap().into_inner();
+    edited.erase(edited.walk_all().next().unwrap());
+    let bytecode = verified(tegula::bytecode::write(&module).unwrap()).unwrap();
+    for same in [&edited, &*bytecode, &*verified(text.replace("f32> }", "f32> loc(\"a.py\":1:2) }")).unwrap()]
+    {
+        assert!(*same == *module && same.fingerprint() == module.fingerprint());
+    }
+    let changes = [
+        ("%a, %b :", "%b, %a :"),
+        ("%b : ", "%b rounding<zero> : "),
+        ("f32", "f16"),
+        ("negf", "absf"),
+        ("@k", "@l"),
+        ("if %c { ", "if %c {} else { "),
+        ("if %c { %y = negf %x : tile<f32> }", "if %c {} %y = negf %x : tile<f32>"),
+        ("tile<i1>)", "tile<i1>) optimization_hints=<sm_90 = {occupancy = 2}>"),
+    ];
+    for (old, new) in changes {
+        let other = verified(text.replace(old, new)).unwrap();
+        assert!(other != module && other.fingerprint() != module.fingerprint(), "{new}");
+    }
 }
 
 #[test]

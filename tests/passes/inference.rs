@@ -1,7 +1,7 @@
 //! Type inference, from text and from the builder.
 
-use tegula::ir::ScalarType::{F16, I32};
-use tegula::ir::{Builder, Element, Origin};
+use tegula::ir::ScalarType::{F16, F32, I8, I32};
+use tegula::ir::{Builder, Element, Origin, Signedness};
 use tegula::passes::infer_types;
 
 use crate::run;
@@ -66,7 +66,7 @@ fn a_conflict_names_both_places() {
 #[test]
 fn an_accumulator_takes_its_shape_from_the_product() {
     let mut b = Builder::new();
-    b.defer_types(true).thread_tokens(true);
+    b.defer_types(true);
     let mut sum = None;
     b.kernel("k", [Element::pointer(F16), I32.into()], |b, [data, steps]| {
         let tensor = b.make_tensor_view(data, [64, 64], [64, 1])?;
@@ -85,4 +85,31 @@ fn an_accumulator_takes_its_shape_from_the_product() {
     let mut module = b.into_module();
     infer_types(&mut module).unwrap();
     assert_eq!(module.verify().unwrap().type_of(sum.unwrap()).to_string(), "tile<16x16xf32>");
+}
+
+#[test]
+fn open_values_can_be_broadcast_and_cast() {
+    let (mut b, mut made) = (Builder::new(), Vec::new());
+    b.defer_types(true)
+        .kernel("k", [F32.into(), I32.into()], |b, [x, n]| {
+            let (lanes, zero) = (b.splat(&[4], 1f32)?, b.literal(0)?);
+            let [row] = b.for_loop(zero, n, n, [zero], |b, _, [sum]| Ok([b.fma(lanes, x, sum)?]))?;
+            assert!(b.shape(row).unwrap_err().message().contains("its shape is open"));
+            assert_eq!((b.shape(lanes)?, b.module().known_shape(row)), (&[4][..], None));
+            let matrix = b.broadcast_to(row, &[8, 4])?;
+            assert_eq!(b.shape(matrix)?, [8, 4]);
+            for to in [F32, F16, I8] {
+                let cast = b.cast(matrix, to, Signedness::Signed)?;
+                made.push(b.reshape(cast, &[32])?);
+            }
+            Ok(())
+        })
+        .unwrap();
+    let mut m = b.into_module();
+    infer_types(&mut m).unwrap();
+    let m = m.verify().unwrap();
+    let source = |value| m.def_op(m.operands(m.def_op(value).unwrap())[0]).unwrap();
+    let found: Vec<_> =
+        made.iter().map(|&value| format!("{} {}", m.kind(source(value)), m.type_of(value))).collect();
+    assert_eq!(found, ["broadcast tile<32xf32>", "ftof tile<32xf16>", "ftoi tile<32xi8>"]);
 }

@@ -182,7 +182,7 @@ fn validate(
     launch: &Launch<'_>,
     buffers: &[Buffer<'_>],
 ) -> Result<u64, Diagnostic> {
-    module.check_kernel(entry)?;
+    module.check_runnable(entry)?;
     let (wanted, given) = (module.args(entry.body).len(), launch.arguments.len());
     if wanted != given {
         return Err(module.entry_error(entry, format_args!("takes {wanted} arguments, not {given}")));

@@ -11,6 +11,7 @@ const STEPS_PER_BYTE: u64 = 8;
 
 /// A conversion that does not suit its operand has no defined output, so it gets the operand's value.
 fn format_element(conversion: &Conversion<'_>, ty: ScalarType, bits: u64) -> String {
+    let conversion = conversion.for_type(ty);
     match (ty.float(), conversion.takes_float()) {
         (Some(format), true) => conversion.float(format.to_f64(bits)),
         (Some(format), false) => conversion.integer(format.to_f64(bits) as i64 as u64, 64),

@@ -59,7 +59,7 @@ fn compile_observed(
     options: &Options,
     mut observe: impl FnMut(&Plan, &thread::Kernel),
 ) -> Result<Program, Diagnostic> {
-    module.entries().iter().try_for_each(|entry| module.check_kernel(entry))?;
+    module.entries().iter().try_for_each(|entry| module.check_runnable(entry))?;
     // Simplifying may merge a pinned tile into another.
     let simpler =
         (options.opt_level > 0 && options.pins.is_empty()).then(|| simplified(module, options.opt_level));

@@ -1,7 +1,8 @@
 //! Attributes and constants.
 
 use tegula_ir::{
-    Assumption, Attr, AttrKey, AttrSpec, Dense, Element, HintValue, Hints, Number, TileType, Type, limits,
+    Assumption, Attr, AttrKey, AttrSpec, Dense, Element, Entry, HintValue, Hints, Number, TileType, Type,
+    limits,
 };
 
 use super::Reader;
@@ -129,18 +130,29 @@ impl Reader<'_> {
         Ok(hints)
     }
 
-    /// No released version defines an attribute for a parameter, so each dictionary must be empty.
-    pub(super) fn parameter_attributes(&mut self, at: &mut Cursor) -> Result<()> {
+    /// A dictionary for each parameter, or none at all. The one attribute that a parameter can have is its divisor.
+    pub(super) fn parameter_attributes(&mut self, at: &mut Cursor, entry: &mut Entry) -> Result<()> {
+        let (start, parameters) = (*at, self.module.args(entry.body).to_vec());
         expect_tag(at, attr_tag::ARRAY, "parameter attributes")?;
-        for _ in 0..at.count(limits::MAX_VALUES, "parameters")? {
+        for position in 0..at.count(limits::MAX_VALUES, "parameters")? {
             expect_tag(at, attr_tag::DICTIONARY, "a dictionary of parameter attributes")?;
-            let start = *at;
-            if at.varint()? != 0 {
-                let name = self.string(at)?;
-                return start.error(format_args!(
-                    "the parameter attribute `{}` is not supported",
-                    name.escape_debug()
-                ));
+            for _ in 0..at.count(limits::MAX_HINTS, "parameter attributes")? {
+                let (attribute, name) = (*at, self.string(at)?);
+                if *name != *Entry::DIV_BY {
+                    let name = name.escape_debug();
+                    return attribute
+                        .error(format_args!("the parameter attribute `{name}` is not supported"));
+                }
+                let Assumption::DivBy { divisor, every: None, along: None } = assumption(at)? else {
+                    return attribute.error(format_args!("expected `div_by<N>` for `{name}`"));
+                };
+                let Some(&parameter) = parameters.get(position) else {
+                    return start.error(format_args!(
+                        "there are attributes for more than {} parameters",
+                        parameters.len()
+                    ));
+                };
+                entry.divisors.insert(parameter, divisor);
             }
         }
         Ok(())

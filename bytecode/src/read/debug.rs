@@ -96,20 +96,15 @@ impl Reader<'_> {
                     column: at.u32("a column")?,
                 },
             },
-            debug_tag::SUBPROGRAM => {
-                let subprogram = DebugNode::Subprogram {
-                    file: child(self, at)?,
-                    line: at.u32("a line")?,
-                    name: self.string(at)?,
-                    linkage_name: self.string(at)?,
-                    unit: child(self, at)?,
-                    scope_line: at.u32("a line")?,
-                };
-                if self.version >= Version::V13_5 && at.varint()? != 0 {
-                    return start.error("a subprogram has flags, and no version defines any");
-                }
-                subprogram
-            }
+            debug_tag::SUBPROGRAM => DebugNode::Subprogram {
+                file: child(self, at)?,
+                line: at.u32("a line")?,
+                name: self.string(at)?,
+                linkage_name: self.string(at)?,
+                unit: child(self, at)?,
+                scope_line: at.u32("a line")?,
+                is_declaration: self.version >= Version::V13_5 && at.below(2, "a subprogram's flags")? == 1,
+            },
             tag => return start.error(format_args!("unknown debug node tag {tag}")),
         })
     }

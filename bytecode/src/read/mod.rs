@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
             entry.hints = self.hints(at)?;
         }
         if self.version >= Version::V13_5 {
-            self.parameter_attributes(at)?;
+            self.parameter_attributes(at, &mut entry)?;
         }
         let len = at.varint()?;
         let mut body = at.take(len)?;

@@ -48,7 +48,7 @@ impl Writer<'_> {
             _ => {
                 let file = self.file(&first.file, "");
                 let unit = self.add_node(debug_tag::COMPILE_UNIT, &[file]);
-                self.subprogram([file, unit], [first.line; 2], [&entry.name; 2])
+                self.subprogram([file, unit], [first.line; 2], [&entry.name; 2], false)
             }
         };
         self.debug.subprogram = Some(subprogram);
@@ -78,10 +78,15 @@ impl Writer<'_> {
         self.add_node(debug_tag::FILE, &fields)
     }
 
-    fn subprogram(&mut self, [file, unit]: [u64; 2], [line, scope_line]: [u32; 2], names: [&str; 2]) -> u64 {
+    fn subprogram(
+        &mut self,
+        [file, unit]: [u64; 2],
+        [line, scope_line]: [u32; 2],
+        names: [&str; 2],
+        is_declaration: bool,
+    ) -> u64 {
         let [name, linkage_name] = names.map(|name| self.string_index(name));
-        // The last field is for flags, of which there are none yet.
-        let fields = [file, line.into(), name, linkage_name, unit, scope_line.into(), 0];
+        let fields = [file, line.into(), name, linkage_name, unit, scope_line.into(), is_declaration.into()];
         self.add_node(debug_tag::SUBPROGRAM, &fields[..if self.version >= Version::V13_5 { 7 } else { 6 }])
     }
 
@@ -103,9 +108,13 @@ impl Writer<'_> {
             DebugNode::CallSite { .. } => self.add_node(debug_tag::CALL_SITE, &children),
             DebugNode::File { name, directory } => self.file(name, directory),
             DebugNode::CompileUnit { .. } => self.add_node(debug_tag::COMPILE_UNIT, &children),
-            DebugNode::Subprogram { line, name, linkage_name, scope_line, .. } => {
-                self.subprogram([children[0], children[1]], [*line, *scope_line], [name, linkage_name])
-            }
+            DebugNode::Subprogram { line, name, linkage_name, scope_line, is_declaration, .. } => self
+                .subprogram(
+                    [children[0], children[1]],
+                    [*line, *scope_line],
+                    [name, linkage_name],
+                    *is_declaration,
+                ),
             &DebugNode::LexicalBlock { line, column, .. } => self
                 .add_node(debug_tag::LEXICAL_BLOCK, &[children[0], children[1], line.into(), column.into()]),
             _unknown => 0,

@@ -134,7 +134,7 @@ impl Writer<'_> {
             self.hints(out, &entry.hints);
         }
         if has_attributes {
-            out.extend([attr_tag::ARRAY, 0]);
+            self.parameter_attributes(out, entry);
         }
         self.next_number = 0;
         self.number(m.args(entry.body));

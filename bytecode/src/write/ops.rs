@@ -1,8 +1,8 @@
 //! Ops, regions and attributes, driven by the op table.
 
 use tegula_ir::{
-    Arity, Assumption, Attr, AttrKey, AttrSpec, HintValue, Hints, Number, Op, OpKind, Presence, Region,
-    ScalarType, Value, Version,
+    Arity, Assumption, Attr, AttrKey, AttrSpec, Entry, HintValue, Hints, Number, Op, OpKind, Presence,
+    Region, ScalarType, Value, Version,
 };
 
 use super::Writer;
@@ -122,6 +122,20 @@ impl Writer<'_> {
             }
             // An optional flag is all in the op's flags.
             Some(attr) => out.extend(attr.code().or((spec.presence != Presence::Optional).then_some(1))),
+        }
+    }
+
+    pub(super) fn parameter_attributes(&mut self, out: &mut Vec<u8>, entry: &Entry) {
+        let divisors: Vec<_> = self.m.args(entry.body).iter().map(|arg| entry.divisors.get(arg)).collect();
+        let listed = if divisors.iter().any(Option::is_some) { &divisors[..] } else { &[] };
+        out.push(attr_tag::ARRAY);
+        out.count(listed.len());
+        for divisor in listed {
+            out.extend([attr_tag::DICTIONARY, u8::from(divisor.is_some())]);
+            if let Some(&&divisor) = divisor.as_ref() {
+                self.string(out, Entry::DIV_BY);
+                assumption(out, &Assumption::div_by(divisor));
+            }
         }
     }
 

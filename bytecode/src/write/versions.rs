@@ -4,8 +4,8 @@ use std::fmt::Arguments;
 
 use tegula_ir::Version::{self, *};
 use tegula_ir::{
-    AtomicMode, Diagnostic, Element, Entry, Global, HintValue, Hints, Module, Op, OpKind, Rounding,
-    ScalarType, Tiling, Type, TypeData, Value, Verified, Visibility,
+    AtomicMode, DebugNode, Diagnostic, Element, Entry, Global, HintValue, Hints, Module, Op, OpKind,
+    Rounding, ScalarType, Tiling, Type, TypeData, Value, Verified, Visibility,
 };
 
 /// What uses a feature.
@@ -60,6 +60,11 @@ impl<'m, F: FnMut(Version, User<'m>, Arguments)> Scan<'m, F> {
         if m.producer.is_some() {
             scan.needs(V13_3, format_args!("the producer field"));
         }
+        let declares =
+            |node| matches!(m.debug_node(node), DebugNode::Subprogram { is_declaration: true, .. });
+        if m.used_debug_nodes().into_iter().any(declares) {
+            scan.needs(V13_5, format_args!("a subprogram that is only declared"));
+        }
         for global in m.globals() {
             scan.user = User::Global(global);
             scan.ty(global.ty);
@@ -71,6 +76,9 @@ impl<'m, F: FnMut(Version, User<'m>, Arguments)> Scan<'m, F> {
             scan.user = User::Entry(entry);
             scan.values(m.args(entry.body));
             scan.hints(&entry.hints);
+            if m.args(entry.body).iter().any(|parameter| entry.divisors.contains_key(parameter)) {
+                scan.needs(V13_5, format_args!("the parameter attribute `{}`", Entry::DIV_BY));
+            }
             m.walk(entry.body).for_each(|op| scan.op(op));
         }
     }

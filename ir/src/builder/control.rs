@@ -1,7 +1,7 @@
 //! Builder methods for ops with regions, and for terminators.
 
 use super::{Builder, Extras, Result};
-use crate::{Attr, Number, Op, OpKind, Region, Type, Value};
+use crate::{Attr, Diagnostic, Number, Op, OpKind, Region, Type, Value};
 
 /// The values that a loop carries or a branch gives: `[Value; N]`, or `Vec<Value>` when N is not static.
 pub trait ValueList: AsRef<[Value]> {
@@ -25,7 +25,8 @@ impl ValueList for Vec<Value> {
 }
 
 /// Ops with regions. A closure builds each region and returns the values that the region ends with. If it has
-/// ended the region itself, with [`break_`](Self::break_) for one, those are ignored.
+/// ended the region itself, with [`break_`](Self::break_) for one, those are ignored. The `try_` forms take closures
+/// with any error type that a [`Diagnostic`] converts to.
 impl Builder {
     /// Counts from `lower` up to but not including `upper`. `body` gets the counter and the carried values and
     /// gives the next ones; the loop gives the last.
@@ -46,6 +47,19 @@ impl Builder {
         inits: L,
         body: impl FnOnce(&mut Self, Value, L) -> Result<L>,
     ) -> Result<L> {
+        self.try_for_loop(lower, upper, step, inits, body)
+    }
+
+    /// [`for_loop`](Self::for_loop), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_for_loop<L: ValueList, E: From<Diagnostic>>(
+        &mut self,
+        lower: Value,
+        upper: Value,
+        step: Value,
+        inits: L,
+        body: impl FnOnce(&mut Self, Value, L) -> Result<L, E>,
+    ) -> Result<L, E> {
         let inits = inits.as_ref();
         let is_open = [lower, upper, step].iter().any(|&bound| self.carried_type(bound) == Type::OPEN);
         let counter = if is_open { Type::OPEN } else { self.carried_type(lower) };
@@ -54,7 +68,7 @@ impl Builder {
         let body =
             self.region(&types, OpKind::Continue, |b, args| body(b, args[0], L::from_slice(&args[1..])))?;
         let groups = [&[lower], &[upper], &[step], inits];
-        self.with_regions(OpKind::For, &groups, &types[1..], &[body])
+        Ok(self.with_regions(OpKind::For, &groups, &types[1..], &[body])?)
     }
 
     /// Repeats `body`, which gets the carried values and gives the next ones, until a [`break_`](Self::break_).
@@ -65,18 +79,39 @@ impl Builder {
         inits: L,
         body: impl FnOnce(&mut Self, L) -> Result<L>,
     ) -> Result<Vec<Value>> {
+        self.try_loop(inits, body)
+    }
+
+    /// [`loop_`](Self::loop_), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_loop<L: ValueList, E: From<Diagnostic>>(
+        &mut self,
+        inits: L,
+        body: impl FnOnce(&mut Self, L) -> Result<L, E>,
+    ) -> Result<Vec<Value>, E> {
         let types: Vec<_> = inits.as_ref().iter().map(|&init| self.carried_type(init)).collect();
         let body = self.region(&types, OpKind::Continue, |b, args| body(b, L::from_slice(args)))?;
         let results = self.exit_types(self.module.exits(body), OpKind::Break).unwrap_or_default();
-        self.with_regions(OpKind::Loop, &[inits.as_ref()], &results, &[body])
+        Ok(self.with_regions(OpKind::Loop, &[inits.as_ref()], &results, &[body])?)
     }
 
     /// Runs `then` if the scalar `condition` holds.
     #[track_caller]
     pub fn if_then(&mut self, condition: Value, then: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.try_if_then(condition, then)
+    }
+
+    /// [`if_then`](Self::if_then), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_if_then<E: From<Diagnostic>>(
+        &mut self,
+        condition: Value,
+        then: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
         let then = self.region(&[], OpKind::Yield, |b, _| then(b).map(|()| []))?;
         let otherwise = self.module.new_omitted_else();
-        self.with_regions::<[Value; 0]>(OpKind::If, &[&[condition]], &[], &[then, otherwise]).map(drop)
+        self.with_regions::<[Value; 0]>(OpKind::If, &[&[condition]], &[], &[then, otherwise])?;
+        Ok(())
     }
 
     /// Gives what `then` gives if the scalar `condition` holds, else what `otherwise` gives.
@@ -87,6 +122,17 @@ impl Builder {
         then: impl FnOnce(&mut Self) -> Result<L>,
         otherwise: impl FnOnce(&mut Self) -> Result<L>,
     ) -> Result<L> {
+        self.try_if_else(condition, then, otherwise)
+    }
+
+    /// [`if_else`](Self::if_else), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_if_else<L: ValueList, E: From<Diagnostic>>(
+        &mut self,
+        condition: Value,
+        then: impl FnOnce(&mut Self) -> Result<L, E>,
+        otherwise: impl FnOnce(&mut Self) -> Result<L, E>,
+    ) -> Result<L, E> {
         let mut ignored = Vec::new();
         let then = self.region(&[], OpKind::Yield, |b, _| {
             then(b).inspect(|values| {
@@ -98,7 +144,7 @@ impl Builder {
             .inspect_err(|_| self.module.clear_region(then))?;
         let ends = [then, otherwise].map(|region| self.module.terminator(region));
         let results = self.exit_types(ends, OpKind::Yield).unwrap_or(ignored);
-        self.with_regions(OpKind::If, &[&[condition]], &results, &[then, otherwise])
+        Ok(self.with_regions(OpKind::If, &[&[condition]], &results, &[then, otherwise])?)
     }
 
     /// Combines the elements of `tile` along `dim`, which goes. `combine` takes two scalars; it must be
@@ -147,6 +193,18 @@ impl Builder {
         identities: &[Number],
         combine: impl FnOnce(&mut Self, L, L) -> Result<L>,
     ) -> Result<L> {
+        self.try_reduce_many(tiles, dim, identities, combine)
+    }
+
+    /// [`reduce_many`](Self::reduce_many), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_reduce_many<L: ValueList, E: From<Diagnostic>>(
+        &mut self,
+        tiles: L,
+        dim: usize,
+        identities: &[Number],
+        combine: impl FnOnce(&mut Self, L, L) -> Result<L, E>,
+    ) -> Result<L, E> {
         self.combination(OpKind::Reduce, tiles.as_ref(), dim, identities, combine)
     }
 
@@ -159,18 +217,30 @@ impl Builder {
         identities: &[Number],
         combine: impl FnOnce(&mut Self, L, L) -> Result<L>,
     ) -> Result<L> {
+        self.try_scan_many(tiles, dim, identities, combine)
+    }
+
+    /// [`scan_many`](Self::scan_many), for closures with an error type of your own.
+    #[track_caller]
+    pub fn try_scan_many<L: ValueList, E: From<Diagnostic>>(
+        &mut self,
+        tiles: L,
+        dim: usize,
+        identities: &[Number],
+        combine: impl FnOnce(&mut Self, L, L) -> Result<L, E>,
+    ) -> Result<L, E> {
         self.combination(OpKind::Scan, tiles.as_ref(), dim, identities, combine)
     }
 
     #[track_caller]
-    fn combination<L: ValueList>(
+    fn combination<L: ValueList, E: From<Diagnostic>>(
         &mut self,
         kind: OpKind,
         tiles: &[Value],
         dim: usize,
         identities: &[Number],
-        combine: impl FnOnce(&mut Self, L, L) -> Result<L>,
-    ) -> Result<L> {
+        combine: impl FnOnce(&mut Self, L, L) -> Result<L, E>,
+    ) -> Result<L, E> {
         let mut types = Vec::new();
         for &tile in tiles {
             let element = self.is_in_scope(tile).then(|| self.module.type_of(tile).element()).flatten();
@@ -182,7 +252,7 @@ impl Builder {
         })?;
         let attrs = [Attr::Dim(dim), Attr::Identities(identities.into())];
         let op = self.emit(kind, &[tiles], &attrs, &[body], |typing| typing.results(kind));
-        self.results_or_clear(op, &[body])
+        Ok(self.results_or_clear(op, &[body])?)
     }
 
     /// The type that a region argument or result gets from `value`.
@@ -210,14 +280,14 @@ impl Builder {
 
     /// Builds a region with `body`, and ends it with a `terminator` of what that returns.
     #[track_caller]
-    fn region<L: AsRef<[Value]>>(
+    fn region<L: AsRef<[Value]>, E: From<Diagnostic>>(
         &mut self,
         args: &[Type],
         terminator: OpKind,
-        body: impl FnOnce(&mut Self, &[Value]) -> Result<L>,
-    ) -> Result<Region> {
+        body: impl FnOnce(&mut Self, &[Value]) -> Result<L, E>,
+    ) -> Result<Region, E> {
         if self.frames.is_empty() {
-            return Err(self.refuse("ops must be built inside a kernel"));
+            return Err(self.refuse("ops must be built inside a kernel").into());
         }
         // These are for the op that holds the region, not for the first op in it.
         let (extras, depth) = (std::mem::take(&mut self.next), self.frames.len());
@@ -225,9 +295,9 @@ impl Builder {
         let args = self.module.args(region).to_vec();
         let built = match body(self, &args) {
             Ok(_) if self.frames.last() != Some(&region) => {
-                Err(self.misuse("a closure must end the regions that it starts, and no others"))
+                Err(self.misuse("a closure must end the regions that it starts, and no others").into())
             }
-            Ok(values) => self.terminate(terminator, values.as_ref()),
+            Ok(values) => self.terminate(terminator, values.as_ref()).map_err(E::from),
             Err(error) => Err(error),
         };
         built.inspect_err(|_| self.abandon_regions(depth))?;

@@ -75,8 +75,8 @@ impl Builder {
             None => self.module.append(region, op),
         }
         self.check(op).inspect_err(|_| self.module.erase(op))?;
-        if self.threads_tokens && kind.has_role(Role::Token) && self.module.token(op).is_none() {
-            self.unordered.push(op);
+        if !self.leaves_tokens && kind.has_role(Role::Token) {
+            self.accesses.ops.push(op);
         }
         Ok(op)
     }
@@ -157,6 +157,8 @@ impl Builder {
     fn check(&self, op: Op) -> Result<()> {
         let m = &self.module;
         verify::check_op(m, op, self.checks_types(op)).map_err(Diagnostic::new)?;
+        verify::check_padding(m, op).map_err(Diagnostic::new)?;
+        self.accesses.check(m, op)?;
         match m.kind(op) {
             OpKind::GetGlobal => {
                 verify::check_get_global(m, op, m.global(m.symbol(op))).map_err(Diagnostic::new)

@@ -1,5 +1,6 @@
 //! The builder: makes ops, infers their result types, and reports a misuse at the call that made it.
 
+mod cast;
 mod control;
 mod elementwise;
 mod emit;
@@ -21,7 +22,7 @@ use crate::{
     SourcePosition, Type, TypeData, Value, Verified, verify,
 };
 
-type Result<T> = std::result::Result<T, Diagnostic>;
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 /// Builds kernels, one op at a time.
 ///
@@ -30,7 +31,8 @@ type Result<T> = std::result::Result<T, Diagnostic>;
 /// the builder as it was. That line also becomes the op's debug location.
 ///
 /// Optional attributes and operands come before the op that they are for: see [`with`](Self::with),
-/// [`masked`](Self::masked), [`padded`](Self::padded) and [`after`](Self::after).
+/// [`masked`](Self::masked), [`padded`](Self::padded) and [`after`](Self::after). Memory accesses
+/// happen in the order written: see [`thread_tokens`](Self::thread_tokens).
 ///
 /// ```
 /// use tegula_ir::{Builder, Element, Rounding, ScalarType::F32};
@@ -63,9 +65,9 @@ pub struct Builder {
     /// The location of each call site seen, by the address of its record.
     callers: FxHashMap<usize, DebugId>,
     defers_types: bool,
-    threads_tokens: bool,
-    /// The ops of this entry that token threading is to order.
-    unordered: Vec<Op>,
+    /// Whether token threading is off.
+    leaves_tokens: bool,
+    accesses: tokens::Accesses,
 }
 
 /// What the next op gets besides its method's arguments.
@@ -119,9 +121,20 @@ impl Builder {
         parameters: [Element; N],
         body: impl FnOnce(&mut Self, [Value; N]) -> Result<()>,
     ) -> Result<()> {
+        self.try_kernel(name, parameters, body)
+    }
+
+    /// [`kernel`](Self::kernel), for a closure with an error type of your own.
+    #[track_caller]
+    pub fn try_kernel<const N: usize, E: From<Diagnostic>>(
+        &mut self,
+        name: &str,
+        parameters: [Element; N],
+        body: impl FnOnce(&mut Self, [Value; N]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let parameters = self.begin_kernel(name, &parameters)?;
         match body(self, ValueList::from_slice(&parameters)) {
-            Ok(()) => self.end_kernel(),
+            Ok(()) => Ok(self.end_kernel()?),
             Err(error) => {
                 self.abandon_kernel();
                 Err(error)
@@ -157,7 +170,7 @@ impl Builder {
             return ended;
         }
         self.frames.pop();
-        tokens::thread(&mut self.module, body, &std::mem::take(&mut self.unordered));
+        std::mem::take(&mut self.accesses).thread(&mut self.module, body);
         if let Some(entry) = self.entry.take() {
             self.module.add_entry(entry);
         }
@@ -174,7 +187,7 @@ impl Builder {
 
     fn abandon_kernel(&mut self) {
         self.abandon_regions(0);
-        (self.entry, self.unordered) = (None, Vec::new());
+        (self.entry, self.accesses) = (None, tokens::Accesses::default());
     }
 
     /// Sets the optimization hints of the kernel being built.
@@ -185,14 +198,35 @@ impl Builder {
         Ok(())
     }
 
-    /// From now on, orders the loads, stores, atomics and prints that get no token as they are written: reads
-    /// after earlier writes, and writes after all that is earlier. Tokens are carried through loops and branches.
+    /// Turns token threading off or on for the ops from now on. It starts on.
     ///
-    /// Any two accesses are taken to overlap, so tokens given by hand can leave more freedom. The ops are linked
-    /// when their kernel ends.
+    /// With it on, the loads, stores, atomics and prints that get no token happen as they are written: reads after
+    /// earlier writes, and writes after all that is earlier, through loops and branches too. The ops are linked when
+    /// their kernel ends. With it off, only the tokens that you give order them.
     pub fn thread_tokens(&mut self, on: bool) -> &mut Self {
-        self.threads_tokens = on;
+        self.leaves_tokens = !on;
         self
+    }
+
+    /// Promises that nothing writes the memory that this kernel reads through `pointer`, as `const __restrict__` does in
+    /// CUDA. Token threading then lets those loads run ahead of stores, which a persistent matmul needs for its pipeline.
+    #[track_caller]
+    pub fn read_only(&mut self, pointer: Value) -> Result<()> {
+        let element = self.is_in_scope(pointer).then(|| self.module.type_of(pointer).element()).flatten();
+        if element.and_then(Element::pointee).is_none() {
+            return Err(self.misuse("`read_only` takes a pointer that is in scope"));
+        }
+        self.accesses.read_only.insert(pointer);
+        Ok(())
+    }
+
+    /// The shape of a tile, or of the tiles of a tiled view. It is an error while that is open.
+    #[track_caller]
+    pub fn shape(&self, value: Value) -> Result<&[usize]> {
+        let shape = self.is_in_scope(value).then(|| self.module.known_shape(value)).flatten();
+        shape.ok_or_else(|| {
+            self.misuse("the value is out of scope, or its shape is open until `infer-types` has run")
+        })
     }
 
     /// From now on, leaves types to the `infer-types` pass: scalars and tiles may be mixed, and loops and
@@ -369,7 +403,7 @@ impl Builder {
 
 impl Module {
     /// Runs `build` with a builder whose ops go just before `anchor` and take its place: the way for a
-    /// pass to make checked ops.
+    /// pass to make checked ops. It threads no tokens.
     pub fn build_before<T>(&mut self, anchor: Op, build: impl FnOnce(&mut Builder) -> T) -> T {
         let mut builder =
             Builder { anchor: Some(anchor), location: Some(self.location(anchor)), ..Builder::default() };

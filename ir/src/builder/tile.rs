@@ -62,13 +62,14 @@ impl Builder {
     /// It makes only the ops that are needed.
     #[track_caller]
     pub fn broadcast_to(&mut self, mut source: Value, shape: &[usize]) -> Result<Value> {
-        let Some(tile) = self.is_in_scope(source).then(|| self.module.type_of(source).as_tile()).flatten()
-        else {
+        let is_tile = self.is_in_scope(source) && self.module.type_of(source).known_tile().is_some();
+        // Type inference gives a source of open shape the rank that it needs.
+        let Some(own) = is_tile.then(|| self.module.known_shape(source)).flatten() else {
             return self.broadcast(source, shape);
         };
-        let mut padded = vec![1; shape.len().saturating_sub(tile.shape.len())];
+        let mut padded = vec![1; shape.len().saturating_sub(own.len())];
         let is_lower_rank = !padded.is_empty();
-        padded.extend_from_slice(&tile.shape);
+        padded.extend_from_slice(own);
         if is_lower_rank {
             source = self.reshape(source, &padded)?;
         }

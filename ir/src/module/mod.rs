@@ -1,10 +1,12 @@
 //! The module: arenas of ops, values and regions, with entries and globals on top.
 
 mod edit;
+mod identity;
 mod iter;
 mod read;
 mod rewrite;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use iter::{Ops, Use, Uses, Walk};
@@ -48,6 +50,9 @@ pub struct Entry {
     pub body: Region,
     /// Its optimization hints.
     pub hints: Hints,
+    /// The parameters that have the attribute `cuda_tile.div_by`, each with the power of two that divides it. It is the
+    /// same promise as an `assume div_by` at the start of the body.
+    pub divisors: BTreeMap<Value, u64>,
     /// `None` for a kernel. For a `testing$func`, which takes and returns any values, its result types.
     pub results: Option<Vec<Type>>,
     /// Its debug location.
@@ -57,10 +62,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The name of the attribute behind [`divisors`](Self::divisors).
+    #[doc(hidden)]
+    pub const DIV_BY: &str = "cuda_tile.div_by";
+
     /// A kernel with no hints.
     pub fn new(name: &str, body: Region) -> Self {
         let (hints, location, origin) = (Hints::default(), DebugId::UNKNOWN, Origin::None);
-        Self { name: name.into(), body, hints, results: None, location, origin }
+        Self { name: name.into(), body, hints, divisors: BTreeMap::new(), results: None, location, origin }
     }
 }
 

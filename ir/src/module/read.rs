@@ -333,10 +333,23 @@ impl Module {
         self.ty(value) == Type::TOKEN
     }
 
-    /// The shape of a tile, or of the tiles of a tiled view; empty for a scalar and for anything else.
+    /// The shape of a tile, or of the tiles of a tiled view; empty for a scalar, a token and a tensor view.
+    ///
+    /// # Panics
+    /// If the shape is open: see [`known_shape`](Self::known_shape).
     #[inline]
+    #[track_caller]
     pub fn shape(&self, value: Value) -> &[usize] {
-        self.type_of(value).shape()
+        self.known_shape(value).expect("the shape is open until the pass `infer-types` has run")
+    }
+
+    /// As [`shape`](Self::shape), or `None` while type inference has yet to solve it.
+    #[inline]
+    pub fn known_shape(&self, value: Value) -> Option<&[usize]> {
+        match self.type_of(value) {
+            TypeData::Open(known) => known.shape.as_deref(),
+            other => Some(other.shape()),
+        }
     }
 
     /// The product of [`shape`](Self::shape).

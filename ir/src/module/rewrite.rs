@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Module, Op, Region, Value};
-use crate::{Attr, OpKind, Type};
+use crate::{Assumption, Attr, OpKind, Type};
 
 /// Which value stands for which in a copy. A value that it does not list stands for itself.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,24 @@ impl Module {
         self.copy_place(anchor, op);
         self.insert_before(anchor, op);
         op
+    }
+
+    /// Turns the [`divisors`](crate::Entry::divisors) of parameters into `assume` ops, so that analyses need know only
+    /// those.
+    pub fn assume_divisors(&mut self) {
+        for index in 0..self.entries.len() {
+            let (body, divisors) =
+                (self.entries[index].body, std::mem::take(&mut self.entries[index].divisors));
+            let Some(first) = self.ops(body).next() else { continue };
+            for (parameter, divisor) in divisors {
+                let (promise, ty) = (Attr::Assumption(Assumption::div_by(divisor)), self.ty(parameter));
+                if self.is_used(parameter) {
+                    let op = self.insert_new(first, OpKind::Assume, &[&[parameter]], &[promise], &[ty]);
+                    self.replace_all_uses(parameter, self.result(op));
+                    self.set_operand(op, 0, parameter);
+                }
+            }
+        }
     }
 
     /// Gives `to` the debug location and origin of `from`.

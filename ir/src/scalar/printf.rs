@@ -7,6 +7,10 @@
 //! assert_eq!(conversion.float(1.5), "+0001.50");
 //! ```
 
+use std::ops::RangeInclusive;
+
+use crate::ScalarType;
+
 /// Widths and precisions above this are cut to it, so that a short format cannot ask for gigabytes.
 const MAX_FIELD: usize = 4096;
 
@@ -29,22 +33,38 @@ pub struct Conversion<'a> {
     letter: char,
 }
 
-pub(crate) fn ends_conversion(letter: char) -> bool {
-    "diuoxXeEfFgGaAcsSpn%".contains(letter)
+/// Stands for the letter of a bare `%`.
+const BARE: char = '%';
+
+fn is_letter(letter: char) -> bool {
+    "diuoxXeEfFgGaAcsSpn".contains(letter)
 }
 
-/// Splits a format string. A conversion that never ends is text.
+/// How many values a format may be given; `None` if it has a `%` with neither a letter nor a `%` anywhere after it.
+///
+/// Each `%` but those of `%%` takes one. A bare `%` that runs into the next, as in `%, %d`, may go without.
+pub(crate) fn placeholder_counts(mut format: &str) -> Option<RangeInclusive<usize>> {
+    let (mut optional, mut all) = (0, 0);
+    while let Some((_, rest)) = format.split_once('%') {
+        let end = rest.find(|letter| is_letter(letter) || letter == '%')?;
+        format = rest.strip_prefix('%').unwrap_or(rest);
+        if !rest.starts_with('%') {
+            (optional, all) = (optional + usize::from(rest[end..].starts_with('%')), all + 1);
+        }
+    }
+    Some(all - optional..=all)
+}
+
+/// Splits a format string. A `%` that starts no conversion of C's is bare, and stands for its value alone.
 pub fn pieces(mut format: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((text, rest)) = format.split_once('%')
-        && let Some(end) = rest.find(ends_conversion)
+        && !rest.is_empty()
     {
         pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
-        pieces.push(match &rest[..=end] {
-            "%" => Piece::Text("%"),
-            _ => Piece::Conversion(Conversion::parse(&rest[..end], rest.as_bytes()[end].into())),
-        });
-        format = &rest[end + 1..];
+        let (conversion, after) = Conversion::parse(rest);
+        format = rest.strip_prefix('%').unwrap_or(after);
+        pieces.push(if rest.starts_with('%') { Piece::Text("%") } else { Piece::Conversion(conversion) });
     }
     pieces.extend((!format.is_empty()).then_some(Piece::Text(format)));
     pieces
@@ -57,15 +77,33 @@ fn leading_number(text: &str) -> (usize, &str) {
 }
 
 impl<'a> Conversion<'a> {
-    fn parse(options: &'a str, letter: char) -> Conversion<'a> {
-        let rest = options.trim_start_matches(['-', '+', ' ', '#', '0']);
-        let flags = &options[..options.len() - rest.len()];
+    /// The conversion at the start of `text`, which follows a `%`, and the rest of the text.
+    fn parse(text: &'a str) -> (Conversion<'a>, &'a str) {
+        let rest = text.trim_start_matches(['-', '+', ' ', '#', '0']);
+        let flags = &text[..text.len() - rest.len()];
         let (width, rest) = leading_number(rest);
-        let (precision, length) = match rest.strip_prefix('.').map(leading_number) {
-            Some((precision, length)) => (Some(precision), length),
+        let (precision, rest) = match rest.strip_prefix('.').map(leading_number) {
+            Some((precision, rest)) => (Some(precision), rest),
             None => (None, rest),
         };
-        Conversion { flags, width, precision, length, letter }
+        let end = rest.trim_start_matches(['h', 'l', 'j', 'z', 't', 'L']);
+        let length = &rest[..rest.len() - end.len()];
+        match end.chars().next() {
+            Some(letter) if is_letter(letter) => {
+                (Conversion { flags, width, precision, length, letter }, &end[1..])
+            }
+            _ => (Conversion { flags: "", width: 0, precision: None, length: "", letter: BARE }, text),
+        }
+    }
+
+    /// This conversion for a value of type `ty`: a bare `%` becomes `%f` or `%lld`.
+    #[must_use]
+    pub fn for_type(self, ty: ScalarType) -> Conversion<'a> {
+        match self.letter {
+            BARE if ty.is_float() => Conversion { letter: 'f', ..self },
+            BARE => Conversion { length: "ll", letter: 'd', ..self },
+            _ => self,
+        }
     }
 
     /// The letter that ends the conversion.

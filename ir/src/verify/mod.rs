@@ -11,6 +11,7 @@
 mod contraction;
 mod control;
 mod elementwise;
+mod launch;
 mod locations;
 mod memory;
 mod rules;
@@ -20,6 +21,7 @@ use std::collections::HashMap;
 
 pub(crate) use self::contraction::check_combining;
 pub(crate) use self::control::{check_exit, check_terminated};
+pub(crate) use self::launch::check_padding;
 pub(crate) use self::memory::check_get_global;
 pub(crate) use self::rules::check_op;
 use crate::limits::{MAX_DIAGNOSTICS, MAX_GLOBAL_BYTES, MAX_NESTING};
@@ -35,7 +37,7 @@ use crate::{
 /// assert!(errors[0].to_string().starts_with("1:32: `addf`: expected lhs to be a tile of f16"));
 /// # Ok::<(), tegula_ir::Diagnostic>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Verified(Module);
 
 impl Verified {
@@ -70,7 +72,7 @@ impl Module {
         Verifier::run(self, true)
     }
 
-    /// Checks that `entry` can be launched and written as bytecode. Text also allows a `testing$func`, and
+    /// Checks that `entry` is a kernel, which bytecode can hold. Text also allows a `testing$func`, and
     /// parameters that are tokens or views.
     pub fn check_kernel(&self, entry: &Entry) -> Result<(), Diagnostic> {
         let problem = match self.args(entry.body).iter().position(|&parameter| !self.is_tile(parameter)) {
@@ -208,6 +210,12 @@ impl<'m> Verifier<'m> {
                 let is_scalar =
                     !matches!(ty, TypeData::Bare(_)) && ty.as_tile().is_none_or(|tile| tile.shape.is_empty());
                 ensure!(is_scalar, "parameter {position} must be a scalar tile, found {ty}");
+            }
+        }
+        for (position, parameter) in m.args(entry.body).iter().enumerate() {
+            if let Some(&divisor) = entry.divisors.get(parameter) {
+                tile::check_divisor(m.type_of(*parameter), divisor)
+                    .map_err(|problem| format!("parameter {position}: {problem}"))?;
             }
         }
         control::check_terminated(m, entry.body)?;

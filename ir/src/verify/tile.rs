@@ -2,7 +2,7 @@
 
 use super::rules::{Checked, INTEGERS, NUMBERS, Named, Rules};
 use crate::ScalarType::{self, *};
-use crate::scalar::printf::ends_conversion;
+use crate::scalar::printf::placeholder_counts;
 use crate::types::is_permutation;
 use crate::{Assumption, Dense, Role, Shape, TileType, TypeData};
 
@@ -16,6 +16,18 @@ pub(super) fn check_dense(dense: &Dense, tile: &TileType) -> Checked {
     );
     let (count, found) = (tile.element_count(), dense.stored_count());
     ensure!(dense.is_splat() || found == count, "expected {count} elements for {tile}, found {found}");
+    Ok(())
+}
+
+/// Checks that a value of type `ty` can be promised to be a multiple of `divisor`.
+pub(super) fn check_divisor(ty: &TypeData, divisor: u64) -> Checked {
+    ensure!(divisor.is_power_of_two(), "the divisor must be a power of two, found {divisor}");
+    ensure!(divisor <= MAX_DIVISOR, "the divisor must be at most 2^62, found {divisor}");
+    let is_integral = ty.as_tile().is_some_and(|tile| tile.element.storage().is_integer());
+    ensure!(
+        is_integral || ty.is_open() || matches!(ty, TypeData::TensorView(_)),
+        "expected a tile of integers or pointers, or a tensor view, for div_by, found {ty}"
+    );
     Ok(())
 }
 
@@ -141,11 +153,7 @@ impl<'m> Rules<'m> {
         };
         match self.m.assumption(self.op) {
             Some(&Assumption::DivBy { divisor, every, along }) => {
-                ensure!(divisor.is_power_of_two(), "the divisor must be a power of two, found {divisor}");
-                ensure!(divisor <= MAX_DIVISOR, "the divisor must be at most 2^62, found {divisor}");
-                if !is_integral && !matches!(source.ty, TypeData::TensorView(_)) {
-                    return source.expected("a tile of integers or pointers, or a tensor view, for div_by");
-                }
+                check_divisor(source.ty, divisor)?;
                 match (every, along) {
                     (None, None) => Ok(()),
                     (Some(_), Some(_)) if shape.is_empty() => {
@@ -194,14 +202,9 @@ impl<'m> Rules<'m> {
     pub(super) fn print(self) -> Checked {
         self.tokens()?;
         self.group(Role::Values).try_for_each(|value| self.tile(value).map(drop))?;
-        let (mut format, mut wanted) = (self.m.text(self.op), 0);
-        while let Some((_, rest)) = format.split_once('%') {
-            let end = rest.find(ends_conversion).ok_or("a `%` in the format has no conversion letter")?;
-            wanted += usize::from(!rest.starts_with('%'));
-            format = &rest[end + 1..];
-        }
-        let found = self.m.group(self.op, Role::Values).len();
-        ensure!(found == wanted, "the format takes {wanted} values, found {found}");
+        let (format, found) = (self.m.text(self.op), self.m.group(self.op, Role::Values).len());
+        let counts = placeholder_counts(format).ok_or("a `%` in the format has no conversion letter")?;
+        ensure!(counts.contains(&found), "the format takes {} values, found {found}", counts.end());
         Ok(())
     }
 }

@@ -17,6 +17,7 @@ type Result<T = ()> = std::result::Result<T, Diagnostic>;
 /// - Element types never convert: the operands and results that an op ties together get one type, across loops
 ///   and branches. Only a literal takes whichever type its use has. With nothing to go by, a value is `f32` if
 ///   a float op or literal touches it, and otherwise `i32`.
+/// - An `itof` or `exti` of a value whose element type is open stands for any conversion, or for none.
 /// - Shapes combine as in NumPy. A carried value or branch result gets the shape that holds all that flows into it.
 ///
 /// A conflict is an error at the op that meets it, with a note at each of the two places that disagree.
@@ -40,6 +41,10 @@ pub fn infer_types(module: &mut Module) -> Result {
     m.check_structure()?;
     separate_literals(m);
     let ops: Vec<_> = m.walk_all().collect();
+    let is_cast = |&op: &Op| {
+        matches!(m.kind(op), OpKind::IToF | OpKind::ExtI) && m.type_of(m.operands(op)[0]).element().is_none()
+    };
+    let casts: Vec<_> = ops.iter().copied().filter(is_cast).collect();
     let mut elements = elements::solve(m, &ops)?;
     let shapes = shapes::solve(m, &ops)?;
 
@@ -62,7 +67,25 @@ pub fn infer_types(module: &mut Module) -> Result {
     for &op in &ops {
         convert_numbers(m, op).map_err(|problem| m.error(op, problem))?;
     }
-    ops.into_iter().try_for_each(|op| shapes::broadcast_operands(m, op, &literals))
+    ops.into_iter().try_for_each(|op| shapes::broadcast_operands(m, op, &literals))?;
+    casts.into_iter().try_for_each(|op| settle_cast(m, op))
+}
+
+/// Replaces what `Builder::cast` made of an open value by the conversion that its type needs, if any.
+fn settle_cast(m: &mut Module, op: Op) -> Result {
+    let Some(to) = m.type_of(m.result(op)).element().and_then(Element::scalar) else { return Ok(()) };
+    let (source, signedness) = (m.operands(op)[0], m.signedness(op));
+    let from = m.type_of(source).element().and_then(Element::scalar);
+    let widens = |from: ScalarType| match m.kind(op) {
+        OpKind::IToF => to.is_float(),
+        _ => to.is_integer() && from.bits() < to.bits(),
+    };
+    let is_right = from.is_some_and(|from| from.is_integer() && widens(from));
+    if !is_right {
+        let cast = m.build_before(op, |b| b.cast(source, to, signedness))?;
+        m.replace(op, &[cast]);
+    }
+    Ok(())
 }
 
 /// Gives each use of an open literal a copy of its own, so that one `1` can serve two types.

@@ -165,7 +165,7 @@ impl Solver<'_> {
                     operand(0).iter().map(|count| count.saturating_mul(from) / to).collect()
                 })
             }
-            LoadView | MultimemLoadReduceView => Some(m.shape(m.operand(op, Role::View)).into()),
+            LoadView | MultimemLoadReduceView => m.known_shape(m.operand(op, Role::View)).map(Shape::from),
             _ => None,
         })
     }
@@ -174,6 +174,12 @@ impl Solver<'_> {
 /// Broadcasts the operands of `op`, whose types are all known by now, to the shapes that it needs.
 pub(super) fn broadcast_operands(m: &mut Module, op: Op, literals: &[bool]) -> Result {
     let (operands, pointwise) = (m.operands(op).to_vec(), alike(m, op));
+    if m.kind(op) == Broadcast && m.shape(operands[0]).len() < m.shape(m.result(op)).len() {
+        let shape = m.shape(m.result(op)).to_vec();
+        let grown = m.build_before(op, |b| b.broadcast_to(operands[0], &shape))?;
+        m.replace(op, &[grown]);
+        return Ok(());
+    }
     // For each operand position, the shape that it needs and the value that says so.
     let mut needs: Vec<(usize, Shape, Value)> = Vec::new();
     let range = |role| m.group_ranges(op).find(|group| group.0 == role).map_or(0..0, |group| group.1);

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use tegula_ir::{Diagnostic, Diagnostics, Module, Verified};
 
-pub use self::registry::{PassOptions, Registry};
+pub use self::registry::{PassOptions, Registry, RegistryOf, SendRegistry, StandardPass};
 
 /// A change to a module. Any `FnMut(&mut Module) -> Result<(), Diagnostic>` is one.
 pub trait Pass {
@@ -40,24 +40,69 @@ impl<F: FnMut(&mut Module) -> Result<(), Diagnostic>> Pass for F {
     }
 }
 
+/// A boxed form that can hold the pass `P`.
+pub trait Holds<P>: Pass {
+    /// Boxes `pass`.
+    fn boxed(pass: P) -> Box<Self>;
+}
+
+impl<'a, P: Pass + 'a> Holds<P> for dyn Pass + 'a {
+    fn boxed(pass: P) -> Box<Self> {
+        Box::new(pass)
+    }
+}
+
+impl<'a, P: Pass + Send + 'a> Holds<P> for dyn Pass + Send + 'a {
+    fn boxed(pass: P) -> Box<Self> {
+        Box::new(pass)
+    }
+}
+
 /// What [`Pipeline::run_with`] tells of each pass, once it has run.
 #[non_exhaustive]
 pub struct Step<'a> {
     /// Its name.
     pub pass: &'a str,
-    /// How long it took.
+    /// How long it took; zero where there is no clock, as on `wasm32-unknown-unknown`.
     pub time: Duration,
     /// What it left; not yet verified.
     pub module: &'a Module,
 }
 
-/// Passes in order. The module is verified after each, so that a fault is put down to the pass that made it.
-#[derive(Default)]
-pub struct Pipeline {
-    passes: Vec<(String, Box<dyn Pass>)>,
+/// A pipeline of passes that own their state.
+pub type Pipeline = PipelineOf<dyn Pass>;
+
+/// A pipeline that can move to another thread, and whose passes may borrow.
+///
+/// ```
+/// use tegula_ir::Module;
+/// use tegula_passes::pipeline::SendPipeline;
+///
+/// let (module, mut ops) = (tegula_ir::parse("entry @k() { %unused = iota : tile<4xi32> }")?, 0);
+/// let count = |module: &mut Module| {
+///     ops = module.walk_all().count();
+///     Ok(())
+/// };
+/// let mut pipeline = SendPipeline::parse("dce")?.then("count", count);
+/// std::thread::scope(|scope| scope.spawn(move || pipeline.run(module)).join().unwrap())?;
+/// assert_eq!(ops, 1);
+/// # Ok::<(), tegula_ir::Diagnostic>(())
+/// ```
+pub type SendPipeline<'a> = PipelineOf<dyn Pass + Send + 'a>;
+
+/// Passes in order, each boxed as a `B`. The module is verified after each, so that a fault is put down to the pass
+/// that made it.
+pub struct PipelineOf<B: ?Sized> {
+    passes: Vec<(String, Box<B>)>,
 }
 
-impl Pipeline {
+impl<B: ?Sized> Default for PipelineOf<B> {
+    fn default() -> Self {
+        Self { passes: Vec::new() }
+    }
+}
+
+impl<B: ?Sized + Holds<StandardPass>> PipelineOf<B> {
     /// A pipeline with no passes.
     pub fn new() -> Self {
         Self::default()
@@ -66,13 +111,16 @@ impl Pipeline {
     /// The standard passes that `text` names, as in `canonicalize,unroll{max=8},cse`. To name passes of your own
     /// too, see [`Registry`].
     pub fn parse(text: &str) -> Result<Self, Diagnostic> {
-        Registry::standard().parse(text)
+        RegistryOf::standard().parse(text)
     }
 
     /// This pipeline, then `pass`.
     #[must_use]
-    pub fn then(mut self, name: &str, pass: impl Pass + 'static) -> Self {
-        self.passes.push((name.into(), Box::new(pass)));
+    pub fn then<P: Pass>(mut self, name: &str, pass: P) -> Self
+    where
+        B: Holds<P>,
+    {
+        self.passes.push((name.into(), B::boxed(pass)));
         self
     }
 
@@ -98,9 +146,13 @@ impl Pipeline {
             let takes_open_types = pass.takes_open_types();
             let checked = if takes_open_types { module.check_structure() } else { module.check() };
             checked.map_err(|errors| blame(errors, culprit))?;
-            let start = Instant::now();
+            let start = cfg!(not(all(target_family = "wasm", target_os = "unknown"))).then(Instant::now);
             pass.run(&mut module)?;
-            observe(Step { pass: name, time: start.elapsed(), module: &module });
+            observe(Step {
+                pass: name,
+                time: start.map(|start| start.elapsed()).unwrap_or_default(),
+                module: &module,
+            });
             // Types were not checked before such a pass, so a fault in them may be the input's.
             culprit = (!takes_open_types).then_some(name.as_str());
         }

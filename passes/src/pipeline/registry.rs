@@ -5,17 +5,17 @@ use std::str::FromStr;
 
 use tegula_ir::{Diagnostic, Module};
 
-use super::{Pass, Pipeline};
+use super::{Holds, Pass, PipelineOf};
 use crate::transform;
 
-type Factory = Box<dyn Fn(&PassOptions) -> Result<Box<dyn Pass>, Diagnostic>>;
+type Factory<B> = Box<dyn Fn(&PassOptions) -> Result<Box<B>, Diagnostic>>;
 
-struct Registered {
+struct Registered<B: ?Sized> {
     name: String,
     summary: String,
     /// Each option with its default.
     options: Vec<(String, String)>,
-    make: Factory,
+    make: Factory<B>,
 }
 
 /// The options of one pass in a pipeline: those given, and the defaults of the rest.
@@ -39,31 +39,44 @@ impl PassOptions<'_> {
     }
 }
 
-/// The passes that the text of a pipeline can name. It prints as a list of them.
-pub struct Registry {
-    passes: Vec<Registered>,
+/// The passes that the text of a [`Pipeline`](super::Pipeline) can name.
+pub type Registry = RegistryOf<dyn Pass>;
+
+/// The passes that the text of a [`SendPipeline`](super::SendPipeline) can name.
+pub type SendRegistry<'a> = RegistryOf<dyn Pass + Send + 'a>;
+
+/// Passes by name, each boxed as a `B`. It prints as a list of them.
+pub struct RegistryOf<B: ?Sized> {
+    passes: Vec<Registered<B>>,
 }
 
-struct InferTypes;
+/// One of the passes of this crate.
+pub struct StandardPass(Standard);
 
-impl Pass for InferTypes {
+enum Standard {
+    InferTypes,
+    Transform(Box<dyn Fn(&mut Module) + Send>),
+}
+
+impl Pass for StandardPass {
     fn run(&mut self, module: &mut Module) -> Result<(), Diagnostic> {
-        crate::infer_types(module)
+        match &self.0 {
+            Standard::InferTypes => crate::infer_types(module)?,
+            Standard::Transform(transform) => transform(module),
+        }
+        Ok(())
     }
 
     fn takes_open_types(&self) -> bool {
-        true
+        matches!(self.0, Standard::InferTypes)
     }
 }
 
-fn infallible(mut transform: impl FnMut(&mut Module)) -> impl Pass {
-    move |module: &mut Module| {
-        transform(module);
-        Ok(())
-    }
+fn infallible(transform: impl Fn(&mut Module) + Send + 'static) -> StandardPass {
+    StandardPass(Standard::Transform(Box::new(transform)))
 }
 
-impl Registry {
+impl<B: ?Sized + Holds<StandardPass>> RegistryOf<B> {
     /// The passes of this crate.
     pub fn standard() -> Self {
         let plain: [(_, _, fn(&mut Module)); 7] = [
@@ -84,7 +97,9 @@ impl Registry {
             ("fuse-fma", "fuse a product and its sum, which changes rounding", transform::fuse_fma),
         ];
         let mut registry = Self { passes: Vec::new() };
-        registry.add("infer-types", "solve open types and insert broadcasts", &[], |_| Ok(InferTypes));
+        registry.add("infer-types", "solve open types and insert broadcasts", &[], |_| {
+            Ok(StandardPass(Standard::InferTypes))
+        });
         for (name, summary, transform) in plain {
             registry.add(name, summary, &[], move |_| Ok(infallible(transform)));
         }
@@ -107,27 +122,30 @@ impl Registry {
 
     /// Adds a pass, in place of any of this name. `options` are its option names and their defaults, and `make`
     /// gets their values.
-    pub fn add<P: Pass + 'static>(
+    pub fn add<P: Pass>(
         &mut self,
         name: &str,
         summary: &str,
         options: &[(&str, &str)],
         make: impl Fn(&PassOptions) -> Result<P, Diagnostic> + 'static,
-    ) -> &mut Self {
+    ) -> &mut Self
+    where
+        B: Holds<P>,
+    {
         self.passes.retain(|pass| pass.name != name);
         self.passes.push(Registered {
             name: name.into(),
             summary: summary.into(),
             options: options.iter().map(|&(name, default)| (name.into(), default.into())).collect(),
-            make: Box::new(move |options| Ok(Box::new(make(options)?))),
+            make: Box::new(move |options| make(options).map(B::boxed)),
         });
         self
     }
 
     /// The pipeline that `text` spells: names between commas, each with any options in braces, as in
     /// `canonicalize,unroll{max=8 max-ops=500},cse`.
-    pub fn parse(&self, text: &str) -> Result<Pipeline, Diagnostic> {
-        let (mut pipeline, mut rest) = (Pipeline::new(), text.trim());
+    pub fn parse(&self, text: &str) -> Result<PipelineOf<B>, Diagnostic> {
+        let (mut pipeline, mut rest) = (PipelineOf::new(), text.trim());
         while !rest.is_empty() {
             let (name, mut options);
             (name, rest) = rest.split_at(rest.find([',', '{']).unwrap_or(rest.len()));
@@ -150,7 +168,7 @@ impl Registry {
         Ok(pipeline)
     }
 
-    fn make(&self, name: &str, options: &str) -> Result<Box<dyn Pass>, Diagnostic> {
+    fn make(&self, name: &str, options: &str) -> Result<Box<B>, Diagnostic> {
         let Some(pass) = self.passes.iter().find(|pass| pass.name == name) else {
             let names: Vec<_> = self.passes.iter().map(|pass| pass.name.as_str()).collect();
             return Err(Diagnostic::new(format_args!(
@@ -176,7 +194,7 @@ impl Registry {
     }
 }
 
-impl fmt::Display for Registry {
+impl<B: ?Sized> fmt::Display for RegistryOf<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.passes.iter().try_for_each(|pass| {
             let options: Vec<_> =

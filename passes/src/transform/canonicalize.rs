@@ -10,6 +10,7 @@ use super::{bodies, trip_count};
 ///
 /// What it leaves unused is for [`dce`](super::dce) to remove.
 pub fn canonicalize(module: &mut Module) {
+    module.assume_divisors();
     bodies(module).into_iter().for_each(|body| region(module, body));
 }
 

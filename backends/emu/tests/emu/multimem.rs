@@ -11,7 +11,6 @@ use crate::support::*;
 fn module(ty: ScalarType, load: Reduction, combine: Reduction) -> Verified {
     let pointer = Element::Pointer(PointerType::new(ty, Some(PointerKind::Multicast)));
     let mut b = Builder::new();
-    b.thread_tokens(true);
     b.kernel("multimem", [pointer; 2], |b, [x, y]| {
         let (zero, one) = (b.scalar(0)?, b.scalar(1)?);
         let y = b.offset(y, one)?;

@@ -29,6 +29,7 @@ impl Line {
         if self.arguments.len() == MAX_ARGUMENTS {
             self.flush(b, Operand::TRUE);
         }
+        let conversion = conversion.for_type(scalar);
         let signed = scalar != ScalarType::I1
             && (conversion.takes_float() || matches!(conversion.letter(), 'd' | 'i'));
         let (length, letter, class) = match conversion.letter() {

@@ -7,7 +7,8 @@ use super::Parser;
 use super::scanner::{Literal, Result};
 use crate::limits::{MAX_HINTS, MAX_RANK};
 use crate::{
-    Assumption, Attr, AttrKey, DebugId, Dense, Element, HintValue, Hints, Number, OpKind, ScalarType, Type,
+    Assumption, Attr, AttrKey, DebugId, Dense, Element, Entry, HintValue, Hints, Number, OpKind, ScalarType,
+    Type,
 };
 
 type Converted<T> = std::result::Result<T, String>;
@@ -43,6 +44,17 @@ pub(super) struct Named {
 
 pub(super) fn find<'a>(entries: &'a [Named], name: &str) -> Option<&'a Parsed> {
     entries.iter().find(|entry| entry.name == name).map(|entry| &*entry.value)
+}
+
+/// The divisor among the attributes of a parameter.
+pub(super) fn divisor(entries: &[Named]) -> Converted<Option<u64>> {
+    match find(entries, Entry::DIV_BY) {
+        Some(&Parsed::Assumption(Assumption::DivBy { divisor, every: None, along: None })) => {
+            Ok(Some(divisor))
+        }
+        Some(_) => Err(format!("expected `div_by<N>` for `{}`", Entry::DIV_BY)),
+        None => Ok(None),
+    }
 }
 
 impl Parsed {
@@ -156,6 +168,8 @@ impl Parser<'_> {
         } else if self.s.peek("(") {
             let parameters = self.list("(", ")", Self::ty)?;
             Parsed::Function(parameters, self.s.expect("->").and_then(|()| self.result_types())?)
+        } else if self.s.eat("declaration") {
+            Parsed::Keyword("declaration".into())
         } else if self.s.eat("unit") {
             Parsed::Unit
         } else if self.s.eat("loc") {

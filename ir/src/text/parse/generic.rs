@@ -7,7 +7,7 @@ use super::scanner::Result;
 use crate::{Arity, Entry, Global, OpKind, Origin, Region, Type, Visibility};
 
 const GLOBAL_ATTRIBUTES: &[&str] = &["sym_name", "value", "alignment", "constant", "symbol_visibility"];
-/// MLIR keeps other dialects' attributes of parameters and results in the last two.
+/// MLIR keeps the attributes of parameters and results in the last two.
 const ENTRY_ATTRIBUTES: &[&str] =
     &["sym_name", "function_type", "optimization_hints", "arg_attrs", "res_attrs"];
 
@@ -137,6 +137,13 @@ impl Parser<'_> {
             Some(Parsed::Hints(hints)) => entry.hints = hints.clone(),
             Some(_) => return Err("expected optimization hints".into()),
             None => {}
+        }
+        if let Some(dictionaries) = attrs::find(entries, "arg_attrs") {
+            let divisors = dictionaries.items(|dictionary| match dictionary {
+                Parsed::Dictionary(entries) => attrs::divisor(entries),
+                _ => Err("expected a dictionary for each parameter in `arg_attrs`".into()),
+            })?;
+            entry.divisors = self.divisors(body, divisors);
         }
         Ok(entry)
     }

@@ -116,6 +116,10 @@ fn scope(name: &str, fields: &[attrs::Named]) -> std::result::Result<DebugNode, 
             linkage_name: text("linkageName")?,
             unit: node("compileUnit")?,
             scope_line: number("scopeLine")?,
+            is_declaration: attrs::find(fields, "flags")
+                .map(|flags| flags.code(&["declaration"]))
+                .transpose()?
+                .is_some(),
         },
         _ => return Err("there is no such attribute".into()),
     })

@@ -4,23 +4,21 @@ mod aliases;
 mod attrs;
 mod constants;
 mod custom;
-mod encoding;
 mod generic;
 mod locations;
 mod ops;
 mod scanner;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use smallvec::SmallVec;
 
 use self::aliases::Alias;
 use self::attrs::Parsed;
-pub use self::encoding::decode_text;
 use self::scanner::{Result, Scanner};
 use crate::limits::{MAX_EXPANDED_BYTES, MAX_FILE_BYTES, MAX_NESTING, MAX_TABLE_ENTRIES};
-use crate::{Diagnostic, Entry, Global, Module, OpKind, Origin, Value, Visibility};
+use crate::{Diagnostic, Entry, Global, Module, OpKind, Origin, Region, Value, Visibility};
 
 /// Parses the text form: a module, or bare entries and globals. The module is not yet verified.
 ///
@@ -33,6 +31,13 @@ use crate::{Diagnostic, Entry, Global, Module, OpKind, Origin, Value, Visibility
 /// # Ok::<(), tegula_ir::Diagnostic>(())
 /// ```
 pub fn parse(text: &str) -> std::result::Result<Module, Diagnostic> {
+    parse_module(text).map_err(|error| match text.contains('\0') {
+        true => error.with_note(Diagnostic::new("the text has NULs, as UTF-16 does; save it as UTF-8")),
+        false => error,
+    })
+}
+
+fn parse_module(text: &str) -> Result<Module> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Diagnostic::new(format_args!("the text is over the limit of {MAX_FILE_BYTES} bytes")));
     }
@@ -210,7 +215,8 @@ impl<'t> Parser<'t> {
     }
 
     fn entry(&mut self, origin: Origin, is_function: bool) -> Result<()> {
-        let (name, parameters) = (self.s.symbol()?, self.list("(", ")", Self::argument)?);
+        let (name, parameters) = (self.s.symbol()?, self.list("(", ")", Self::parameter)?);
+        let (parameters, divisors): (Vec<_>, Vec<_>) = parameters.into_iter().unzip();
         let arrow = self.s.mark();
         let results = if self.s.eat("->") { self.result_types()? } else { Vec::new() };
         if !is_function && !results.is_empty() {
@@ -219,14 +225,33 @@ impl<'t> Parser<'t> {
         let has_hints = self.s.eat("optimization_hints");
         let hints = has_hints.then(|| self.s.expect("=").and_then(|()| self.hints())).transpose()?;
         if self.s.eat("attributes") {
-            let attrs = self.dictionary()?;
-            self.refuse_unknown(&attrs, "an entry", |_| false)?;
+            self.entry_attributes()?;
         }
         let body = self.body(|parser| parser.region(&parameters, Some(OpKind::Return)))?;
+        if self.s.peek("{") {
+            self.entry_attributes()?;
+        }
+        let divisors = self.divisors(body, divisors);
         let (hints, results, location) =
             (hints.unwrap_or_default(), is_function.then_some(results), self.trailing_location()?);
-        self.m.add_entry(Entry { name: name.into(), body, hints, results, location, origin });
+        self.m.add_entry(Entry { name: name.into(), body, hints, divisors, results, location, origin });
         Ok(())
+    }
+
+    /// An entry has no attributes beside those that its syntax spells, but other dialects may give it some.
+    fn entry_attributes(&mut self) -> Result<()> {
+        let attrs = self.dictionary()?;
+        self.refuse_unknown(&attrs, "an entry", |_| false)
+    }
+
+    /// Pairs the parameters of `body` with their divisors.
+    fn divisors(&self, body: Region, divisors: Vec<Option<u64>>) -> BTreeMap<Value, u64> {
+        self.m
+            .args(body)
+            .iter()
+            .zip(divisors)
+            .filter_map(|(&parameter, divisor)| Some((parameter, divisor?)))
+            .collect()
     }
 
     /// Regions count from an entry's body, whatever modules are around it.

@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::Parser;
 use super::scanner::Result;
+use super::{Parser, attrs};
 use crate::limits::{MAX_NESTING, MAX_OPERANDS};
 use crate::{Attr, OpKind, Region, Role, Type, Value};
 
@@ -49,12 +49,19 @@ impl<'t> Parser<'t> {
 
     /// `%name: type`
     pub(super) fn argument(&mut self) -> Result<Argument<'t>> {
+        self.parameter().map(|(argument, _)| argument)
+    }
+
+    /// An argument, with the divisor that its attributes give.
+    pub(super) fn parameter(&mut self) -> Result<(Argument<'t>, Option<u64>)> {
         let argument = (self.binding()?, self.s.expect(":").and_then(|()| self.ty())?);
+        let (start, mut divisor) = (self.s.mark(), None);
         if self.s.peek("{") {
             let attrs = self.dictionary()?;
             self.refuse_unknown(&attrs, "an argument", |_| false)?;
+            divisor = attrs::divisor(&attrs).or_else(|problem| self.s.error_at(start, problem))?;
         }
-        self.trailing_location().map(|_| argument)
+        self.trailing_location().map(|_| (argument, divisor))
     }
 
     fn define(&mut self, (name, offset): Binding<'t>, values: SmallVec<[Value; 2]>) -> Result<()> {

@@ -61,9 +61,11 @@ impl<'t> Scanner<'t> {
 
     pub(super) fn origin(&mut self, offset: usize) -> Origin {
         let (from, mut line, mut column) = if offset < self.known.0 { (0, 1, 1) } else { self.known };
-        for &byte in &self.text.as_bytes()[from..offset] {
-            match byte {
-                b'\n' => (line, column) = (line + 1, 1),
+        let bytes = self.text.as_bytes();
+        for at in from..offset {
+            match bytes[at] {
+                b'\r' if bytes.get(at + 1) == Some(&b'\n') => {}
+                b'\n' | b'\r' => (line, column) = (line + 1, 1),
                 // The later bytes of a character.
                 0x80..0xc0 => {}
                 _ => column += 1,

@@ -188,7 +188,7 @@ impl<'a> Printer<'a> {
         // The types of views are long.
         let has_views =
             self.module.args(entry.body).iter().any(|&arg| self.module.tensor_view(arg).is_some());
-        self.arguments(entry.body, if has_views { "\n      " } else { "" });
+        self.arguments(entry.body, if has_views { "\n      " } else { "" }, &entry.divisors);
         if let Some(results @ [_, ..]) = entry.results.as_deref() {
             let types = results.iter().map(|&ty| self.module.type_data(ty));
             write!(self.out, " -> ({})", joined(types, ", "))?;
@@ -242,14 +242,17 @@ impl<'a> Printer<'a> {
                 format!("#cuda_tile.di_file<{} in {}>", quoted(name), quoted(directory))
             }
             DebugNode::CompileUnit { file } => format!("#cuda_tile.di_compile_unit<file = {}>", alias(file)),
-            DebugNode::Subprogram { file, line, name, linkage_name, unit, scope_line } => format!(
-                "#cuda_tile.di_subprogram<file = {}, line = {line}, name = {}, linkageName = {}, \
-                 compileUnit = {}, scopeLine = {scope_line}>",
-                alias(file),
-                quoted(name),
-                quoted(linkage_name),
-                alias(unit),
-            ),
+            DebugNode::Subprogram { file, line, name, linkage_name, unit, scope_line, is_declaration } => {
+                format!(
+                    "#cuda_tile.di_subprogram<file = {}, line = {line}, name = {}, linkageName = {}, \
+                 compileUnit = {}, scopeLine = {scope_line}{}>",
+                    alias(file),
+                    quoted(name),
+                    quoted(linkage_name),
+                    alias(unit),
+                    if *is_declaration { ", flags = declaration" } else { "" },
+                )
+            }
             DebugNode::LexicalBlock { scope, file, line, column } => format!(
                 "#cuda_tile.di_lexical_block<scope = {}, file = {}, line = {line}, column = {column}>",
                 alias(scope),

@@ -1,5 +1,6 @@
 //! Ops and regions as text.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use super::Printer;
@@ -40,8 +41,8 @@ impl Printer<'_> {
         self.out.write_str("}")
     }
 
-    /// Prints `(%a: type, ...)`, with `lead` before each.
-    pub(super) fn arguments(&mut self, region: Region, lead: &str) {
+    /// Prints `(%a: type, ...)`, with `lead` before each and any divisor after it.
+    pub(super) fn arguments(&mut self, region: Region, lead: &str, divisors: &BTreeMap<Value, u64>) {
         self.out.push('(');
         self.list(self.module.args(region), |printer, &arg| {
             if !lead.is_empty() {
@@ -51,6 +52,9 @@ impl Printer<'_> {
             printer.values(&[arg]);
             printer.out.push_str(": ");
             printer.types(&[arg]);
+            if let Some(divisor) = divisors.get(&arg) {
+                printer.out += &format!(" {{{} = #cuda_tile.div_by<{divisor}>}}", crate::Entry::DIV_BY);
+            }
         });
         self.out.push(')');
     }
@@ -171,7 +175,7 @@ impl Printer<'_> {
         let (results, regions) = (m.results(op), m.regions(op));
         match m.kind(op) {
             OpKind::Constant => {
-                let shape = results.first().map_or(&[][..], |&result| m.shape(result));
+                let shape = results.first().map_or(&[][..], |&result| m.type_of(result).shape());
                 m.dense(op).iter().try_for_each(|value| write!(self.out, "{}", dense(value, shape)))?;
                 self.types_between(" : ", results, "");
                 Ok(())
@@ -182,7 +186,7 @@ impl Printer<'_> {
                 } else {
                     self.out.push(' ')
                 }
-                self.arguments(regions[0], "");
+                self.arguments(regions[0], "", &BTreeMap::new());
                 self.region(regions[0], None)
             }
             OpKind::If => {
