@@ -58,6 +58,7 @@
 //! | launch, cache and tune | [`runtime::Jit`], [`runtime::Autotuner`] |
 //! | find undefined behaviour with no GPU | [`runtime::Device::cpu_checked`] |
 //! | test with random programs | [`smith`], [`differential`] |
+//! | test a pass with text files | [`filetest`] |
 //!
 //! The package's `docs` folder is the manual, and `examples` has whole programs.
 //!
@@ -67,7 +68,7 @@
 //!
 //! | Feature | Effect |
 //! |---|---|
-//! | `cli` | Builds the `tegula` command. A library that leaves it out does not build `clap`. |
+//! | `cli` | Builds the `tegula` command, and [`filetest`]. A library that leaves it out does not build `clap`. |
 //! | `pin-cuda-version` | Builds `cudarc` for CUDA 12.8, whatever is installed. Leave it out only if your own `cudarc` names another version; if none is named, `cudarc` asks `nvcc`. |
 //!
 #![doc = include_str!("../docs/compatibility.md")]
@@ -76,6 +77,10 @@
 #[doc(hidden)]
 pub mod cli;
 pub mod differential;
+#[cfg(feature = "cli")]
+pub mod filetest;
+#[cfg(feature = "cli")]
+mod process;
 
 // Inlined, it would bring the thousand pages of `cudarc` with it.
 #[doc(no_inline)]

@@ -14,6 +14,7 @@ mod opt;
 mod remarks;
 mod run;
 mod shim;
+mod test;
 mod tileiras;
 mod tileirdisasm;
 mod verify;
@@ -29,6 +30,8 @@ use crate::runtime;
 pub use shim::install as install_shim;
 
 use clap::{CommandFactory, Parser};
+
+pub(crate) use self::opt::in_process as opt_in_process;
 
 /// What a subcommand returns. Any error exits with status 1.
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -49,6 +52,7 @@ enum Command {
     Compile(compile::Args),
     Explain(explain::Args),
     Run(run::Args),
+    Test(test::Args),
     Shim(shim::Args),
     #[command(hide = true)]
     Tileiras(tileiras::Args),
@@ -71,6 +75,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Compile(args) => compile::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Run(args) => run::run(args),
+        Command::Test(args) => test::run(args),
         Command::Shim(args) => shim::run(args),
         Command::Tileiras(args) => tileiras::run(&args),
         Command::Tileirdisasm(args) => tileirdisasm::run(args),
@@ -100,6 +105,11 @@ fn with_two_dashes(mut words: Vec<OsString>) -> Vec<OsString> {
         }
     }
     words
+}
+
+/// The words that start this command anew.
+fn own_program() -> io::Result<Vec<OsString>> {
+    Ok(vec![std::env::current_exe()?.into()])
 }
 
 /// What went wrong, with the places where the error has any.

@@ -83,7 +83,8 @@ fn modules_are_equal_whatever_their_names_locations_and_history() {
     }";
     let module = verified(text).unwrap();
     let mut edited = verified(text.replace("%x =", "%unused = iota : tile<4xi8> %x =")).unwrap().into_inner();
-    edited.erase(edited.walk_all().next().unwrap());
+    let unused = edited.walk_all().next().unwrap();
+    edited.erase(unused);
     let bytecode = verified(tegula::bytecode::write(&module).unwrap()).unwrap();
     for same in [&edited, &*bytecode, &*verified(text.replace("f32> }", "f32> loc(\"a.py\":1:2) }")).unwrap()]
     {

@@ -4,6 +4,7 @@ mod examples;
 mod generated;
 mod inference;
 mod pipelines;
+mod threading;
 
 use tegula::ir::{Diagnostic, Verified};
 use tegula::passes::Pipeline;
