@@ -109,7 +109,10 @@ fn with_two_dashes(mut words: Vec<OsString>) -> Vec<OsString> {
 
 /// The words that start this command anew.
 fn own_program() -> io::Result<Vec<OsString>> {
-    Ok(vec![std::env::current_exe()?.into()])
+    Ok(match PYTHON.get() {
+        Some(python) => vec![python.into(), "-m".into(), "tegula._command".into()],
+        None => vec![std::env::current_exe()?.into()],
+    })
 }
 
 /// What went wrong, with the places where the error has any.

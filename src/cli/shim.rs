@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{PYTHON, Result, files};
+use super::{Result, files};
 
 /// Each is a hidden subcommand of the same name.
 pub const TOOLS: [&str; 2] = ["tileiras", "tileirdisasm"];
@@ -44,10 +44,8 @@ pub fn install(dir: &Path) -> Result {
         }
     }
     fs::create_dir_all(dir).map_err(|error| format!("cannot make {}: {error}", dir.display()))?;
-    let tegula = match PYTHON.get() {
-        Some(python) => format!("{} -m tegula._command", shell_quoted(python)?),
-        None => shell_quoted(&std::env::current_exe()?)?,
-    };
+    let words = super::own_program()?.into_iter().map(|word| shell_quoted(Path::new(&word)));
+    let tegula = words.collect::<Result<Vec<_>>>()?.join(" ");
     for tool in TOOLS {
         let path = dir.join(tool);
         files::write(&path, format!("{}exec {tegula} {tool} \"$@\"\n", header(tool)))?;
