@@ -247,3 +247,49 @@ fn a_false_promise_to_be_in_bounds_is_reported() {
     reported_by_check(1, &store(true), &["`store_view_tko`", "position 5 of 5", "promise to be in bounds"]);
     clean(1, &store(false));
 }
+
+/// Each block writes its number, meets `expected` blocks at a barrier, and then runs `after`.
+fn barrier(expected: u32, after: &str) -> String {
+    const ATOMIC: &str = ": tile<ptr<i32>>, tile<i32> -> tile<i32>, token";
+    format!(
+        "%own = offset %p, %block : tile<ptr<i32>>, tile<i32> -> tile<ptr<i32>>
+        %wrote = store_ptr_tko weak %own, %block {STORE_ONE}
+        %before, %arrived = atomic_rmw_tko release device %q, add, %one token=%wrote {ATOMIC}
+        %expected = constant <i32: {expected}> : tile<i32>
+        %met = loop iter_values(%last = %arrived) : token -> token {{
+          %count, %seen = atomic_rmw_tko acquire device %q, add, %zero token=%last {ATOMIC}
+          %done = cmpi equal %count, %expected, signed : tile<i32> -> tile<i1>
+          if %done {{ break %seen : token }}
+          continue %seen : token
+        }}
+        {after}"
+    )
+}
+
+#[test]
+fn a_block_may_wait_for_later_ones() {
+    let add_the_last = format!(
+        "%three = constant <i32: 3> : tile<i32>
+        %four = constant <i32: 4> : tile<i32>
+        %from = offset %p, %three : tile<ptr<i32>>, tile<i32> -> tile<ptr<i32>>
+        %to = offset %own, %four : tile<ptr<i32>>, tile<i32> -> tile<ptr<i32>>
+        %v, %r = load_ptr_tko weak %from token=%met {LOAD_ONE}
+        %sum = addi %v, %block : tile<i32>
+        %t = store_ptr_tko weak %to, %sum {STORE_ONE}
+        print_tko \"%d\", %block : tile<i32> -> token"
+    );
+    for device in [Device::cpu(), Device::cpu_checked()] {
+        let (result, printed) = device.capture_output(|| run(&device, 4, &barrier(4, &add_the_last)));
+        assert_eq!(result.unwrap()[..8], [0, 1, 2, 3, 3, 4, 5, 6]);
+        assert_eq!(printed, "3012");
+    }
+    // The block that fails is reported, and not those that it leaves waiting.
+    always_reported(13, &barrier(13, ""), &["out of bounds", "block (12, 0, 0)"]);
+}
+
+#[test]
+fn a_barrier_that_is_never_reached_ends_at_the_step_limit() {
+    let mut options = CpuOptions::default();
+    options.step_limit = 100_000;
+    assert_says(run(&Device::cpu_with(options), 4, &barrier(5, "")).unwrap_err(), &["limit of 100000 steps"]);
+}

@@ -144,6 +144,7 @@ impl<'a> Block<'a> {
         let targets = self.targets(op, ty)?;
         self.spend(op, targets.len() as u64 * STEPS_PER_ELEMENT)?;
         let mut loaded = TileWriter::over(&self.skipped_elements(op, ty), ty.bytes(), targets.len());
+        let mut is_poll = module.memory_order(op) != MemoryOrder::Weak;
         for (index, target) in targets.into_iter().enumerate() {
             let Some(target) = target else { continue };
             let (holder, offset) = self.locate(transfer, index, target.address)?;
@@ -176,6 +177,7 @@ impl<'a> Block<'a> {
                 }
                 _ => operand,
             };
+            is_poll &= new == old;
             self.write(holder, |bytes| {
                 // Another block may have written the other half of the byte since it was read.
                 let kept = if ty.bits() == 4 { bytes[offset] & (0xf0 >> target.shift) } else { 0 };
@@ -183,6 +185,7 @@ impl<'a> Block<'a> {
                 bytes[offset..][..ty.bytes()].copy_from_slice(&word.to_le_bytes()[..ty.bytes()]);
             });
         }
+        self.polls += u64::from(is_poll);
         Ok(loaded.finish())
     }
 

@@ -10,6 +10,7 @@ use crate::access::Alloca;
 use crate::control::Exit;
 use crate::launch::{Grid, Observer};
 use crate::races::{Past, Races};
+use crate::turns::Turn;
 use crate::value::{Datum, Tile, View, row_major_strides, taint_of};
 
 pub(crate) type Outcome<T = ()> = Result<T, Diagnostic>;
@@ -25,6 +26,10 @@ pub(crate) struct Block<'a> {
     pub races: Option<Races>,
     pub output: Option<&'a mut dyn Write>,
     pub observer: Option<Observer<'a>>,
+    /// Present where blocks may wait for each other.
+    pub turn: Option<Turn>,
+    /// How many atomic accesses have left memory as it was.
+    pub polls: u64,
     values: Vec<Datum>,
     steps_left: u64,
 }
@@ -40,6 +45,8 @@ impl<'a> Block<'a> {
             races: None,
             output: None,
             observer: None,
+            turn: None,
+            polls: 0,
             values: vec![Datum::Absent; grid.module.value_count()],
             steps_left: 0,
         }

@@ -6,6 +6,9 @@ use tegula_ir::{Op, OpKind, Role, Value};
 use crate::block::{Block, Outcome};
 use crate::value::{Datum, Tile};
 
+/// A loop that has polled memory in this many iterations running is taken to wait for another block.
+const PATIENCE: u64 = 16;
+
 type Data = SmallVec<[Datum; 2]>;
 
 /// A terminator on its way to the op that it leaves.
@@ -69,7 +72,12 @@ impl Block<'_> {
     pub(crate) fn open_loop(&mut self, op: Op) -> Outcome<Option<Exit>> {
         let body = self.module.regions(op)[0];
         let mut values = self.data(self.module.operands(op));
+        let (mut polls, mut idle) = (self.polls, 0);
         loop {
+            idle = if std::mem::replace(&mut polls, self.polls) < polls { idle + 1 } else { 0 };
+            if idle % PATIENCE == PATIENCE - 1 {
+                self.let_others_run(op)?;
+            }
             self.set_all(self.module.args(body), values);
             let exit = self.run_region(body)?;
             match exit.kind {

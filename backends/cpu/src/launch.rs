@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZero;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::{DEFAULT_STEP_LIMIT, MAX_GRID_EXTENT, MAX_INTERPRETED_ELEMENTS};
@@ -12,7 +12,9 @@ use tegula_ir::{Diagnostic, Entry, Global, Module, Value, Verified};
 
 use crate::block::Block;
 use crate::memory::{Buffer, Memory};
-use crate::prepare::{Prepared, blocks_interact, peak_elements, prepare};
+use crate::prepare::{Prepared, blocks_interact, may_wait, peak_elements, prepare};
+use crate::races::Races;
+use crate::turns::MAX_RESIDENT_BLOCKS;
 
 /// Globals lie from here on, far apart; the caller's buffers lie below, and `alloca`s above.
 const GLOBALS: u64 = 1 << 62;
@@ -82,7 +84,12 @@ pub(crate) struct Grid<'a> {
     pub memory: Memory<'a>,
     pub globals: FxHashMap<&'a str, u64>,
     pub next_alloca: AtomicU64,
+    blocks: u64,
     next_block: AtomicU64,
+    /// Whether one block runs at a time.
+    in_order: bool,
+    /// The first error, with the number of its block.
+    failure: Mutex<Option<(u64, Diagnostic)>>,
 }
 
 fn initial_bytes(module: &Module, global: &Global) -> Vec<u8> {
@@ -104,7 +111,7 @@ impl Interpreter {
     /// Runs the kernel named `entry` to its end.
     ///
     /// Blocks run on several threads, unless the kernel prints, has atomic accesses or is being checked: then they
-    /// run in order, x fastest. Either way the error is that of the first block to have one.
+    /// run in order, x fastest, and one that waits lets later ones run. Either way the error is that of the first block to have one.
     pub fn launch(
         &mut self,
         entry: &str,
@@ -125,8 +132,7 @@ impl Interpreter {
         }
         let in_order = launch.check || launch.observer.is_some() || blocks_interact(module, entry.body);
         // A memory op briefly needs several times its tile.
-        let threads =
-            if in_order || blocks == 1 { 1 } else { CORES.min(MAX_INTERPRETED_ELEMENTS / (4 * peak).max(1)) };
+        let blocks_that_fit = MAX_INTERPRETED_ELEMENTS / (4 * peak).max(1);
 
         let addressed = || (0..).map(|index| GLOBALS + index * GLOBAL_SPACING).zip(module.globals());
         let mut memory = Memory::default();
@@ -153,25 +159,30 @@ impl Interpreter {
             memory,
             globals: addressed().map(|(address, global)| (&*global.name, address)).collect(),
             next_alloca: AtomicU64::new(ALLOCAS),
+            blocks,
             next_block: AtomicU64::new(0),
+            in_order,
+            failure: Mutex::new(None),
         };
-        let first_error = std::thread::scope(|scope| {
-            // A thread that cannot be started leaves its share to the others.
-            let spawn = |_| {
-                std::thread::Builder::new().spawn_scoped(scope, || grid.work(Block::new(&grid), blocks)).ok()
-            };
-            let others: Vec<_> = (1..blocks.min(threads as u64)).filter_map(spawn).collect();
-            let mut block = Block::new(&grid);
-            block.races = launch.check.then(crate::races::Races::new);
-            block.output = launch.output.map(|output| output as _);
-            block.observer = launch.observer.map(|observer| observer as _);
-            let own = grid.work(block, blocks);
-            let others = others
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|e| std::panic::resume_unwind(e)));
-            others.chain([own]).filter_map(Result::err).min_by_key(|(index, _)| *index)
-        });
-        first_error.map_or(Ok(()), |(_, error)| Err(error))
+        let (races, output) = (launch.check.then(Races::new), launch.output.map(|output| output as _));
+        if blocks > 1 && launch.observer.is_none() && may_wait(module, entry.body) {
+            grid.run_in_turns(races, output, (4 * blocks_that_fit).clamp(2, MAX_RESIDENT_BLOCKS));
+        } else {
+            let threads = if in_order { 1 } else { CORES.min(blocks_that_fit) };
+            std::thread::scope(|scope| {
+                for _ in 1..blocks.min(threads as u64) {
+                    // A thread that cannot be started leaves its share to the others.
+                    let _ =
+                        std::thread::Builder::new().spawn_scoped(scope, || grid.work(&mut Block::new(&grid)));
+                }
+                let mut block = Block::new(&grid);
+                (block.races, block.output) = (races, output);
+                block.observer = launch.observer.map(|observer| observer as _);
+                grid.work(&mut block);
+            });
+        }
+        let failure = grid.failure.lock().unwrap_or_else(PoisonError::into_inner).take();
+        failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 
@@ -201,19 +212,32 @@ fn validate(
 }
 
 impl Grid<'_> {
-    /// Runs blocks until none is left, or gives the number of one that failed.
-    fn work(&self, mut block: Block<'_>, blocks: u64) -> Result<(), (u64, Diagnostic)> {
+    /// Runs blocks until none is left, or until one fails. Gives whether all went well.
+    pub(crate) fn work(&self, block: &mut Block<'_>) -> bool {
         let [width, height, _] = self.extents.map(u64::from);
         loop {
             let index = self.next_block.fetch_add(1, Relaxed);
-            if index >= blocks {
-                return Ok(());
+            if index >= self.blocks {
+                return true;
             }
             let id = [index % width, index / width % height, index / width / height].map(|id| id as u32);
             if let Err(error) = block.run(id) {
-                self.next_block.store(blocks, Relaxed);
-                return Err((index, error));
+                self.fail(index, error);
+                return false;
             }
+        }
+    }
+
+    pub(crate) fn has_unstarted_blocks(&self) -> bool {
+        self.next_block.load(Relaxed) < self.blocks
+    }
+
+    /// Notes that the block with this number has failed, and lets no other start.
+    pub(crate) fn fail(&self, index: u64, error: Diagnostic) {
+        self.next_block.store(self.blocks, Relaxed);
+        let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+        if failure.as_ref().is_none_or(|(known, _)| !self.in_order && index < *known) {
+            *failure = Some((index, error));
         }
     }
 }

@@ -23,6 +23,7 @@ mod runs;
 mod shadow;
 mod shape;
 mod strided;
+mod turns;
 mod value;
 mod vector;
 mod view;

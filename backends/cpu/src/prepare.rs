@@ -135,3 +135,11 @@ pub(crate) fn blocks_interact(module: &Module, body: Region) -> bool {
         .walk(body)
         .any(|op| module.kind(op) == OpKind::Print || module.memory_order(op) != MemoryOrder::Weak)
 }
+
+/// Whether a block may spin until another has done something.
+pub(crate) fn may_wait(module: &Module, body: Region) -> bool {
+    module.walk(body).any(|op| {
+        module.memory_order(op) != MemoryOrder::Weak
+            && module.ancestors(op).any(|outer| module.kind(outer) == OpKind::Loop)
+    })
+}

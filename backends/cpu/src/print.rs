@@ -39,7 +39,10 @@ impl Block<'_> {
             }
         }
         // As on a GPU, a kernel cannot tell that nobody reads what it prints.
-        let _ = self.output.as_mut().map(|output| output.write_all(text.as_bytes()));
+        match &self.turn {
+            Some(turn) => turn.print(text),
+            None => drop(self.output.as_mut().map(|output| output.write_all(text.as_bytes()))),
+        }
         self.past(op).map(Datum::Token)
     }
 

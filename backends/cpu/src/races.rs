@@ -5,7 +5,7 @@
 //! to the last weak write, and a new access must come after every one that it conflicts with.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tegula_ir::Op;
@@ -14,7 +14,7 @@ use crate::shadow::Shadow;
 
 /// A set of events, as sorted half-open ranges that do not touch.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Past(Option<Rc<[(u32, u32)]>>);
+pub(crate) struct Past(Option<Arc<[(u32, u32)]>>);
 
 impl Past {
     fn ranges(&self) -> &[(u32, u32)] {
@@ -34,7 +34,7 @@ impl Past {
     pub(crate) fn join(&self, other: &Past) -> Past {
         match (&self.0, &other.0) {
             (None, _) => other.clone(),
-            (Some(a), Some(b)) if !Rc::ptr_eq(a, b) => self.with(b),
+            (Some(a), Some(b)) if !Arc::ptr_eq(a, b) => self.with(b),
             _ => self.clone(),
         }
     }
