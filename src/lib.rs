@@ -123,5 +123,13 @@ struct EmbeddingPage;
 struct TestingPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/runtime.md")]
+struct RuntimePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/kernels.md")]
+struct KernelsPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;

@@ -1,66 +1,69 @@
-//! From a launch's arguments to the entry point: validation, specialisation, and the parameters' handles.
+//! From a launch's arguments to their bits and their [`Signature`]: validation and specialisation.
 
 #![allow(missing_docs, reason = "only the macros use this")]
 
 use std::marker::PhantomData;
 
-use tegula_ir::{Assumption, Element, Number, ScalarType, Size, Value};
-use tegula_runtime::Arg;
+use smallvec::{SmallVec, smallvec};
+use tegula_ir::limits::MAX_GRID_EXTENT;
+use tegula_ir::{Element, ScalarType};
+use tegula_runtime::encoded::Memory;
 
 use crate::element::Takes;
 use crate::out::TileOrder;
-use crate::tensor::TensorInfo;
-use crate::trace::{Chain, Handle, Result, Trace};
+use crate::signature::{Length, Parameter, Signature, TensorSignature};
+use crate::view::PerAxis;
 use crate::{
-    ANY, Elem, Known, Literal, Out, Partition, S0, Scalar, Shape, Tensor, TensorMut, Tile, View, ViewMut,
+    ANY, Elem, Known, Literal, OptionalView, Out, Partition, Scalar, Shape, Tensor, TensorMut, View, ViewMut,
 };
 
 const MOST_DIVISIBLE: u64 = 16;
 
-/// One parameter of the entry, and what the kernel may assume of it.
-#[derive(Clone, Hash)]
-pub(crate) struct Parameter {
-    pub element: Element,
-    pub divisor: u64,
-    least: Option<i64>,
+/// With no more rows in a group than this, the size of a band of tiles fits `i32` on any grid.
+const SAFE_GROUP: u32 = i32::MAX as u32 / MAX_GRID_EXTENT;
+
+/// What a kernel's attribute says of one parameter.
+#[derive(Clone, Copy)]
+pub struct Described {
+    pub name: &'static str,
+    /// Empty if it is not listed in `shapes`.
+    pub axes: &'static [NamedAxis],
+    /// It is a scalar, or a tensor all of whose axes are, `dynamic`.
+    pub is_dynamic: bool,
 }
 
-/// An extent or a stride.
-#[derive(Clone, Copy, Hash)]
-enum Length {
-    Constant(usize),
-    Parameter(usize),
+#[derive(Clone, Copy)]
+pub struct NamedAxis {
+    /// Empty for `_`.
+    pub name: &'static str,
+    pub is_dynamic: bool,
 }
 
-#[derive(Clone, Hash)]
-struct TensorSignature {
-    pointer: usize,
-    extents: Vec<Length>,
-    strides: Vec<Length>,
-    mutable: bool,
-    order: TileOrder,
-    tile: Vec<usize>,
+impl Described {
+    fn axis(&self, axis: usize) -> NamedAxis {
+        let named = self.axes.get(axis).copied().unwrap_or(NamedAxis { name: "", is_dynamic: false });
+        NamedAxis { is_dynamic: named.is_dynamic || self.is_dynamic, ..named }
+    }
 }
 
-/// All of the arguments that a trace depends on.
-#[derive(Clone, Default, Hash)]
-pub(crate) struct Signature {
-    pub parameters: Vec<Parameter>,
-    tensors: Vec<TensorSignature>,
-    /// The parameter of each scalar.
-    scalars: Vec<usize>,
-    constants: Vec<Vec<u8>>,
+/// The first extent that had a name, which the others of that name must equal.
+struct NamedExtent {
+    name: &'static str,
+    argument: &'static str,
+    extent: usize,
+    length: Length,
 }
 
-#[derive(Default)]
 pub struct Arguments<'a> {
     pub(crate) signature: Signature,
-    pub(crate) values: Vec<Arg<'a>>,
-    /// Each extent that has been passed, and its parameter. Equal extents share one, which is what lets an index
-    /// into one tensor be proved to fit another.
-    extents: Vec<(usize, usize)>,
+    /// The value of each parameter of the entry.
+    pub(crate) bits: Vec<u64>,
+    /// Of each tensor: its memory and whether it is written, and its name.
+    pub(crate) memory: Vec<(Memory<'a>, bool)>,
+    pub(crate) names: SmallVec<[&'static str; 8]>,
+    named_extents: Vec<NamedExtent>,
     /// Each output's name and number of tiles.
-    pub(crate) outputs: Vec<(&'static str, usize)>,
+    pub(crate) outputs: SmallVec<[(&'static str, usize); 2]>,
     /// Some compile-time argument cannot be compared with that of an earlier launch.
     pub(crate) must_trace: bool,
     pub(crate) mistake: Option<String>,
@@ -75,219 +78,210 @@ fn divisor(bits: u64) -> u64 {
     1 << (bits | MOST_DIVISIBLE).trailing_zeros()
 }
 
+/// What is wrong with `view` as a tensor of `E` with these extents, if anything.
+fn mismatch<E: Elem>(view: &View<'_>, known: &[usize], described: &Described) -> Option<String> {
+    let (dtype, extents) = (view.dtype, &view.extents);
+    let differs = |(&known, &extent): (&usize, &usize)| known != ANY && known != extent;
+    Some(if let Some(mistake) = &view.mistake {
+        mistake.clone()
+    } else if E::TYPE.bits() == 4 {
+        "4-bit elements are passed as `u8` and unpacked".to_owned()
+    } else if dtype != E::DTYPE {
+        format!("expected a tensor of {}, found one of {dtype}", E::DTYPE)
+    } else if extents.len() != known.len() {
+        format!("expected a tensor of rank {}, found one of shape {extents:?}", known.len())
+    } else if ![0, known.len()].contains(&described.axes.len()) {
+        format!("it has rank {}, and `shapes` gives it {} axes", known.len(), described.axes.len())
+    } else if let Some(axis) = known.iter().zip(extents).position(differs) {
+        format!("expected an extent of {} on axis {axis}, found the shape {extents:?}", known[axis])
+    } else if extents.iter().chain(&view.strides).any(|&length| i32::try_from(length).is_err()) {
+        "an extent or stride does not fit `i32`".to_owned()
+    } else if view.address & (dtype.size() as u64 - 1) != 0 {
+        format!("its address, {:#x}, is not aligned for {dtype}", view.address)
+    } else {
+        return None;
+    })
+}
+
 impl<'a> Arguments<'a> {
+    /// With room for a kernel of this many parameters, so that a launch seldom allocates twice.
+    pub fn new(parameters: usize) -> Self {
+        Arguments {
+            signature: Signature::with_room(parameters),
+            bits: Vec::with_capacity(5 * parameters),
+            memory: Vec::with_capacity(parameters),
+            names: SmallVec::new(),
+            named_extents: Vec::new(),
+            outputs: SmallVec::new(),
+            must_trace: false,
+            mistake: None,
+        }
+    }
+
+    #[cold]
     fn refuse(&mut self, name: &str, problem: impl std::fmt::Display) {
         self.mistake.get_or_insert_with(|| format!("argument `{name}`: {problem}"));
     }
 
-    fn pass(
+    fn pass(&mut self, parameter: Parameter, bits: u64) -> u32 {
+        self.signature.parameters.push(parameter);
+        self.bits.push(bits);
+        self.bits.len() as u32 - 1
+    }
+
+    fn pass_length(&mut self, length: usize, divisor: u64, is_dynamic: bool) -> Length {
+        let parameter = Parameter {
+            least: Some(length.min(1) as u8),
+            is_dynamic,
+            ..Parameter::new(ScalarType::I32, divisor)
+        };
+        Length::Parameter(self.pass(parameter, length as u64))
+    }
+
+    /// Extents with one name share a parameter, which proves that an index into one tensor fits the other.
+    fn extent(
         &mut self,
-        element: impl Into<Element>,
-        value: impl Into<Arg<'a>>,
-        divisor: u64,
-        least: Option<i64>,
-    ) -> usize {
-        self.signature.parameters.push(Parameter { element: element.into(), divisor, least });
-        self.values.push(value.into());
-        self.values.len() - 1
-    }
-
-    fn pass_length(&mut self, length: usize) -> usize {
-        self.pass(ScalarType::I32, length, divisor(length as u64), Some(length.min(1) as i64))
-    }
-
-    fn tensor<E: Elem>(&mut self, name: &str, view: &View<'a>, known: &[usize], mutable: bool) {
-        let (dtype, extents) = (view.tensor.dtype(), &view.extents);
-        let fits = |(&known, &extent): (&usize, &usize)| known == ANY || known == extent;
-        if let Some(mistake) = &view.mistake {
-            self.refuse(name, mistake);
-        } else if E::TYPE.bits() == 4 {
-            self.refuse(name, "4-bit elements are passed as `u8` and unpacked");
-        } else if dtype != E::DTYPE {
-            self.refuse(name, format_args!("expected a tensor of {}, found one of {dtype}", E::DTYPE));
-        } else if extents.len() != known.len() {
-            self.refuse(
-                name,
-                format_args!("expected a tensor of rank {}, found one of shape {extents:?}", known.len()),
-            );
-        } else if let Some(axis) = known.iter().zip(extents).position(|pair| !fits(pair)) {
-            self.refuse(
-                name,
-                format_args!(
-                    "expected an extent of {} on axis {axis}, found the shape {extents:?}",
-                    known[axis]
-                ),
-            );
-        } else if extents.iter().chain(&view.strides).any(|&length| i32::try_from(length).is_err()) {
-            self.refuse(name, "an extent or stride does not fit `i32`");
+        argument: &'static str,
+        axis: usize,
+        named: NamedAxis,
+        known: usize,
+        extent: usize,
+    ) -> Length {
+        let NamedAxis { name, is_dynamic } = named;
+        let earlier = self.named_extents.iter().find(|earlier| earlier.name == name);
+        let (earlier, is_first) = (earlier.map(|e| (e.argument, e.extent, e.length)), earlier.is_none());
+        let length = match earlier {
+            Some((other, wanted, length)) if wanted != extent => {
+                self.refuse(argument, format_args!("its axis {axis} is `{name}`, which is {wanted} in `{other}`, but has the extent {extent}"));
+                length
+            }
+            _ if known != ANY => Length::Constant(known as u32),
+            Some((.., length)) => length,
+            None => self.pass_length(extent, if is_dynamic { 1 } else { divisor(extent as u64) }, is_dynamic),
+        };
+        if is_first && !name.is_empty() {
+            self.named_extents.push(NamedExtent { name, argument, extent, length });
         }
-        let offset = view.offset * dtype.size();
-        let alignment = divisor(view.tensor.address() + offset as u64);
-        let pointer = self.pass(Element::pointer(E::TYPE), Arg::offset(view.tensor, offset), alignment, None);
-        let extent = |(&known, &extent): (&usize, &usize)| match self
-            .extents
-            .iter()
-            .find(|earlier| earlier.0 == extent)
-        {
-            _ if known != ANY => Length::Constant(known),
-            Some(&(_, parameter)) => Length::Parameter(parameter),
-            None => {
-                self.extents.push((extent, self.values.len()));
-                Length::Parameter(self.pass_length(extent))
+        length
+    }
+
+    fn tensor<E: Elem>(&mut self, described: &Described, view: &View<'a>, known: &[usize], is_mutable: bool) {
+        match mismatch::<E>(view, known, described) {
+            Some(problem) => self.refuse(described.name, problem),
+            None => self.valid_tensor(described, view, Element::pointer(E::TYPE), known, is_mutable),
+        }
+    }
+
+    fn valid_tensor(
+        &mut self,
+        described: &Described,
+        view: &View<'a>,
+        pointer: Element,
+        known: &[usize],
+        is_mutable: bool,
+    ) {
+        let strides = &view.strides;
+        // The strides outside a dynamic axis, and the start of a slice along it, may be any multiple of its own stride.
+        let dynamic = || (0..known.len()).filter(|&axis| described.axis(axis).is_dynamic);
+        let alignment =
+            dynamic().map(|axis| (strides[axis] * view.dtype.size()) as u64).fold(view.address, |a, b| a | b);
+        let pointer = self.pass(Parameter::new(pointer, divisor(alignment)), view.address);
+        let extent =
+            |axis| self.extent(described.name, axis, described.axis(axis), known[axis], view.extents[axis]);
+        let extents = (0..known.len()).map(extent).collect();
+        let stride = |(axis, &stride): (usize, &usize)| {
+            let is_inside = |&inner: &usize| (strides[inner], axis) < (stride, inner);
+            match dynamic().filter(is_inside).map(|inner| strides[inner]).reduce(|a, b| a | b) {
+                None if stride == 1 => Length::Constant(1),
+                inner => self.pass_length(stride, divisor((stride | inner.unwrap_or(0)) as u64), false),
             }
         };
-        let extents = known.iter().zip(extents).map(extent).collect();
-        let stride = |&stride: &usize| {
-            if stride == 1 { Length::Constant(1) } else { Length::Parameter(self.pass_length(stride)) }
-        };
-        let strides = view.strides.iter().map(stride).collect();
+        let strides = strides.iter().enumerate().map(stride).collect();
         self.signature.tensors.push(TensorSignature {
             pointer,
             extents,
             strides,
-            mutable,
+            is_mutable,
             order: TileOrder::default(),
-            tile: vec![],
         });
+        self.memory.push((view.memory, is_mutable));
+        self.names.push(described.name);
     }
 
     pub fn input<E: Elem, const R: usize, X: Known<R>>(
         &mut self,
         _: PhantomData<Tensor<E, R, X>>,
-        name: &str,
+        described: &Described,
         view: impl Into<View<'a>>,
     ) {
-        self.tensor::<E>(name, &view.into(), &X::EXTENTS, false);
+        self.tensor::<E>(described, &view.into(), &X::EXTENTS, false);
+    }
+
+    /// Gives whether there is a tensor.
+    pub fn optional<E: Elem, const R: usize, X: Known<R>>(
+        &mut self,
+        marker: PhantomData<Tensor<E, R, X>>,
+        described: &Described,
+        view: impl Into<OptionalView<'a>>,
+    ) -> bool {
+        let is_given = view.into().0.map(|view| self.input(marker, described, view)).is_some();
+        self.signature.constants.push(is_given.into());
+        is_given
     }
 
     pub fn shared<E: Elem, const R: usize, X: Known<R>>(
         &mut self,
         _: PhantomData<TensorMut<E, R, X>>,
-        name: &str,
+        described: &Described,
         view: impl Into<ViewMut<'a>>,
     ) {
-        self.tensor::<E>(name, &view.into().0, &X::EXTENTS, true);
+        self.tensor::<E>(described, &view.into().0, &X::EXTENTS, true);
     }
 
     /// Gives the shape of the tiles.
     pub fn output<E: Elem, S: Shape>(
         &mut self,
         _: PhantomData<Out<E, S>>,
-        name: &'static str,
+        described: &Described,
         partition: Partition<'a, S>,
     ) -> S {
-        let (view, tile) = (&partition.view.0, partition.shape.as_slice());
-        self.tensor::<E>(name, view, &vec![ANY; tile.len()], true);
+        let (view, tile, name) = (&partition.view.0, partition.shape.as_slice(), described.name);
+        let unknown: PerAxis = smallvec![ANY; tile.len()];
+        self.tensor::<E>(described, view, &unknown, true);
         if !tile.iter().all(|extent| extent.is_power_of_two()) {
             self.refuse(name, format_args!("the extents of its tiles, {tile:?}, must be powers of two"));
         }
-        let counts: Vec<_> =
+        let counts: PerAxis =
             view.extents.iter().zip(tile).map(|(extent, &side)| extent.div_ceil(side.max(1))).collect();
         self.outputs.push((name, counts.iter().fold(1, |total: usize, &count| total.saturating_mul(count))));
-        // No more rows than there are, so that a band's size cannot overflow.
-        let rows = counts.iter().rev().nth(1).map_or(1, |&rows| rows.min(partition.group as usize) as u32);
+        let rows = counts.iter().rev().nth(1).map_or(1, |&rows| u32::try_from(rows).unwrap_or(u32::MAX));
+        let is_single = |(axis, &count): (usize, &usize)| count == 1 && !described.axis(axis).is_dynamic;
         if let Some(tensor) = self.signature.tensors.last_mut() {
-            tensor.order =
-                TileOrder { single: counts.iter().map(|&count| count == 1).collect(), group: rows };
-            tensor.tile = tile.to_vec();
+            let single = counts.iter().enumerate().map(is_single).collect();
+            tensor.order = TileOrder { single, group: partition.group.min(rows.max(SAFE_GROUP)) };
         }
+        self.signature.constants.extend(tile.iter().map(|side| side.trailing_zeros() as u8));
         partition.shape
     }
 
-    pub fn scalar<E: Elem>(&mut self, _: PhantomData<Scalar<E>>, name: &str, value: impl ScalarArgument<E>) {
-        let number = value.exact().number::<E>().unwrap_or_else(|error| {
-            self.refuse(name, error.message());
-            Number::from_bits(E::TYPE, 0)
+    pub fn scalar<E: Elem>(
+        &mut self,
+        _: PhantomData<Scalar<E>>,
+        described: &Described,
+        value: impl ScalarArgument<E>,
+    ) {
+        let bits = value.exact().number::<E>().map(|number| number.bits).unwrap_or_else(|error| {
+            self.refuse(described.name, error.message());
+            0
         });
-        let divisor = if E::TYPE.is_integer() && E::TYPE.bits() >= 8 { divisor(number.bits) } else { 1 };
-        let parameter = self.pass(E::TYPE, number, divisor, None);
+        let is_specialised = E::TYPE.is_integer() && E::TYPE.bits() >= 8 && !described.is_dynamic;
+        let parameter =
+            self.pass(Parameter::new(E::TYPE, if is_specialised { divisor(bits) } else { 1 }), bits);
         self.signature.scalars.push(parameter);
     }
 
-    pub fn constant(&mut self, key: Option<Vec<u8>>) {
-        self.must_trace |= key.is_none();
-        self.signature.constants.extend(key);
-    }
-}
-
-/// The handles of the parameters, to be taken in order.
-#[derive(Default)]
-pub struct Declared {
-    tensors: std::vec::IntoIter<(Handle, TileOrder)>,
-    scalars: std::vec::IntoIter<Handle>,
-}
-
-impl Signature {
-    /// Starts the kernel: assumes what is known, and makes a view of each tensor and a token for each mutable one.
-    pub fn declare(&self, t: &mut Trace, name: &str) -> Result<Declared> {
-        let mut values = t.b.begin_kernel(
-            name,
-            &self.parameters.iter().map(|parameter| parameter.element).collect::<Vec<_>>(),
-        )?;
-        for (value, parameter) in values.iter_mut().zip(&self.parameters) {
-            if parameter.least.is_some() {
-                *value = t.b.assume(*value, Assumption::Bounded { lower: parameter.least, upper: None })?;
-            }
-            if parameter.divisor > 1 {
-                *value = t.b.assume(*value, Assumption::div_by(parameter.divisor))?;
-            }
-        }
-        t.tokens.push(t.b.make_token()?);
-        let tensors =
-            self.tensors.iter().map(|tensor| Ok((tensor.declare(t, &values)?, tensor.order.clone())));
-        let tensors = tensors.collect::<Result<Vec<_>>>()?.into_iter();
-        Ok(Declared {
-            tensors,
-            scalars: self
-                .scalars
-                .iter()
-                .map(|&index| t.handle(values[index]))
-                .collect::<Vec<_>>()
-                .into_iter(),
-        })
-    }
-}
-
-impl TensorSignature {
-    fn declare(&self, t: &mut Trace, parameters: &[Value]) -> Result<Handle> {
-        let size = |length: &Length| match *length {
-            Length::Constant(length) => Size::Static(length as i64),
-            Length::Parameter(index) => Size::Dynamic(parameters[index]),
-        };
-        let mut values = |lengths: &[Length]| {
-            let value = |length| match size(length) {
-                Size::Static(length) => t.b.scalar(length as i32),
-                Size::Dynamic(value) => Ok(value),
-            };
-            lengths.iter().map(value).collect::<Result<Vec<_>>>()
-        };
-        let (pointer, extents, strides) =
-            (parameters[self.pointer], values(&self.extents)?, values(&self.strides)?);
-        let view =
-            t.b.make_tensor_view(pointer, self.extents.iter().map(size), self.strides.iter().map(size))?;
-        let chain = if self.mutable { Chain::Own(t.tokens.len()) } else { Chain::ReadOnly };
-        t.tokens.extend(self.mutable.then_some(t.tokens[0]));
-        t.tensors.push(TensorInfo { pointer, view, extents, strides, chain });
-        Ok(t.handle(view))
-    }
-}
-
-impl Declared {
-    pub fn input<E, const R: usize, X>(&mut self) -> Tensor<E, R, X> {
-        Tensor { view: self.tensors.next().unwrap_or_default().0, marker: PhantomData }
-    }
-
-    pub fn shared<E, const R: usize, X>(&mut self) -> TensorMut<E, R, X> {
-        TensorMut(self.input())
-    }
-
-    #[track_caller]
-    pub fn output<E: Elem, S: Shape>(&mut self, shape: S) -> Out<E, S> {
-        let (view, order) = self.tensors.next().unwrap_or_default();
-        Out::new(view, shape, &order)
-    }
-
-    pub fn scalar<E>(&mut self) -> Scalar<E> {
-        Tile::from_handle(self.scalars.next().unwrap_or_default(), S0)
+    /// `identify` appends the bytes that tell a compile-time argument from others, or says that it cannot.
+    pub fn constant(&mut self, identify: impl FnOnce(&mut Vec<u8>) -> bool) {
+        self.must_trace |= !identify(&mut self.signature.constants);
     }
 }

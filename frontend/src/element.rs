@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 
 use tegula_ir::{Element, Number, ScalarType, Signedness};
 use tegula_runtime::DType;
+#[doc(no_inline)]
+pub use tegula_runtime::half::{bf16, f16};
 
 use crate::sealed::Sealed;
 use crate::trace::{Result, refuse};
@@ -56,7 +58,7 @@ pub trait LiteralKind: Sealed {}
 /// The kind of Rust's integers.
 #[derive(Debug)]
 pub enum Whole {}
-/// The kind of `f32` and `f64`.
+/// The kind of the floats.
 #[derive(Debug)]
 pub enum Real {}
 /// The kind of `bool`.
@@ -113,6 +115,19 @@ literals! {
     Truth Integer(i128): bool;
 }
 
+macro_rules! half_literals {
+    ($($host:ty)*) => {$(
+        impl Literal for $host {
+            type Kind = Real;
+
+            fn exact(self) -> Exact {
+                Exact::Float(self.to_f64())
+            }
+        }
+    )*};
+}
+half_literals!(f16 bf16);
+
 macro_rules! markers {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -122,10 +137,6 @@ macro_rules! markers {
     )*};
 }
 markers! {
-    /// IEEE half precision.
-    f16,
-    /// bfloat16.
-    bf16,
     /// TensorFloat-32, for matrix products; its tensors are of `f32`.
     tf32,
     /// An 8-bit float up to 448.

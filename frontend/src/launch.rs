@@ -1,18 +1,20 @@
 //! Tracing, compiling and launching a kernel.
 
-use std::hash::{Hash, Hasher};
 use std::panic::Location;
 
 use tegula_ir::{Diagnostic, Hints, SourcePosition, Value, Verified};
 use tegula_passes::layout::Layout;
-use tegula_runtime::{Arch, Arg, Compiled, Error, ErrorKind, Jit, Kernel, Options};
+use tegula_runtime::encoded::Encoded;
+use tegula_runtime::{Arch, Compiled, Device, Error, ErrorKind, Jit, Options};
 
-use crate::arguments::{Arguments, Declared};
-use crate::trace;
+use crate::arguments::Arguments;
+use crate::guards::{self, Guard};
+use crate::signature::Declared;
+use crate::{Constant, Prepared, trace};
 
 /// What a kernel's attribute says.
 #[doc(hidden)]
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub struct Definition {
     pub name: &'static str,
     pub place: &'static Location<'static>,
@@ -38,12 +40,15 @@ impl Definition {
     }
 }
 
+type Body<'a> = Box<dyn FnOnce(&mut Declared) + 'a>;
+
 /// A kernel with its arguments, which is what calling a [`kernel`](crate::kernel) gives.
 #[must_use = "a kernel does nothing until `launch` is called"]
 pub struct Launch<'a> {
     definition: Definition,
     arguments: Arguments<'a>,
-    body: Box<dyn FnOnce(&mut Declared) + 'a>,
+    /// Taken when it is traced.
+    body: Option<Body<'a>>,
     /// The address of the code of `body`, which stands for the kernel and its generic arguments.
     instance: usize,
     caller: &'static Location<'static>,
@@ -73,47 +78,11 @@ impl Traced {
     }
 }
 
-/// A loaded kernel with its grid and arguments, to be launched any number of times at the least cost.
-#[derive(Debug)]
-pub struct Prepared<'a> {
-    kernel: Kernel,
-    grid: [u32; 3],
-    arguments: Vec<Arg<'a>>,
-    caller: &'static Location<'static>,
-}
-
-impl Prepared<'_> {
-    /// Runs it. On a GPU this only queues it.
-    #[allow(unsafe_code)]
-    pub fn launch(&self) -> Result<(), Error> {
-        // SAFETY: the kernel was traced for these arguments, and checks its indices unless its author vouched for them.
-        unsafe { self.kernel.launch(self.grid, &self.arguments) }.map_err(|error| placed(error, self.caller))
-    }
-
-    /// The grid that it runs on.
-    pub fn grid(&self) -> [u32; 3] {
-        self.grid
-    }
-}
-
 /// `error`, at `caller` unless it has a line of its own.
-fn placed(error: Error, caller: &Location) -> Error {
+pub(crate) fn placed(error: Error, caller: &Location) -> Error {
     match error.diagnostic().place().source {
         Some(_) => error,
         None => Error::of(error.kind(), error.diagnostic().clone().at(SourcePosition::from(caller))),
-    }
-}
-
-/// Keeps every byte, so that equal keys mean equal values.
-struct Exactly(Vec<u8>);
-
-impl Hasher for Exactly {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.len() as u64
     }
 }
 
@@ -133,7 +102,7 @@ impl<'a> Launch<'a> {
         Launch {
             definition,
             arguments,
-            body: Box::new(body),
+            body: Some(Box::new(body)),
             instance,
             caller,
             grid: None,
@@ -184,6 +153,16 @@ impl<'a> Launch<'a> {
         self
     }
 
+    /// Says that `key` tells apart the compile-time arguments that tegula cannot compare, such as the numbers that a
+    /// closure captures. A launch like an earlier one, with an equal key, is then not traced again.
+    pub fn keyed<K: Constant>(mut self, key: K) -> Self {
+        let constants = &mut self.arguments.signature.constants;
+        constants.extend(std::any::type_name::<K>().as_bytes());
+        key.identify(constants);
+        self.arguments.must_trace = false;
+        self
+    }
+
     fn mistake(&self, problem: impl std::fmt::Display) -> Error {
         let error = Diagnostic::new(format_args!("kernel `{}`: {problem}", self.definition.name));
         Error::of(ErrorKind::Argument, error.at(SourcePosition::from(self.caller)))
@@ -205,11 +184,9 @@ impl<'a> Launch<'a> {
                     .mistake(format_args!("the tiles of `{name}` need the grid {needed:?}, not {grid:?}")));
             }
         }
-        self.arguments
-            .signature
-            .parameters
-            .iter_mut()
-            .for_each(|parameter| parameter.divisor = parameter.divisor.min(cap));
+        for parameter in &mut self.arguments.signature.parameters {
+            parameter.divisor = u64::from(parameter.divisor).min(cap) as u8;
+        }
         Ok(())
     }
 
@@ -231,15 +208,22 @@ impl<'a> Launch<'a> {
     /// The module for these arguments, which are only looked at: they may be on any device.
     pub fn trace(mut self) -> Result<Traced, Error> {
         self.validate()?;
+        let body = self.body.take();
+        Ok(self.record(body)?.0)
+    }
+
+    fn record(&self, body: Option<Body<'_>>) -> Result<(Traced, Vec<Guard>), Error> {
+        let body = body.expect("a launch is traced at most once");
         let grid = self.grid_is_constant.then(|| self.settled_grid()).transpose()?;
         let (Definition { name, place, .. }, hints) = (self.definition, self.hints());
         let trace = trace::record(|| {
             let declared = trace::with_at(place, |t| {
                 (t.grid, t.checks_bounds) = (grid, !self.definition.unchecked_accesses);
+                t.guards.arguments.clone_from(&self.arguments.bits);
                 let declared = self.arguments.signature.declare(t, name)?;
                 t.b.set_kernel_hints(hints).map(|()| declared)
             });
-            (self.body)(&mut declared.unwrap_or_default());
+            body(&mut declared.unwrap_or_default());
             trace::with_at(place, |t| t.b.end_kernel());
         })?;
         let mut module = trace.b.into_module();
@@ -248,7 +232,7 @@ impl<'a> Launch<'a> {
         if self.definition.print_ir {
             eprintln!("{module}");
         }
-        Ok(Traced { module: module.verify()?, pins: trace.pins })
+        Ok((Traced { module: module.verify()?, pins: trace.pins }, trace.guards.noted))
     }
 
     /// PTX for any architecture, with no GPU.
@@ -257,29 +241,101 @@ impl<'a> Launch<'a> {
         Compiled::new(&traced.module, &traced.pinned(Options::new(arch)))
     }
 
-    /// Loads the kernel without running it. It is traced only if `jit` has not seen arguments like these, or if
-    /// a compile-time argument, such as a closure that captures something, cannot be compared.
-    pub fn prepare(mut self, jit: &Jit) -> Result<Prepared<'a>, Error> {
+    /// Bytes that tell this kernel and signature from all others in the process.
+    fn key(&self, grid: [u32; 3]) -> Vec<u8> {
+        let Definition { name, place, hints, unchecked_accesses, print_ir, max_divisibility: _ } =
+            self.definition;
+        let mut key = Vec::with_capacity(256);
+        // Kernels with one body may share `instance` and still differ in their attributes. Constants at one address are equal.
+        let addresses =
+            [self.instance, std::ptr::from_ref(place).addr(), name.as_ptr().addr(), hints.as_ptr().addr()];
+        for word in addresses.into_iter().chain([name.len(), hints.len(), self.overrides.len()]) {
+            key.extend(word.to_le_bytes());
+        }
+        for (name, value) in &self.overrides {
+            name.identify(&mut key);
+            value.identify(&mut key);
+        }
+        key.extend([unchecked_accesses, print_ir, self.grid_is_constant].map(u8::from));
+        if self.grid_is_constant {
+            grid.identify(&mut key);
+        }
+        self.arguments.signature.identify(&mut key);
+        key
+    }
+
+    /// Checks the launch for `device`, and gives `then` the variant's name, a way to make its module, and the arguments.
+    fn resolve<T>(
+        &mut self,
+        jit: &Jit,
+        device: &Device,
+        then: impl FnOnce(
+            Option<&[u8]>,
+            &mut dyn FnMut() -> Result<(Verified, Options), Error>,
+            Encoded<'_, 'a>,
+        ) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.validate()?;
-        let (grid, caller, arguments) =
-            (self.settled_grid()?, self.caller, std::mem::take(&mut self.arguments.values));
-        let (mut key, must_trace) = (Exactly(vec![]), self.arguments.must_trace);
-        // Kernels with one body may share `instance` and still differ in their attributes.
-        let definition = (self.instance, self.definition);
-        (definition, &self.arguments.signature, self.grid_is_constant.then_some(grid), &self.overrides)
-            .hash(&mut key);
-        let load = || {
-            let traced = self.trace()?;
-            jit.clone().with_options(traced.pinned(jit.options().clone())).load(&traced.module)
+        let (grid, mut body, mut traced) = (self.settled_grid()?, self.body.take(), None);
+        let Arguments { bits, memory, names, must_trace, .. } = &self.arguments;
+        if let Some((name, _)) = names.iter().zip(memory).find(|(_, (memory, _))| !memory.is_on(device)) {
+            return Err(
+                self.mistake(format_args!("argument `{name}`: it was not made on this device ({device})"))
+            );
+        }
+        let mut key = (!must_trace).then(|| self.key(grid));
+        if let Some(key) = &mut key
+            && !guards::add_outcomes(key, bits)
+        {
+            let (module, guards) = self.record(body.take())?;
+            guards::remember(key, &guards, bits);
+            traced = Some(module);
+        }
+        let mut build = || {
+            let traced =
+                traced.take().map_or_else(|| self.record(body.take()).map(|recorded| recorded.0), Ok)?;
+            let options = traced.pinned(jit.options().clone());
+            Ok((traced.module, options))
         };
-        let library = if must_trace { load() } else { jit.load_named(&key.0, load) };
-        let kernel =
-            library.and_then(|library| library.only_kernel()).map_err(|error| placed(error, caller))?;
-        Ok(Prepared { kernel, grid, arguments, caller })
+        then(key.as_deref(), &mut build, Encoded { grid, arguments: bits, memory })
+            .map_err(|error| placed(error, self.caller))
     }
 
     /// Runs the kernel on the device of `jit`. On a GPU this only queues it.
-    pub fn launch(self, jit: &Jit) -> Result<(), Error> {
-        self.prepare(jit)?.launch()
+    ///
+    /// It is traced only if `jit` has not seen arguments like these, or if a compile-time argument cannot be compared:
+    /// see [`Launch::keyed`].
+    pub fn launch(mut self, jit: &Jit) -> Result<(), Error> {
+        self.run(jit, jit.device())
+    }
+
+    /// Like [`Launch::launch`], on another stream of the same device.
+    pub fn launch_on(mut self, jit: &Jit, device: &Device) -> Result<(), Error> {
+        self.run(jit, device)
+    }
+
+    #[allow(unsafe_code)]
+    fn run(&mut self, jit: &Jit, device: &Device) -> Result<(), Error> {
+        // SAFETY: the name stands for all that the trace depends on, and so for what the kernel assumes. The kernel
+        // checks its indices, unless its author vouched for them, and borrows keep its outputs apart from all else.
+        self.resolve(jit, device, |name, build, launch| unsafe {
+            jit.launch_encoded(device, name, build, launch)
+        })
+    }
+
+    /// Loads the kernel without running it. The result keeps the tensors alive, and borrows nothing.
+    pub fn prepare(self, jit: &Jit) -> Result<Prepared<'static>, Error> {
+        let Prepared { bound, caller } = self.prepare_borrowed(jit)?;
+        Ok(Prepared { bound: bound.into_owned().map_err(|error| placed(error, caller))?, caller })
+    }
+
+    /// [`Launch::prepare`] for arguments among which are `cudarc` slices. The result goes on borrowing them all.
+    #[allow(unsafe_code)]
+    pub fn prepare_borrowed(mut self, jit: &Jit) -> Result<Prepared<'a>, Error> {
+        // SAFETY: as in `run`.
+        let bound = self.resolve(jit, jit.device(), |name, build, launch| unsafe {
+            jit.bind_encoded(name, build, launch)
+        })?;
+        Ok(Prepared { bound, caller: self.caller })
     }
 }

@@ -19,8 +19,14 @@ pub trait Operand<E, S>: Copy {
 }
 
 impl<E: Stored, S: Extents> Operand<E, S> for Tile<E, S> {
-    fn value(&self, t: &mut Trace, _: S) -> Result<Value> {
-        t.value(self.handle)
+    fn value(&self, t: &mut Trace, shape: S) -> Result<Value> {
+        let value = t.value(self.handle)?;
+        // Two `Dyn` shapes of one type may differ.
+        if self.shape.as_slice() == shape.as_slice() {
+            Ok(value)
+        } else {
+            t.b.broadcast_to(value, shape.as_slice())
+        }
     }
 }
 
@@ -39,7 +45,7 @@ impl<E: Elem + Takes<N::Kind>, S: Extents, N: Literal> Operand<E, S> for N {
 /// Two operands of an elementwise operation: tiles of one type, or a tile and a scalar or host number.
 #[diagnostic::on_unimplemented(
     message = "a `{Self}` cannot be combined with a `{Right}`",
-    note = "tiles need the same element type and shape: use `cast` or `broadcast`"
+    note = "tiles need the same element type, and outside `#[kernel]` and `#[device]` the same shape: use `cast` or `broadcast`"
 )]
 pub trait Combine<Right>: Copy {
     /// The element type of both.
@@ -66,11 +72,20 @@ macro_rules! combinations {
     )*};
 }
 combinations! {
-    [E: Elem, S: Extents] x: Tile<E, S>, y: Tile<E, S> => [x, y];
+    [E: Elem, S: Extents] x: Tile<E, S>, y: Tile<E, S> => [x.grown(y.shape), y.grown(x.shape)];
     [E: Elem, S: Shape] x: Tile<E, S>, y: Scalar<E> => [x, Tile::full(x.shape, y)];
     [E: Elem, S: Shape] x: Scalar<E>, y: Tile<E, S> => [Tile::full(y.shape, x), y];
     [E: Elem + Takes<N::Kind>, S: Extents, N: Literal] x: Tile<E, S>, y: N => [x, Tile::full(x.shape, y)];
     [E: Elem + Takes<N::Kind>, S: Extents, N: Literal] x: N, y: Tile<E, S> => [Tile::full(y.shape, x), y];
+}
+
+impl<E: Elem, S: Extents> Tile<E, S> {
+    /// Broadcast along the axes on which `other`, a [`Dyn`](crate::Dyn) shape of the same rank, is longer.
+    #[track_caller]
+    fn grown(self, other: S) -> Self {
+        let shape = self.shape.joined(other.as_slice());
+        if shape.as_slice() == self.shape.as_slice() { self } else { self.broadcast(shape) }
+    }
 }
 
 type Binary = fn(&mut Builder, Value, Value, Signedness) -> Result<Value>;

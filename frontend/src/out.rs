@@ -6,6 +6,7 @@ use tegula_ir::{Padding, Signedness::Signed, Tiling, Value};
 
 use crate::tiled::access_hints;
 use crate::trace::{self, Handle, Result, Trace};
+use crate::view::PerAxis;
 use crate::{Elem, Ranked, S0, Scalar, Shape, Tile};
 
 /// An output, cut into tiles of shape `S`, as one block sees it: the block can reach its own tile and no other.
@@ -23,10 +24,10 @@ pub struct Out<E, S> {
 }
 
 /// How block numbers map to tiles.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct TileOrder {
     /// For each axis, whether it has just one tile.
-    pub single: Vec<bool>,
+    pub single: PerAxis<bool>,
     /// Blocks go down this many rows of tiles before moving to the next column.
     pub group: u32,
 }
@@ -150,7 +151,8 @@ fn tile_index(t: &mut Trace, counts: &[Value], order: &TileOrder) -> Result<Vec<
 }
 
 impl<E, S> Out<E, S> {
-    pub(crate) fn identity(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn identity(&self) -> u64 {
         self.tiled.identity()
     }
 }

@@ -58,11 +58,11 @@ impl Trace {
             AddI => (x.0 + y.0, x.1 + y.1),
             SubI => (x.0 - y.1, x.1 - y.0),
             MulI if natural => (x.0 * y.0, x.1 * y.1),
-            DivI if natural && m.rounding(op) == Rounding::PositiveInf => {
-                (x.0 / y.1.max(1), (x.1 + y.0.max(1) - 1) / y.0.max(1))
-            }
-            DivI if natural => (x.0 / y.1.max(1), x.1 / y.0.max(1)),
-            RemI if natural => (0, x.1.min((y.1 - 1).max(0))),
+            // A GPU divides by zero without complaint, and gives anything.
+            DivI | RemI if y.0 <= 0 => whole,
+            DivI if natural && m.rounding(op) == Rounding::PositiveInf => (x.0 / y.1, (x.1 + y.0 - 1) / y.0),
+            DivI if natural => (x.0 / y.1, x.1 / y.0),
+            RemI if natural => (0, x.1.min(y.1 - 1)),
             MinI if signed => (x.0.min(y.0), x.1.min(y.1)),
             MaxI if signed => (x.0.max(y.0), x.1.max(y.1)),
             AndI if y.0 >= 0 => (0, y.1),
@@ -72,12 +72,22 @@ impl Trace {
         if low >= whole.0 && high <= whole.1 { (low, high) } else { whole }
     }
 
-    /// Whether `value` is at most `count`, or with `strictly` less, as signed numbers.
-    fn is_within(&self, value: Value, count: Count, strictly: bool, depth: u32) -> bool {
+    /// Whether `value` is at most `count`, or with `strictly` less, as signed numbers. If that is not known, `others`
+    /// gets counts that it is within.
+    fn is_within(
+        &self,
+        value: Value,
+        count: Count,
+        strictly: bool,
+        depth: u32,
+        others: &mut Vec<Count>,
+    ) -> bool {
         let m = self.module();
-        let within = |value, strictly| depth > 0 && self.is_within(value, count, strictly, depth - 1);
-        let fewer = |own: &Count| own.extent == count.extent && own.step >= count.step;
-        if (!strictly && self.facts.counts.get(&value).is_some_and(fewer))
+        let own = self.facts.counts.get(&value).filter(|_| !strictly);
+        others.extend(own);
+        let mut within =
+            |value, strictly| depth > 0 && self.is_within(value, count, strictly, depth - 1, others);
+        if own.is_some_and(|own| own.extent == count.extent && own.step >= count.step)
             || self.facts.bounds.get(&value).is_some_and(|&bound| within(bound, false))
             || (self.range(value).1 - i128::from(!strictly)) * (count.step as i128)
                 < self.range(count.extent).0
@@ -104,8 +114,12 @@ impl Trace {
         if high < 0 || low * step as i128 >= self.range(extent).1 {
             return refuse(format_args!("the tile index on axis {axis} is always out of bounds"));
         }
-        if !self.checks_bounds || (low >= 0 && self.is_within(index, Count { extent, step }, true, DEPTH / 2))
-        {
+        let (count, mut others) = (Count { extent, step }, vec![]);
+        if !self.checks_bounds || (low >= 0 && self.is_within(index, count, true, DEPTH / 2, &mut others)) {
+            return Ok(());
+        }
+        // Every guard is noted, so that which they are does not depend on how they come out.
+        if others.into_iter().filter(|&other| self.guard(other, count)).count() > 0 {
             return Ok(());
         }
         let step = self.constant_like(extent, step as i64)?;

@@ -7,7 +7,7 @@ use crate::trace::{self, Handle, Result};
 use crate::{Axis, Elem, Extents, Literal, Numeric, S0, Scalar, Shape, Tile};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(crate) enum Kind {
     Reduce,
     Scan,
     ReverseScan,
@@ -82,7 +82,7 @@ impl<E: Elem, S: Shape> Tile<E, S> {
     }
 
     #[track_caller]
-    fn combined_with<F: Elem, T: Extents>(
+    pub(crate) fn combined_with<F: Elem, T: Extents>(
         self,
         other: Tile<F, S>,
         (kind, axis, shape): (Kind, usize, T),
@@ -139,7 +139,7 @@ impl<E: Elem, S: Shape> Tile<E, S> {
         self.combined(Kind::ReverseScan, A, self.shape, identity.exact(), body)
     }
 
-    /// [`reduce`](Self::reduce) over the pairs of elements of two tiles, as for an argmax.
+    /// [`reduce`](Self::reduce) over the pairs of elements of two tiles, as for a mean and a variance.
     #[track_caller]
     pub fn reduce_with<const A: usize, F: Elem + Takes<M::Kind>, N: Literal, M: Literal>(
         self,
@@ -181,7 +181,7 @@ impl<E: Elem, S: Shape> Tile<E, S> {
 }
 
 /// The least and the greatest value.
-fn limits<E: Elem>() -> (Exact, Exact) {
+pub(crate) fn limits<E: Elem>() -> (Exact, Exact) {
     let (least, greatest) = E::TYPE.int().range(E::SIGNEDNESS == Signedness::Signed);
     match E::TYPE.is_float() {
         true => (Exact::Float(f64::NEG_INFINITY), Exact::Float(f64::INFINITY)),

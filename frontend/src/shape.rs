@@ -10,6 +10,12 @@ pub trait Extents: Sealed + Copy + 'static {
 
     /// The extents, outermost first.
     fn as_slice(&self) -> &[usize];
+
+    /// What it must grow to for `other` to broadcast to it, if its type lets it grow.
+    #[doc(hidden)]
+    fn joined(self, _other: &[usize]) -> Self {
+        self
+    }
 }
 
 /// The shape of a tile that is not a scalar. Every extent is a power of two.
@@ -67,6 +73,12 @@ impl<const R: usize> Extents for Dyn<R> {
 
     fn as_slice(&self) -> &[usize] {
         &self.0
+    }
+
+    fn joined(mut self, other: &[usize]) -> Self {
+        let axes = self.0.iter_mut().rev().zip(other.iter().rev());
+        axes.filter(|(own, _)| **own == 1).for_each(|(own, other)| *own = *other);
+        self
     }
 }
 

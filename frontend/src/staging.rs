@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only the macros use this")]
 
+use std::marker::PhantomData;
 use std::ops::{Range, RangeInclusive};
 
 use tegula_ir::Comparison;
@@ -12,7 +13,7 @@ use tegula_ir::Comparison;
 use crate::flow::{Branch, Stage, range_inclusive};
 use crate::operators::compare;
 use crate::sealed::Seal;
-use crate::{Carry, Combine, Condition, Integer, S0, Scalar, Steps, Tile, Visitor, range};
+use crate::{Carry, Combine, Condition, Integer, Operand, S0, Scalar, Steps, Tile, Visitor, range};
 
 pub struct Probe<T>(pub T);
 
@@ -99,6 +100,83 @@ impl<T: Clone> HostRange<T> for &Probe<(T, T)> {
     }
 }
 
+/// A counter type that an integer literal can have.
+pub trait Primitive {}
+
+macro_rules! primitives {
+    ($($type:ty)*) => {$(impl Primitive for $type {})*};
+}
+primitives!(i8 i16 i32 i64 u8 u16 u32 u64);
+
+/// Takes a literal of type `I`. If nothing else says what that is, it is `i32`, as for any literal.
+pub struct Counter<I>(PhantomData<I>);
+
+impl<I> Counter<I> {
+    pub fn like(self, _literal: I) {}
+}
+
+pub trait OpenCounter<I> {
+    fn staged_counter(self) -> Counter<I>;
+}
+
+impl<I: Primitive> OpenCounter<I> for Probe<&Steps<I>> {
+    fn staged_counter(self) -> Counter<I> {
+        Counter(PhantomData)
+    }
+}
+
+pub trait OtherCounter {
+    fn staged_counter(self) -> Counter<i32>;
+}
+
+impl<T> OtherCounter for &Probe<&T> {
+    fn staged_counter(self) -> Counter<i32> {
+        Counter(PhantomData)
+    }
+}
+
+/// The elements of an index, which make an array as they are.
+pub trait UniformIndex {
+    type Array;
+
+    fn staged_index(self) -> Self::Array;
+}
+
+/// The elements of an index that mixes scalars and host numbers.
+pub trait MixedIndex {
+    type Array;
+
+    #[track_caller]
+    fn staged_index(self) -> Self::Array;
+}
+
+macro_rules! indices {
+    ($($rank:literal: $($own:ident $same:ident $field:tt)*;)*) => {$(
+        impl<T> UniformIndex for Probe<($($same),*)> {
+            type Array = [T; $rank];
+
+            fn staged_index(self) -> [T; $rank] {
+                self.0.into()
+            }
+        }
+
+        impl<$($own: Operand<i32, S0>),*> MixedIndex for &Probe<($($own),*)> {
+            type Array = [Scalar<i32>; $rank];
+
+            fn staged_index(self) -> Self::Array {
+                [$(Scalar::new(self.0.$field)),*]
+            }
+        }
+    )*};
+}
+indices! {
+    2: A T 0 B T 1;
+    3: A T 0 B T 1 C T 2;
+    4: A T 0 B T 1 C T 2 D T 3;
+    5: A T 0 B T 1 C T 2 D T 3 E T 4;
+    6: A T 0 B T 1 C T 2 D T 3 E T 4 F T 5;
+}
+
 /// `&&` and `||`, which evaluate their right side only if the left is not `decisive`.
 pub trait ShortCircuit<Right>: Condition {
     type Output;
@@ -123,7 +201,7 @@ impl ShortCircuit<Scalar<bool>> for bool {
     }
 }
 
-impl<Right: crate::Operand<bool, S0>> ShortCircuit<Right> for Scalar<bool> {
+impl<Right: Operand<bool, S0>> ShortCircuit<Right> for Scalar<bool> {
     type Output = Scalar<bool>;
 
     fn short_circuit(self, decisive: bool, right: impl FnOnce() -> Right) -> Scalar<bool> {

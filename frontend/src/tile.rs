@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use tegula_ir::{Assumption, Attr, Builder, Dense, Diagnostic, Effects, Number, ScalarType, Value};
+use tegula_ir::{Assumption, Attr, Builder, Dense, Diagnostic, Effects, Number, OpKind, Value};
 use tegula_passes::cute;
+use tegula_runtime::encoded::convert;
 
 use crate::element::Takes;
 use crate::shape::{may_broadcast, may_reshape};
@@ -115,16 +116,26 @@ impl<E: Stored, S: Extents> Tile<E, S> {
 
     /// The operation that gave this tile, done again with one more attribute:
     /// `(x / y).with(Rounding::Approx).with(Attr::FlushToZero)`, `mma(a, b, c).with(Attr::FastAcc)`.
+    ///
+    /// An [`Overflow`](crate::Overflow) is a promise, which could remove a bounds check if it were false. So only a
+    /// kernel with `unchecked_accesses` makes it, and others leave it out.
     #[track_caller]
     pub fn with(self, attribute: impl Into<Attr>) -> Self {
         let attribute = attribute.into();
         self.then(self.shape, |t, x| {
             let m = t.module();
             let takes_it = |&op: &_| m.kind(op).attr_spec(attribute.key()).is_some();
-            let repeatable = |&op: &_| matches!(m.kind(op).effects(), Effects::Pure | Effects::Partial);
+            // A parameter is the result of an `assume`, which safe code must not reword.
+            let repeatable = |&op: &_| {
+                matches!(m.kind(op).effects(), Effects::Pure | Effects::Partial)
+                    && m.kind(op) != OpKind::Assume
+            };
             let Some(op) = m.def_op(x).filter(takes_it).filter(repeatable) else {
                 return refuse(format_args!("the operation that gave this tile does not take {attribute:?}"));
             };
+            if matches!(attribute, Attr::Overflow(_)) && t.checks_bounds {
+                return Ok(x);
+            }
             let groups: Vec<_> = m.groups(op).map(|(_, values)| values.to_vec()).collect();
             let mut attributes: Vec<_> =
                 m.attrs(op).iter().filter(|old| old.key() != attribute.key()).cloned().collect();
@@ -245,25 +256,7 @@ impl<E: Elem, S: Extents> Tile<E, S> {
     /// [`with`](Self::with)`(Attr::Saturating)`, and that conversion to `bool` tests for nonzero.
     #[track_caller]
     pub fn cast<T: Elem>(self) -> Tile<T, S> {
-        use tegula_ir::Comparison::NotEqual;
-        let (from, to) = (E::TYPE, T::TYPE);
-        self.then(self.shape, |t, x| match (from.is_float(), to.is_float()) {
-            _ if from == to => Ok(x),
-            (is_float, _) if to == ScalarType::I1 => {
-                let zero = t.constant_like(x, 0)?;
-                if is_float {
-                    t.b.cmpf(NotEqual, x, zero)
-                } else {
-                    t.b.cmpi(NotEqual, x, zero, E::SIGNEDNESS)
-                }
-            }
-            (true, true) if to == ScalarType::F8E8M0FNU => t.b.with(tegula_ir::Rounding::Zero).ftof(x, to),
-            (true, true) => t.b.ftof(x, to),
-            (true, false) => t.b.ftoi(x, to, T::SIGNEDNESS),
-            (false, true) => t.b.itof(x, to, E::SIGNEDNESS),
-            (false, false) if to.bits() > from.bits() => t.b.exti(x, to, E::SIGNEDNESS),
-            (false, false) => t.b.trunci(x, to),
-        })
+        self.then(self.shape, |t, x| convert(&mut t.b, x, (E::TYPE, E::SIGNEDNESS), (T::TYPE, T::SIGNEDNESS)))
     }
 
     /// The same bits as another type of that width.

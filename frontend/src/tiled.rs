@@ -8,7 +8,7 @@ use tegula_ir::{AtomicMode, Attr, Hints, Padding, ScalarType, Tiling, Value};
 use crate::ranges::Count;
 use crate::tensor::TensorInfo;
 use crate::trace::{self, Chain, Handle, Result, Trace, refuse};
-use crate::{Elem, Operand, Out, Ranked, S0, Scalar, Tensor, TensorMut, Tile};
+use crate::{Dyn, Elem, Operand, Out, Ranked, S0, Scalar, Tensor, TensorMut, Tile};
 
 impl Trace {
     /// How many tiles a tiled view of `tensor` has along each of its own axes.
@@ -40,6 +40,12 @@ impl<E: Elem, const R: usize, X> Tensor<E, R, X> {
         let (tiled, order, marker) = (Handle::default(), std::array::from_fn(|axis| axis), PhantomData);
         let (padding, steps, latency, allow_tma) = (Padding::Zero, None, None, None);
         Tiles { tensor: self.view, tiled, shape, order, padding, steps, latency, allow_tma, marker }.viewed()
+    }
+
+    /// One element. Its index is checked as a tile's is.
+    #[track_caller]
+    pub fn get(&self, index: [impl Operand<i32, S0>; R]) -> Scalar<E> {
+        self.tiles(Dyn([1; R])).load(index).reshape(S0)
     }
 
     /// The tile with the shape and the index of this block's tile of `out`.

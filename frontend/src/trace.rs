@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tegula_ir::{Builder, Diagnostic, Effects, Module, Number, Region, ScalarType, Value};
 use tegula_passes::layout::Layout;
 
+use crate::guards::Guards;
 use crate::ranges::Facts;
 use crate::tensor::TensorInfo;
 
@@ -42,6 +43,7 @@ pub(crate) struct Trace {
     pub tokens: Vec<Value>,
     pub tensors: Vec<TensorInfo>,
     pub facts: Facts,
+    pub guards: Guards,
     pub pins: Vec<(Value, Layout)>,
     /// The grid, if it is to be a constant.
     pub grid: Option<[u32; 3]>,
@@ -74,6 +76,7 @@ pub(crate) fn record(body: impl FnOnce()) -> Result<Trace> {
         tokens: vec![],
         tensors: vec![],
         facts: Facts::default(),
+        guards: Guards::default(),
         pins: vec![],
         grid: None,
         checks_bounds: true,
@@ -105,7 +108,7 @@ pub(crate) fn with_at<T>(caller: &Location, step: impl FnOnce(&mut Trace) -> Res
 
 /// Gives all that `body` records the place of `caller`.
 pub(crate) fn on_behalf_of<T>(caller: &'static Location<'static>, body: impl FnOnce() -> T) -> T {
-    let outer = with(|t| Ok(t.principal.replace(caller)));
+    let outer = with(|t| Ok(t.principal.replace(t.principal.unwrap_or(caller))));
     let result = body();
     with(|t| Ok(std::mem::replace(&mut t.principal, outer.flatten())));
     result

@@ -1,8 +1,7 @@
 //! Tensors in host memory.
 
-use tegula_ir::scalar::{Float, Int, Rounding};
-
-use crate::{DType, Error, ErrorKind, HostElement};
+use crate::element::{bytes_of, collect, little_endian, pack};
+use crate::{DType, Error, HostElement};
 
 /// A dense row-major tensor in host memory, stored as little-endian bytes.
 ///
@@ -24,35 +23,21 @@ pub struct Array {
 impl Array {
     /// Wraps bytes, whose number must fit the type and shape.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Array, Error> {
-        let size = dtype.bytes_for(shape)?;
-        if size != bytes.len() {
-            let problem = format!("{dtype} with shape {shape:?} takes {size} bytes, not {}", bytes.len());
-            return Err(Error::new(ErrorKind::Argument, problem));
-        }
+        dtype.check_size(shape, bytes.len())?;
         Ok(Array { dtype, shape: shape.to_vec(), bytes })
     }
 
     /// Copies elements, whose number must fit the shape.
     pub fn from_slice<E: HostElement>(shape: &[usize], elements: &[E]) -> Result<Array, Error> {
-        Array::from_raw(E::DTYPE, shape, elements.iter().map(|element| element.to_raw()))
+        Array::from_bytes(E::DTYPE, shape, bytes_of(elements)?.into_owned())
     }
 
     /// Rounds `value(i)` to `dtype` for the `i`th element in row-major order.
+    ///
+    /// A float is what a kernel's `cast` gives, so the 8-bit types saturate. An integer is the nearest that the type has.
     pub fn from_fn(dtype: DType, shape: &[usize], value: impl FnMut(usize) -> f64) -> Result<Array, Error> {
-        let int = Int::new(8 * dtype.size() as u32);
-        let encode = |value: f64| match dtype.float() {
-            Some(format) => format.from_f64(value),
-            None if dtype == DType::Bool => u64::from(value != 0.0),
-            None => Float::F64.to_int(value.to_bits(), int, dtype.is_signed(), Rounding::NearestEven),
-        };
-        Array::from_raw(dtype, shape, (0..dtype.bytes_for(shape)? / dtype.size()).map(value).map(encode))
-    }
-
-    fn from_raw(dtype: DType, shape: &[usize], raw: impl Iterator<Item = u64>) -> Result<Array, Error> {
-        let (mut bytes, size) = (Vec::new(), raw.size_hint().0.saturating_mul(dtype.size()));
-        bytes.try_reserve_exact(size).map_err(|_| Error::no_host_memory(size))?;
-        raw.for_each(|bits| bytes.extend_from_slice(&bits.to_le_bytes()[..dtype.size()]));
-        Array::from_bytes(dtype, shape, bytes)
+        let values = (0..dtype.bytes_for(shape)? / dtype.size()).map(value);
+        Array::from_bytes(dtype, shape, pack(dtype, values.map(|value| dtype.encode(value)))?)
     }
 
     /// The element type.
@@ -70,28 +55,20 @@ impl Array {
         &self.bytes
     }
 
-    fn raw(&self) -> impl Iterator<Item = u64> {
-        let little_endian =
-            |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        self.bytes.chunks_exact(self.dtype.size()).map(little_endian)
-    }
-
     /// The elements, if `E` is their type.
     pub fn to_vec<E: HostElement>(&self) -> Result<Vec<E>, Error> {
-        if E::DTYPE != self.dtype {
-            let problem = format!("the tensor holds {}, not {}", self.dtype, E::DTYPE);
-            return Err(Error::new(ErrorKind::Argument, problem));
-        }
-        Ok(self.raw().map(E::from_raw).collect())
+        self.dtype.check_is::<E>()?;
+        collect(self.bytes.len() / self.dtype.size(), |bytes| {
+            bytes.copy_from_slice(&self.bytes);
+            Ok(())
+        })
     }
 
     /// The elements' values, whatever their type.
     pub fn to_f64(&self) -> Vec<f64> {
-        let int = Int::new(8 * self.dtype.size() as u32);
-        let decode = |bits| match self.dtype.float() {
-            Some(format) => format.to_f64(bits),
-            None => int.value(bits, self.dtype.is_signed()) as f64,
-        };
-        self.raw().map(decode).collect()
+        self.bytes
+            .chunks_exact(self.dtype.size())
+            .map(|bytes| self.dtype.decode(little_endian(bytes)))
+            .collect()
     }
 }

@@ -2,15 +2,13 @@
 
 use std::fmt::{self, Debug};
 use std::io::{IsTerminal, Write};
-use std::num::NonZero;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tegula_ir::Verified;
 
-use crate::key::fingerprint;
-use crate::{Error, ErrorKind, Jit, Kernel};
+use crate::key::{Key, fingerprint};
+use crate::precompile::{Request, in_parallel, rehearse};
+use crate::{Error, ErrorKind, Jit, Kernel, recording};
 
 /// A candidate's time is the median of this many batches of launches.
 const BATCHES: u32 = 5;
@@ -48,6 +46,16 @@ pub struct Tuned {
     pub index: usize,
     /// The winner, ready to launch.
     pub kernel: Kernel,
+    /// Every candidate's trial; none if the winner was remembered.
+    pub trials: Vec<Trial>,
+}
+
+/// The result of [`Autotuner::tune_launch`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Winner {
+    /// Its position among the candidates.
+    pub index: usize,
     /// Every candidate's trial; none if the winner was remembered.
     pub trials: Vec<Trial>,
 }
@@ -107,29 +115,81 @@ impl<'a> Autotuner<'a> {
         mut run: impl FnMut(&C, &Kernel) -> Result<(), Error>,
     ) -> Result<Tuned, Error> {
         let jit = self.jit;
-        // A candidate's record is its position and a hash of its module.
         let prepare = |index: usize| {
             let module = build(&candidates[index]).map_err(Into::into)?;
-            let record = [&(index as u64).to_le_bytes()[..], fingerprint(&module)?.bytes()].concat();
-            Ok::<_, Error>((jit.load(&module)?.only_kernel()?, record))
+            Ok::<_, Error>((jit.load(&module)?.only_kernel()?, fingerprint(&module)?))
         };
-        let search = format!("{} {candidates:?}", jit.device());
-        let key = jit.key(&[b"winner", problem.as_bytes(), search.as_bytes()]);
-        if let Some(remembered) = jit.recall(&key)
-            && let Some(index) = remembered.first_chunk().map(|index| u64::from_le_bytes(*index) as usize)
-            && index < candidates.len()
-            && let Ok((kernel, record)) = prepare(index)
-            && record == remembered
-        {
+        let key = self.key(problem, candidates);
+        if let Some((index, kernel)) = self.recall(&key, candidates.len(), prepare) {
             return Ok(Tuned { index, kernel, trials: Vec::new() });
         }
+        let prepared = in_parallel(candidates.len(), prepare);
+        let (Winner { index, trials }, kernel) =
+            self.search(problem, &key, candidates, prepared, &mut run)?;
+        Ok(Tuned { index, kernel, trials })
+    }
 
+    /// Finds the fastest of `candidates` for a `#[kernel]`, which `launch` calls in the ordinary way with this tuner's JIT.
+    ///
+    /// `launch` may make several launches, which are timed together. It is first called once for each candidate as in
+    /// [`precompile`](crate::precompile), so that all are compiled in parallel. The rest is as for [`Autotuner::tune`].
+    pub fn tune_launch<C: Debug>(
+        &mut self,
+        problem: &str,
+        candidates: &[C],
+        mut launch: impl FnMut(&C) -> Result<(), Error>,
+    ) -> Result<Winner, Error> {
+        let load = |requests: &[Request]| {
+            requests.iter().try_for_each(Request::load)?;
+            Ok(((), Key::of(&requests.iter().map(|request| &request.key.bytes()[..]).collect::<Vec<_>>())))
+        };
+        let key = self.key(problem, candidates);
+        let prepare = |index: usize| load(&rehearse(|| launch(&candidates[index]))?);
+        if let Some((index, ())) = self.recall(&key, candidates.len(), prepare) {
+            return Ok(Winner { index, trials: Vec::new() });
+        }
+        let requests: Vec<_> = candidates.iter().map(|candidate| rehearse(|| launch(candidate))).collect();
+        let prepared =
+            in_parallel(requests.len(), |index| load(requests[index].as_ref().map_err(Error::clone)?));
+        Ok(self.search(problem, &key, candidates, prepared, |candidate, ()| launch(candidate))?.0)
+    }
+
+    fn key(&self, problem: &str, candidates: &[impl Debug]) -> Key {
+        let search = format!("{} {candidates:?}", self.jit.device());
+        self.jit.key(&[b"winner", problem.as_bytes(), search.as_bytes()])
+    }
+
+    /// The winner of an earlier search, if `prepare` finds its modules as they were then.
+    fn recall<P>(
+        &self,
+        key: &Key,
+        count: usize,
+        prepare: impl FnOnce(usize) -> Result<(P, Key), Error>,
+    ) -> Option<(usize, P)> {
+        let remembered = self.jit.recall(key)?;
+        let index = usize::try_from(u64::from_le_bytes(*remembered.first_chunk()?))
+            .ok()
+            .filter(|&index| index < count)?;
+        let (prepared, modules) = prepare(index).ok()?;
+        (record(index, modules) == remembered).then_some((index, prepared))
+    }
+
+    /// Times each candidate that could be prepared, and remembers the fastest.
+    fn search<C: Debug, P>(
+        &mut self,
+        problem: &str,
+        key: &Key,
+        candidates: &[C],
+        prepared: Vec<Result<(P, Key), Error>>,
+        mut run: impl FnMut(&C, &P) -> Result<(), Error>,
+    ) -> Result<(Winner, P), Error> {
+        recording::forbid("tuning")?;
         let (mut trials, mut best) = (Vec::new(), None::<(Duration, _, _, _)>);
-        for (index, prepared) in in_parallel(candidates.len(), prepare).into_iter().enumerate() {
-            let outcome = prepared.and_then(|(kernel, record)| {
-                let time = self.measure(|| run(&candidates[index], &kernel))?;
+        for (index, prepared) in prepared.into_iter().enumerate() {
+            let outcome = prepared.and_then(|(prepared, modules)| {
+                let time = self.measure(|| run(&candidates[index], &prepared))?;
                 if best.as_ref().is_none_or(|(fastest, ..)| time < *fastest) {
-                    best = Some((time, index, kernel, record));
+                    best = Some((time, index, prepared, modules));
                 }
                 Ok(time)
             });
@@ -141,15 +201,15 @@ impl<'a> Autotuner<'a> {
                 _ => trials.push(trial),
             }
         }
-        let Some((_, index, kernel, record)) = best else {
+        let Some((_, index, prepared, modules)) = best else {
             let reasons: String = trials.iter().map(|trial| format!("\n  {trial}")).collect();
             return Err(Error::new(
                 ErrorKind::Compile,
                 format_args!("no candidate for {problem:?} could be run{reasons}"),
             ));
         };
-        jit.remember(&key, record);
-        Ok(Tuned { index, kernel, trials })
+        self.jit.remember(key, record(index, modules));
+        Ok((Winner { index, trials }, prepared))
     }
 
     fn measure(&self, mut run: impl FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
@@ -168,20 +228,7 @@ impl<'a> Autotuner<'a> {
     }
 }
 
-fn in_parallel<T: Send + Sync>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let (results, next) = ((0..count).map(|_| OnceLock::new()).collect::<Vec<_>>(), AtomicUsize::new(0));
-    let worker = || {
-        while let index = next.fetch_add(1, Ordering::Relaxed)
-            && index < count
-        {
-            results[index].get_or_init(|| work(index));
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..count.min(std::thread::available_parallelism().map_or(1, NonZero::get)) {
-            scope.spawn(worker);
-        }
-        worker();
-    });
-    results.into_iter().filter_map(OnceLock::into_inner).collect()
+/// What is remembered of a winner: its position, and a hash of its modules.
+fn record(index: usize, modules: Key) -> Vec<u8> {
+    [&(index as u64).to_le_bytes()[..], modules.bytes()].concat()
 }

@@ -1,21 +1,28 @@
 //! Compiled code on disk.
 //!
 //! An entry is one file, named by its key, that starts with a checksum of the key and the contents. It is written
-//! under another name and renamed, so other processes see it whole or not at all, and no locks are needed.
+//! under another name and renamed, so other processes see it whole or not at all. A lock only spares them making the same
+//! entry at once: nothing goes wrong without it.
 
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use etcetera::BaseStrategy;
 
 use crate::key::Key;
 
 const ENTRY: &str = "tegula-entry";
 const PARTIAL: &str = "tegula-partial";
+const LOCK: &str = "tegula-lock";
 
-/// A partial file this old was left by a process that was killed.
+/// How long a process waits for another that is making the same entry, and may have been stopped.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A partial or lock file this old was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// A folder of compiled kernels and tuning results, shared safely between threads and processes.
@@ -26,6 +33,18 @@ pub struct DiskCache {
     folder: PathBuf,
     capacity: u64,
     warned: Arc<AtomicBool>,
+}
+
+/// The turn to make one entry. The system ends it if the process dies.
+pub(crate) struct Claim {
+    path: PathBuf,
+    _locked: fs::File,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 impl DiskCache {
@@ -40,14 +59,11 @@ impl DiskCache {
     /// The user's cache: `$TEGULA_CACHE_DIR`, or else `tegula` in the platform's cache folder.
     /// `None` if that variable is `off` or no folder is known.
     pub fn from_environment() -> Option<DiskCache> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        if let Some(folder) = variable("TEGULA_CACHE_DIR") {
-            return (folder != Path::new("off")).then(|| DiskCache::new(folder));
-        }
-        let caches = variable("XDG_CACHE_HOME")
-            .or_else(|| variable("LOCALAPPDATA"))
-            .or_else(|| Some(variable("HOME")?.join(".cache")))?;
-        Some(DiskCache::new(caches.join("tegula")))
+        let folder: PathBuf = match std::env::var_os("TEGULA_CACHE_DIR").filter(|folder| !folder.is_empty()) {
+            Some(folder) => Some(folder).filter(|folder| folder != "off")?.into(),
+            None => etcetera::choose_base_strategy().ok()?.cache_dir().join("tegula"),
+        };
+        Some(DiskCache::new(folder))
     }
 
     /// Bounds the entries' total size. Those used longest ago are removed first.
@@ -85,13 +101,25 @@ impl DiskCache {
     }
 
     fn write(&self, key: &Key, contents: &[u8]) -> io::Result<()> {
-        static WRITES: AtomicU64 = AtomicU64::new(0);
         fs::create_dir_all(&self.folder)?;
-        let (process, write) = (std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-        let partial = self.folder.join(format!("{}-{process}-{write}.{PARTIAL}", key.hex()));
-        fs::write(&partial, [Key::of(&[key.bytes(), contents]).bytes(), contents].concat())
-            .and_then(|()| fs::rename(&partial, self.path(key)))
-            .inspect_err(|_| drop(fs::remove_file(&partial)))
+        // An ordinary file, and not a private one: the folder may be shared between users.
+        let mut partial = tempfile::Builder::new()
+            .prefix(&key.hex())
+            .suffix(&format!(".{PARTIAL}"))
+            .make_in(&self.folder, |path| fs::File::create_new(path))?;
+        io::Write::write_all(&mut partial, &[Key::of(&[key.bytes(), contents]).bytes(), contents].concat())?;
+        Ok(partial.persist(self.path(key)).map(drop)?)
+    }
+
+    /// Waits until no other process or thread is making this entry, and keeps them waiting while the result lives.
+    pub(crate) fn claim(&self, key: &Key) -> Option<Claim> {
+        fs::create_dir_all(&self.folder).ok()?;
+        let (path, start) = (self.path(key).with_extension(LOCK), Instant::now());
+        let file = fs::File::options().append(true).create(true).open(&path).ok()?;
+        while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) && start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Some(Claim { path, _locked: file })
     }
 
     /// Other processes may be removing the same files, so one that has gone is no error.
@@ -102,7 +130,7 @@ impl DiskCache {
             let used = metadata.modified()?;
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some(ENTRY) => entries.push((used, metadata.len(), path)),
-                Some(PARTIAL) if used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) => {
+                Some(PARTIAL | LOCK) if used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) => {
                     let _ = fs::remove_file(path);
                 }
                 _ => {}

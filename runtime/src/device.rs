@@ -1,8 +1,9 @@
 //! Where kernels run.
 
+use std::ffi::c_void;
 use std::fmt;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::io::Write;
+use std::sync::{Arc, Once};
 
 use tegula_cuda::Gpu;
 use tegula_cuda::cudarc::driver::CudaStream;
@@ -57,8 +58,23 @@ pub struct Device {
 
 impl Device {
     /// The first GPU if it can be used, and otherwise the interpreter.
+    ///
+    /// If there is a driver but it fails, one warning on standard error says why. [`Device::try_auto`] gives that as an error.
     pub fn auto() -> Device {
-        Device::cuda(0).unwrap_or_else(|_| Device::cpu())
+        Device::try_auto().unwrap_or_else(|error| {
+            static WARNED: Once = Once::new();
+            let warning = format!("warning: tegula runs on the CPU, since the GPU cannot be used: {error}\n");
+            WARNED.call_once(|| drop(std::io::stderr().write_all(warning.as_bytes())));
+            Device::cpu()
+        })
+    }
+
+    /// The first GPU, or the interpreter if the machine has no NVIDIA driver or no GPU. A driver that fails is an error.
+    pub fn try_auto() -> Result<Device, Error> {
+        match Gpu::open(0) {
+            Err(error) if error.is_absence() => Ok(Device::cpu()),
+            gpu => Device::on_gpu(gpu?),
+        }
     }
 
     /// The reference interpreter.
@@ -86,11 +102,43 @@ impl Device {
         Device::on_gpu(Gpu::open(ordinal)?)
     }
 
-    /// The caller's own stream, and its context. Pass its buffers with [`Arg::address`](crate::Arg::address).
+    /// The caller's own stream, and its context. A `#[kernel]` takes its slices as they are, and
+    /// [`Kernel::launch`](crate::Kernel::launch) their [addresses](crate::Arg::address).
     ///
     /// The stream is of [`cudarc` 0.19](https://docs.rs/cudarc/0.19), which this crate re-exports as `cudarc`.
     pub fn from_stream(stream: Arc<CudaStream>) -> Result<Device, Error> {
         Device::on_gpu(Gpu::on_stream(stream)?)
+    }
+
+    /// The caller's own `CUcontext` and `CUstream`, from any library. Neither is destroyed with the device.
+    ///
+    /// A null `stream` is the default stream. A null `context` stands for the stream's, or for the default stream the
+    /// current one.
+    ///
+    /// # Safety
+    /// The stream must be of the context. Both must outlive the device, and every tensor, kernel, graph and event that
+    /// is made or used on it.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_raw(context: *mut c_void, stream: *mut c_void) -> Result<Device, Error> {
+        // SAFETY: the caller's promise.
+        Device::on_gpu(unsafe { Gpu::from_raw(context.cast(), stream.cast()) }?)
+    }
+
+    /// The same GPU, with a `CUstream` of the caller's. It calls nothing in the driver. `cpu` and `emu` give themselves.
+    ///
+    /// # Safety
+    /// As for [`Device::from_raw`], with this device's context.
+    #[allow(unsafe_code)]
+    #[must_use]
+    pub unsafe fn on_raw_stream(&self, stream: *mut c_void) -> Device {
+        // SAFETY: the caller's promise.
+        let on_stream =
+            |gpu: &Gpu| self.with_backend(Backend::Cuda(unsafe { gpu.on_raw_stream(stream.cast()) }));
+        self.gpu().map_or_else(|| self.clone(), on_stream)
+    }
+
+    pub(crate) fn with_backend(&self, backend: Backend) -> Device {
+        Device { backend, arch: self.arch }
     }
 
     fn on_gpu(gpu: Gpu) -> Result<Device, Error> {
@@ -118,9 +166,19 @@ impl Device {
         self.arch
     }
 
-    /// The stream of a GPU.
+    /// The stream of a GPU, for `cudarc`. A device from [`Device::from_raw`] has none.
     pub fn stream(&self) -> Option<&Arc<CudaStream>> {
-        self.gpu().map(Gpu::stream)
+        self.gpu()?.stream()
+    }
+
+    /// The `CUcontext` and the `CUstream` of a GPU. They are valid while the device lives.
+    pub fn raw_handles(&self) -> Option<(*mut c_void, *mut c_void)> {
+        self.gpu().map(Gpu::raw_handles).map(|(context, stream)| (context.cast(), stream.cast()))
+    }
+
+    /// The number of a GPU, as [`Device::cuda`] takes it.
+    pub fn ordinal(&self) -> Option<usize> {
+        self.gpu().map(Gpu::ordinal)
     }
 
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
@@ -143,20 +201,6 @@ impl Device {
             (Some(mine), Some(theirs)) => mine.shares_context(theirs),
             _ => self.host().map(Arc::as_ptr) == other.host().map(Arc::as_ptr),
         }
-    }
-
-    /// Waits for all launches so far. On a GPU this is where a fault or a failed assert is reported.
-    pub fn synchronize(&self) -> Result<(), Error> {
-        self.gpu().map_or(Ok(()), |gpu| Ok(gpu.synchronize()?))
-    }
-
-    /// The time that the device spends on what `work` launches.
-    pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
-        if let Some(gpu) = self.gpu() {
-            return gpu.time(work);
-        }
-        let start = Instant::now();
-        work().map(|()| start.elapsed())
     }
 
     /// Runs `work`, and gives what its kernels print instead of writing that to standard output.

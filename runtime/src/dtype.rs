@@ -1,10 +1,11 @@
-//! The element types of tensors, and the Rust types that stand for them.
+//! The element types of tensors.
 
 use std::fmt;
 
-use tegula_ir::scalar::Float;
+use tegula_ir::scalar::{Float, Int, Rounding};
+use tegula_ir::{ScalarType, Signedness};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, HostElement};
 
 /// The element type of an [`Array`](crate::Array) or a [`Tensor`](crate::Tensor).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,22 +53,83 @@ impl DType {
         self.float().is_some()
     }
 
-    pub(crate) const fn float(self) -> Option<Float> {
-        use DType::*;
-        Some(match self {
-            F16 => Float::F16,
-            BF16 => Float::BF16,
-            F32 => Float::F32,
-            F64 => Float::F64,
-            F8E4M3 => Float::E4M3,
-            F8E5M2 => Float::E5M2,
-            F8E8M0 => Float::E8M0,
-            Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 => return None,
-        })
+    /// The type in Tile IR, whose integers have no sign of their own.
+    pub(crate) const fn scalar(self) -> (ScalarType, Signedness) {
+        use {ScalarType as S, Signedness::*};
+        match self {
+            DType::Bool => (S::I1, Unsigned),
+            DType::I8 => (S::I8, Signed),
+            DType::I16 => (S::I16, Signed),
+            DType::I32 => (S::I32, Signed),
+            DType::I64 => (S::I64, Signed),
+            DType::U8 => (S::I8, Unsigned),
+            DType::U16 => (S::I16, Unsigned),
+            DType::U32 => (S::I32, Unsigned),
+            DType::U64 => (S::I64, Unsigned),
+            DType::F16 => (S::F16, Signed),
+            DType::BF16 => (S::BF16, Signed),
+            DType::F32 => (S::F32, Signed),
+            DType::F64 => (S::F64, Signed),
+            DType::F8E4M3 => (S::F8E4M3FN, Signed),
+            DType::F8E5M2 => (S::F8E5M2, Signed),
+            DType::F8E8M0 => (S::F8E8M0FNU, Signed),
+        }
     }
 
-    pub(crate) const fn is_signed(self) -> bool {
-        matches!(self, DType::I8 | DType::I16 | DType::I32 | DType::I64)
+    pub(crate) const fn float(self) -> Option<Float> {
+        self.scalar().0.float()
+    }
+
+    fn int(self) -> (Int, bool) {
+        (Int::new(8 * self.size() as u32), self.scalar().1 == Signedness::Signed)
+    }
+
+    /// The bits of the element that `value` becomes: a float as in a kernel, and an integer by rounding and clamping.
+    pub(crate) fn encode(self, value: f64) -> u64 {
+        match (self.float(), self.int()) {
+            (Some(format), _) => format.cast_from_f64(value),
+            _ if self == DType::Bool => u64::from(value != 0.0),
+            (None, (int, signed)) => Float::F64.to_int(value.to_bits(), int, signed, Rounding::NearestEven),
+        }
+    }
+
+    /// The value of the element with these bits.
+    pub(crate) fn decode(self, bits: u64) -> f64 {
+        let (int, signed) = self.int();
+        self.float().map_or_else(|| int.value(bits, signed) as f64, |format| format.to_f64(bits))
+    }
+
+    /// [`DType::encode`] of an element of `from`, which keeps what an `f64` would lose.
+    pub(crate) fn convert(self, from: DType, bits: u64) -> u64 {
+        let ((int, signed), (from_int, from_signed)) = (self.int(), from.int());
+        match (self.is_float() || self == DType::Bool || from.is_float(), int.range(signed)) {
+            _ if self == from => bits,
+            (true, _) => self.encode(from.decode(bits)),
+            (false, (least, greatest)) => {
+                int.wrap(from_int.value(bits, from_signed).clamp(least, greatest) as u64)
+            }
+        }
+    }
+
+    pub(crate) fn check_is<E: HostElement>(self) -> Result<(), Error> {
+        match E::DTYPE == self {
+            true => Ok(()),
+            false => Err(Error::new(
+                ErrorKind::Argument,
+                format_args!("the tensor holds {self}, not {}", E::DTYPE),
+            )),
+        }
+    }
+
+    /// Checks that a tensor of that shape has `bytes` bytes.
+    pub(crate) fn check_size(self, shape: &[usize], bytes: usize) -> Result<(), Error> {
+        match self.bytes_for(shape)? {
+            size if size == bytes => Ok(()),
+            size => {
+                let problem = format_args!("{self} with shape {shape:?} takes {size} bytes, not {bytes}");
+                Err(Error::new(ErrorKind::Argument, problem))
+            }
+        }
     }
 
     /// The bytes of a tensor of that shape, if they can be counted.
@@ -82,42 +144,4 @@ impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
-}
-
-/// A Rust type that tensors can hold. Implement it for an `f16` or `bf16` type of your own.
-pub trait HostElement: Copy {
-    /// The matching element type.
-    const DTYPE: DType;
-    /// The element's bits, in the low end.
-    fn to_raw(self) -> u64;
-    /// The element with those bits.
-    fn from_raw(bits: u64) -> Self;
-}
-
-macro_rules! elements {
-    ($($rust:ty: $dtype:ident, $to:expr, $from:expr;)*) => {$(
-        impl HostElement for $rust {
-            const DTYPE: DType = DType::$dtype;
-            fn to_raw(self) -> u64 {
-                $to(self).into()
-            }
-            fn from_raw(bits: u64) -> Self {
-                $from(bits)
-            }
-        }
-    )*};
-}
-
-elements! {
-    bool: Bool, u8::from, |bits| bits != 0;
-    i8: I8, i8::cast_unsigned, |bits| bits as i8;
-    i16: I16, i16::cast_unsigned, |bits| bits as i16;
-    i32: I32, i32::cast_unsigned, |bits| bits as i32;
-    i64: I64, i64::cast_unsigned, |bits| bits as i64;
-    u8: U8, u8::from, |bits| bits as u8;
-    u16: U16, u16::from, |bits| bits as u16;
-    u32: U32, u32::from, |bits| bits as u32;
-    u64: U64, u64::from, u64::from;
-    f32: F32, f32::to_bits, |bits| f32::from_bits(bits as u32);
-    f64: F64, f64::to_bits, f64::from_bits;
 }

@@ -39,6 +39,11 @@ impl Error {
         Error::new(ErrorKind::Argument, format_args!("there is no host memory for {size} bytes"))
     }
 
+    /// This error, with a note of the failure that led to it.
+    pub(crate) fn after(self, earlier: impl fmt::Display) -> Error {
+        Error { diagnostic: self.diagnostic.with_note(Diagnostic::new(earlier)), ..self }
+    }
+
     #[doc(hidden)]
     pub fn of(kind: ErrorKind, diagnostic: impl Into<Diagnostic>) -> Error {
         Error { kind, diagnostic: diagnostic.into() }

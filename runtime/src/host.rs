@@ -49,6 +49,14 @@ impl Host {
         action(lock(&self.0).buffers.get_mut(&address).expect("a tensor keeps its buffer alive"));
     }
 
+    /// Overwrites one buffer with another of the same size.
+    pub(crate) fn copy(&self, to: u64, from: u64) {
+        let buffers = &mut lock(&self.0).buffers;
+        let mut target = buffers.remove(&to).expect("a tensor keeps its buffer alive");
+        target.copy_from_slice(&buffers[&from]);
+        buffers.insert(to, target);
+    }
+
     /// Lends every buffer with its address, and where printed text goes.
     pub(crate) fn lend<T>(&self, run: impl FnOnce(Vec<(u64, &mut [u8])>, &mut dyn Write) -> T) -> T {
         let State { buffers, captured, .. } = &mut *lock(&self.0);

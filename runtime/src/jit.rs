@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tegula_ir::Verified;
 
 use crate::key::{Key, fingerprint};
-use crate::{Compiled, Device, DiskCache, Error, Library, Options, compiler_version, lock};
-
-/// Modules that a [`Jit`] keeps loaded. Past this, the one asked for longest ago is let go.
-const MEMORY_CAPACITY: usize = 1024;
+use crate::recent::Recent;
+use crate::{
+    Compiled, Device, DiskCache, Error, ErrorKind, Kernel, Library, Options, compiler_version, lock,
+};
 
 /// How a [`Jit`]'s requests were met.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,11 +28,15 @@ type Slot<T> = Arc<OnceLock<Result<T, Error>>>;
 
 #[derive(Default)]
 struct Memory {
-    /// Each with the number of the request that last asked for it.
-    libraries: HashMap<Key, (Slot<Library>, u64)>,
-    requests: u64,
+    libraries: Recent<Key, Slot<Library>>,
     winners: HashMap<Key, Vec<u8>>,
     stats: CacheStats,
+}
+
+/// The kernel that a front end's name stands for, and the key of its module.
+pub(crate) struct Named {
+    pub kernel: Kernel,
+    pub key: Key,
 }
 
 /// A caching compiler for one device. Clones share the cache, and any thread may use one.
@@ -45,19 +49,21 @@ pub struct Jit {
     options: Options,
     disk: Option<DiskCache>,
     memory: Arc<Mutex<Memory>>,
+    /// For these options only.
+    named: Arc<Mutex<Recent<Vec<u8>, Arc<Named>>>>,
 }
 
 impl Jit {
     /// A JIT with default options and the user's [disk cache](DiskCache::from_environment).
     pub fn new(device: &Device) -> Jit {
         let (options, disk) = (Options::new(device.arch()), DiskCache::from_environment());
-        Jit { device: device.clone(), options, disk, memory: Arc::default() }
+        Jit { device: device.clone(), options, disk, memory: Arc::default(), named: Arc::default() }
     }
 
     /// This JIT, compiling with other options.
     #[must_use]
     pub fn with_options(self, options: Options) -> Jit {
-        Jit { options, ..self }
+        Jit { options, named: Arc::default(), ..self }
     }
 
     /// This JIT, with another disk cache or none.
@@ -83,81 +89,105 @@ impl Jit {
 
     /// The module, loaded on the device. Keep the [`Kernel`](crate::Kernel)s: each call hashes the module.
     pub fn load(&self, module: &Verified) -> Result<Library, Error> {
-        let key = self.module_key(module)?;
-        self.load_once(key, || self.load_anew(&key, module))
+        self.load_keyed(self.module_key(module)?, module)
     }
 
-    /// What `load` gave when this `name` was last asked for, which spares a front end making the module again.
-    #[doc(hidden)]
-    pub fn load_named(
-        &self,
-        name: &[u8],
-        load: impl FnOnce() -> Result<Library, Error>,
-    ) -> Result<Library, Error> {
-        self.load_once(self.key(&[b"named", name]), load)
-    }
-
-    fn load_once(&self, key: Key, load: impl FnOnce() -> Result<Library, Error>) -> Result<Library, Error> {
-        let loaded = self.slot(key).get_or_init(load).clone();
+    fn load_keyed(&self, key: Key, module: &Verified) -> Result<Library, Error> {
+        let loaded = self.slot(key).get_or_init(|| self.load_anew(&key, module)).clone();
         // A failure may pass, as when memory was short.
         loaded.inspect_err(|_| drop(lock(&self.memory).libraries.remove(&key)))
+    }
+
+    /// The only kernel of the module that `build` makes. A `name` that has been seen spares making it again.
+    pub(crate) fn load_named(
+        &self,
+        name: Option<&[u8]>,
+        build: impl FnOnce() -> Result<(Verified, Options), Error>,
+    ) -> Result<Arc<Named>, Error> {
+        if let Some(known) = name.and_then(|name| self.find_named(name)) {
+            lock(&self.memory).stats.memory_hits += 1;
+            return Ok(known);
+        }
+        let (module, options) = build()?;
+        let jit = self.clone().with_options(options);
+        let key = jit.module_key(&module)?;
+        let named = Arc::new(Named { kernel: jit.load_keyed(key, &module)?.only_kernel()?, key });
+        drop(name.and_then(|name| lock(&self.named).insert(name.to_vec(), named.clone())));
+        Ok(named)
+    }
+
+    pub(crate) fn find_named(&self, name: &[u8]) -> Option<Arc<Named>> {
+        lock(&self.named).get(name)
+    }
+
+    pub(crate) fn shares_names(&self, other: &Jit) -> bool {
+        Arc::ptr_eq(&self.named, &other.named)
     }
 
     /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin
     /// if [`Compiled::assemble`] gives one.
     pub fn compile(&self, module: &Verified) -> Result<Compiled, Error> {
-        self.compile_keyed(&self.module_key(module)?, module)
+        Ok(self.compile_keyed(&self.module_key(module)?, module)?.0)
     }
 
     fn slot(&self, key: Key) -> Slot<Library> {
         let mut memory = lock(&self.memory);
-        memory.requests += 1;
-        memory.stats.memory_hits += u64::from(memory.libraries.contains_key(&key));
-        let request = memory.requests;
-        let (slot, asked) = memory.libraries.entry(key).or_default();
-        *asked = request;
-        let slot = slot.clone();
-        if memory.libraries.len() > MEMORY_CAPACITY {
-            let oldest = memory.libraries.iter().min_by_key(|(_, (_, asked))| *asked).map(|(key, _)| *key);
-            let evicted = oldest.and_then(|key| memory.libraries.remove(&key));
-            // Unloading waits for the GPU, so the lock goes first.
-            drop((memory, evicted));
+        if let Some(slot) = memory.libraries.get(&key) {
+            memory.stats.memory_hits += 1;
+            return slot;
         }
+        let slot = Slot::default();
+        let evicted = memory.libraries.insert(key, slot.clone());
+        drop((memory, evicted));
         slot
     }
 
     fn load_anew(&self, key: &Key, module: &Verified) -> Result<Library, Error> {
         if self.device.gpu().is_some() {
-            return self.device.load_compiled(&self.compile_keyed(key, module)?);
+            let (compiled, no_cubin) = self.compile_keyed(key, module)?;
+            return self.device.load_compiled(&compiled).map_err(|error| match no_cubin {
+                Some(first) => error.after(format_args!("no cubin could be made either: {first}")),
+                None => error,
+            });
         }
         lock(&self.memory).stats.compiles += 1;
         self.device.load(module, &self.options)
     }
 
-    fn compile_keyed(&self, key: &Key, module: &Verified) -> Result<Compiled, Error> {
+    /// Also gives the reason if a cubin was tried for in vain.
+    fn compile_keyed(&self, key: &Key, module: &Verified) -> Result<(Compiled, Option<Error>), Error> {
         let module = Arc::new(module.clone());
-        let stored = self.disk.as_ref().and_then(|disk| disk.get(key));
-        if let Some(compiled) = stored.and_then(|bytes| Compiled::decode(&bytes, |_| Ok(module.clone())).ok())
-        {
+        let stored = || {
+            let compiled = Compiled::decode(&self.disk.as_ref()?.get(key)?, |_| Ok(module.clone())).ok()?;
             lock(&self.memory).stats.disk_hits += 1;
-            return Ok(compiled);
+            Some((compiled, None))
+        };
+        if let Some(stored) = stored() {
+            return Ok(stored);
+        }
+        // Whoever had the claim before may have made the entry.
+        let claim = self.disk.as_ref().and_then(|disk| disk.claim(key));
+        if let Some(stored) = claim.as_ref().and_then(|_| stored()) {
+            return Ok(stored);
         }
         lock(&self.memory).stats.compiles += 1;
         let mut compiled = Compiled::shared(module, &self.options)?;
         let native = |gpu: &tegula_cuda::Gpu| {
             gpu.capability() == (compiled.arch().number() / 10, compiled.arch().number() % 10)
         };
-        if self.device.gpu().is_some_and(native) {
-            // Without a cubin the PTX is loaded instead, which reports whatever is wrong with it.
-            let _ = compiled.assemble(&self.device);
+        // Without a cubin the PTX is loaded instead.
+        let no_cubin =
+            self.device.gpu().is_some_and(native).then(|| compiled.assemble(&self.device).err()).flatten();
+        if let Some(lost) = no_cubin.as_ref().filter(|error| error.kind() == ErrorKind::ContextLost) {
+            return Err(lost.clone());
         }
         if let Some(disk) = &self.disk {
             disk.put(key, &compiled.encode(&[]));
         }
-        Ok(compiled)
+        Ok((compiled, no_cubin))
     }
 
-    fn module_key(&self, module: &Verified) -> Result<Key, Error> {
+    pub(crate) fn module_key(&self, module: &Verified) -> Result<Key, Error> {
         Ok(self.key(&[b"module", fingerprint(module)?.bytes()]))
     }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "a GPU runs a kernel unchecked")]
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,9 @@ use tegula_ir::Diagnostic;
 use tegula_ir::limits::{MAX_GRID_EXTENT, MAX_GRID_HEIGHT};
 use tegula_ptx::thread::Program;
 
+use crate::argument::Given;
 use crate::device::Backend;
+use crate::work::Work;
 use crate::{Arg, Device, Error, ErrorKind, Parameter, lock};
 
 #[derive(Clone)]
@@ -63,7 +66,8 @@ impl Kernel {
     ///
     /// # Safety
     /// A pointer carries no length, and a GPU checks nothing. With this grid and these arguments the kernel must have
-    /// no undefined behaviour: it accesses only memory that stays valid until it ends, and does not race. On `cpu` and
+    /// no undefined behaviour: it accesses only memory that stays valid until it ends, and does not race. In a
+    /// [graph](Device::capture), that must hold at each replay. On `cpu` and
     /// `emu` nothing is required, and [`Kernel::launch_checked`] is the safe way to say so.
     pub unsafe fn launch(&self, grid: [u32; 3], arguments: &[Arg<'_>]) -> Result<(), Error> {
         // SAFETY: the caller's promise.
@@ -94,13 +98,27 @@ impl Kernel {
         arguments: &[Arg<'_>],
     ) -> Result<(), Error> {
         let bits = self.validate(device, grid, arguments)?;
-        if grid.contains(&0) {
-            return Ok(());
-        }
+        let operands = arguments.iter().filter_map(|argument| match argument.0 {
+            Given::Tensor { tensor, is_written, .. } => Some(tensor.operand(is_written)),
+            _ => None,
+        });
+        let launch = Work::Launch { kernel: Cow::Borrowed(self), grid, arguments: bits[..].into() };
+        // SAFETY: the caller's promise.
+        unsafe { device.submit(&launch, &operands.collect::<SmallVec<[_; 8]>>(), &[]) }
+    }
+
+    /// The function of a kernel that is loaded on a GPU.
+    pub(crate) fn function(&self) -> &Function {
+        let Code::Cuda(function) = &self.code else {
+            unreachable!("devices that share memory are of one kind")
+        };
+        function
+    }
+
+    pub(crate) fn run_on_host(&self, device: &Device, grid: [u32; 3], bits: &[u64]) -> Result<(), Error> {
         let outcome = match (&self.code, &device.backend) {
-            (Code::Cuda(function), Backend::Cuda(gpu)) => return Ok(function.launch(gpu, grid, &bits)?),
             (Code::Cpu(interpreter), Backend::Cpu(host, options)) => host.lend(|buffers, output| {
-                let mut launch = tegula_cpu::Launch::new(grid, &bits);
+                let mut launch = tegula_cpu::Launch::new(grid, bits);
                 (launch.check, launch.step_limit) = (options.check, options.step_limit);
                 launch.output = Some(output);
                 let buffers =
@@ -110,23 +128,20 @@ impl Kernel {
             (Code::Emu(loaded), Backend::Emu(host)) => host.lend(|mut buffers, output| {
                 let (program, globals) = &**loaded;
                 let kernel = program.kernel(&self.name).expect("every entry is compiled");
-                tegula_emu::launch(program, kernel, &mut lock(globals), grid, &bits, &mut buffers, output)
+                tegula_emu::launch(program, kernel, &mut lock(globals), grid, bits, &mut buffers, output)
             }),
             _ => unreachable!("devices that share memory are of one kind"),
         };
         outcome.map_err(|fault| Error::of(ErrorKind::Fault, fault))
     }
 
-    fn validate(
-        &self,
-        device: &Device,
-        grid: [u32; 3],
-        arguments: &[Arg<'_>],
-    ) -> Result<SmallVec<[u64; 32]>, Error> {
-        let refuse = |problem: fmt::Arguments<'_>| {
-            Diagnostic::new(format_args!("kernel `{}` {problem}", self.name.escape_debug()))
-        };
-        let wrong = |problem: fmt::Arguments<'_>| Err(Error::of(ErrorKind::Argument, refuse(problem)));
+    fn refusal(&self, problem: fmt::Arguments<'_>) -> Diagnostic {
+        Diagnostic::new(format_args!("kernel `{}` {problem}", self.name.escape_debug()))
+    }
+
+    /// Checks all of a launch but its arguments.
+    pub(crate) fn check_launch(&self, device: &Device, grid: [u32; 3]) -> Result<(), Error> {
+        let wrong = |problem: fmt::Arguments<'_>| Err(Error::of(ErrorKind::Argument, self.refusal(problem)));
         if !device.shares_memory(&self.device) {
             return wrong(format_args!("was loaded on another device"));
         }
@@ -134,6 +149,18 @@ impl Kernel {
             let most = [MAX_GRID_EXTENT, MAX_GRID_HEIGHT, MAX_GRID_HEIGHT];
             return wrong(format_args!("cannot have a grid of {grid:?}: the most is {most:?}"));
         }
+        Ok(())
+    }
+
+    /// Checks a launch, and gives the bits of each argument.
+    pub(crate) fn validate(
+        &self,
+        device: &Device,
+        grid: [u32; 3],
+        arguments: &[Arg<'_>],
+    ) -> Result<SmallVec<[u64; 32]>, Error> {
+        let wrong = |problem: fmt::Arguments<'_>| Err(Error::of(ErrorKind::Argument, self.refusal(problem)));
+        self.check_launch(device, grid)?;
         if arguments.len() != self.parameters.len() {
             let types: Vec<_> = self.parameters.iter().map(|parameter| parameter.ty().to_string()).collect();
             return wrong(format_args!(
@@ -147,7 +174,7 @@ impl Kernel {
         for (index, (parameter, argument)) in self.parameters.iter().zip(arguments).enumerate() {
             bits.push(parameter.encode(argument, device).map_err(|error| {
                 let whole =
-                    refuse(format_args!("parameter {index} ({}) {}", parameter.ty(), error.message()));
+                    self.refusal(format_args!("parameter {index} ({}) {}", parameter.ty(), error.message()));
                 Error::of(
                     ErrorKind::Argument,
                     error.notes().iter().cloned().fold(whole, Diagnostic::with_note),

@@ -30,22 +30,21 @@ impl Key {
 
 /// Names this build of the compiler. Two builds with one name give the same code.
 ///
-/// A published version is its own name. A build from a checkout adds a hash of the checkout's path and of the size and
-/// time of the running program.
+/// A published version is its own name. A build from a checkout adds the linker's build ID of the program or shared
+/// library that tegula is part of, which is a hash of its code.
 pub fn compiler_version() -> &'static str {
     static VERSION: OnceLock<String> = OnceLock::new();
     VERSION.get_or_init(|| {
         let version = env!("CARGO_PKG_VERSION");
-        let sources = env!("CARGO_MANIFEST_DIR");
-        if sources.ends_with(concat!("tegula-runtime-", env!("CARGO_PKG_VERSION"))) {
+        if env!("CARGO_MANIFEST_DIR").ends_with(concat!("tegula-runtime-", env!("CARGO_PKG_VERSION"))) {
             return version.to_owned();
         }
-        let program = std::env::current_exe().and_then(std::fs::metadata);
-        let stamp = program.and_then(|file| Ok((file.len(), file.modified()?)));
         // A build that cannot be told from others shares nothing with them.
-        let stamp = stamp.unwrap_or_else(|_| (std::process::id().into(), std::time::SystemTime::now()));
-        // In a shared library the program is someone else's, but the path of a git dependency holds its commit.
-        format!("{version}+{}", &Key::of(&[sources.as_bytes(), format!("{stamp:?}").as_bytes()]).hex()[..16])
+        let unique = || format!("{} {:?}", std::process::id(), std::time::SystemTime::now()).into_bytes();
+        format!(
+            "{version}+{}",
+            &Key::of(&[&buildid::build_id().map_or_else(unique, <[u8]>::to_vec)]).hex()[..16]
+        )
     })
 }
 

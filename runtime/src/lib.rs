@@ -27,39 +27,60 @@
 //! # Ok::<(), tegula_runtime::Error>(())
 //! ```
 //!
-//! To use your own context, streams and buffers, see [`Device::from_stream`].
+//! For overlap and replay see [`Device::new_stream`] and [`Device::capture`], and for your own context and streams
+//! [`Device::from_stream`] and [`Device::from_raw`].
 
 mod argument;
 mod array;
 mod autotune;
 mod cache;
+mod cast;
 mod compiled;
 mod device;
 mod dtype;
+mod element;
+#[doc(hidden)]
+pub mod encoded;
 mod error;
 mod files;
+mod fill;
+mod graph;
 mod host;
 mod jit;
 mod kernel;
 mod key;
 mod library;
+mod pinned;
+mod precompile;
+mod recent;
+mod recording;
 mod signature;
+mod storage;
+mod stream;
 mod tensor;
+mod work;
 
 pub use argument::Arg;
 pub use array::Array;
-pub use autotune::{Autotuner, Trial, Tuned};
+pub use autotune::{Autotuner, Trial, Tuned, Winner};
 pub use cache::DiskCache;
 pub use compiled::{Compiled, KernelInfo};
 pub use device::{CpuOptions, Device, DeviceKind};
-pub use dtype::{DType, HostElement};
+pub use dtype::DType;
+pub use element::HostElement;
 pub use error::{Error, ErrorKind};
 pub use files::{read_npy, read_safetensors, write_safetensors};
+pub use graph::Graph;
+#[doc(no_inline)]
+pub use half;
 pub use jit::{CacheStats, Jit};
 pub use kernel::Kernel;
 pub use key::compiler_version;
 pub use library::Library;
+pub use pinned::Pinned;
+pub use precompile::precompile;
 pub use signature::Parameter;
+pub use stream::Event;
 #[doc(no_inline)]
 pub use tegula_cuda::cudarc;
 pub use tegula_passes::target::Arch;

@@ -47,9 +47,14 @@ impl Device {
             return self.load_shared(compiled.module.clone(), &Options::new(compiled.arch()));
         };
         // A cubin fits fewer cards and drivers than its PTX does.
-        let module = match compiled.cubin().map(|cubin| gpu.load_cubin(cubin)) {
-            Some(Ok(module)) => module,
-            _ => gpu.load_ptx(compiled.ptx())?,
+        // SAFETY: a `Compiled` has its cubin from an assembler, or from bytes that the caller has vouched for.
+        #[allow(unsafe_code)]
+        let module = match compiled.cubin().map(|cubin| unsafe { gpu.load_cubin(cubin) }) {
+            None => gpu.load_ptx(compiled.ptx())?,
+            Some(Err(first)) if !first.context_lost() => gpu.load_ptx(compiled.ptx()).map_err(|second| {
+                Error::from(second).after(format_args!("its cubin was tried first: {first}"))
+            })?,
+            Some(loaded) => loaded?,
         };
         let kernels = compiled.kernels().iter().map(|kernel| {
             let shape = LaunchShape { parameters: kernel.parameters.len(), threads: kernel.threads };

@@ -96,7 +96,7 @@ impl Parameter {
         let wants =
             |what: &dyn std::fmt::Display| Diagnostic::new(format_args!("wants {what}, and got {argument}"));
         let bits = match (argument.0, self.ty.pointee(), ty.float()) {
-            (Given::Tensor(tensor, offset), Some(pointee), _) if holds(tensor.dtype(), pointee) => {
+            (Given::Tensor { tensor, offset, .. }, Some(pointee), _) if holds(tensor.dtype(), pointee) => {
                 if !tensor.device().shares_memory(device) {
                     return Err(wants(&format_args!("a tensor made on this device ({device})")));
                 }
@@ -111,7 +111,7 @@ impl Parameter {
             (Given::Address(address), Some(_), _) => address,
             (_, Some(pointee), _) => return Err(wants(&format_args!("a tensor of {pointee}"))),
             (Given::Number(number), ..) if number.ty == ty => number.bits,
-            (Given::Float(value), _, Some(format)) => format.from_f64(value),
+            (Given::Float(value), _, Some(format)) => format.cast_from_f64(value),
             (Given::Bool(value), ..) if ty == ScalarType::I1 => value.into(),
             (Given::Integer(value), _, None) if ty.int().holds(value, value < 0) => {
                 ty.int().wrap(value as u64)

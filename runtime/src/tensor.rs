@@ -1,55 +1,64 @@
-//! Tensors in a device's memory.
+//! Tensors in a device's memory, and copies between them and the host.
 
-use std::ops::Range;
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::device::Backend;
-use crate::host::Host;
-use crate::{Array, DType, Device, Error, ErrorKind, HostElement};
+use crate::element::{bytes_of, collect, read_into};
+use crate::storage::Storage;
+use crate::work::Operand;
+use crate::{Array, DType, Device, Error, ErrorKind, HostElement, recording};
 
-enum Storage {
-    Host(Arc<Host>),
-    Cuda(tegula_cuda::Buffer),
-}
-
-/// A dense row-major tensor in the memory of a [`Device`], aligned to 256 bytes. Dropping it frees the memory.
+/// A dense row-major tensor in the memory of a [`Device`], aligned to 256 bytes.
+///
+/// Each read, write, launch and copy follows the earlier ones that it conflicts with, whatever their streams. Dropping
+/// it frees the memory once they are all done, without waiting for that.
 pub struct Tensor {
     device: Device,
     dtype: DType,
     shape: Vec<usize>,
     size: usize,
-    address: u64,
-    storage: Storage,
+    pub(crate) storage: Arc<Storage>,
 }
 
 impl Device {
-    /// A new tensor of zeros.
-    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor, Error> {
+    /// A new tensor. Unless it is `cleared`, the caller must overwrite all of it.
+    pub(crate) fn allocate(&self, dtype: DType, shape: &[usize], cleared: bool) -> Result<Tensor, Error> {
         let size = dtype.bytes_for(shape)?;
-        let (address, storage) = match &self.backend {
-            Backend::Cpu(host, _) | Backend::Emu(host) => (host.allocate(size)?, Storage::Host(host.clone())),
-            Backend::Cuda(gpu) => {
-                gpu.allocate(size).map(|buffer| (buffer.address(), Storage::Cuda(buffer)))?
-            }
-        };
-        Ok(Tensor { device: self.clone(), dtype, shape: shape.to_vec(), size, address, storage })
+        // What would overwrite it is not done yet in a recording, and safe code must never see stale memory.
+        let storage = Storage::new(self, size, cleared || recording::is_on())?;
+        Ok(Tensor { device: self.clone(), dtype, shape: shape.to_vec(), size, storage })
+    }
+
+    /// A new tensor of zeros. On a GPU it is made in stream order, and the host does not wait.
+    pub fn zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor, Error> {
+        let tensor = self.allocate(dtype, shape, true)?;
+        if recording::is_on() {
+            self.fill_with_bits(&tensor, 0)?;
+        }
+        Ok(tensor)
     }
 
     /// A new tensor with the contents of `array`.
     pub fn upload(&self, array: &Array) -> Result<Tensor, Error> {
-        let tensor = self.zeros(array.dtype(), array.shape())?;
-        tensor.write_bytes(0, array.bytes())?;
-        Ok(tensor)
+        self.tensor_from_bytes(array.dtype(), array.shape(), array.bytes())
     }
 
     /// A new tensor with these elements, in row-major order.
     pub fn tensor<E: HostElement>(&self, shape: &[usize], elements: &[E]) -> Result<Tensor, Error> {
-        self.upload(&Array::from_slice(shape, elements)?)
+        self.tensor_from_bytes(E::DTYPE, shape, &bytes_of(elements)?)
+    }
+
+    /// A new tensor with these little-endian bytes, such as a part of a file of weights.
+    pub fn tensor_from_bytes(&self, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Tensor, Error> {
+        dtype.check_size(shape, bytes.len())?;
+        recording::permits("making a tensor from host memory")?;
+        let tensor = self.allocate(dtype, shape, false)?;
+        tensor.storage.write(0, bytes).map(|()| tensor)
     }
 }
 
 impl Tensor {
-    /// The device that holds it.
+    /// The device that holds it, with the stream that made it.
     pub fn device(&self) -> &Device {
         &self.device
     }
@@ -70,60 +79,64 @@ impl Tensor {
     }
 
     /// The address of the first element, as kernels on its device see it.
+    ///
+    /// The tensor knows nothing of what is done with the address. Such uses belong on the stream of
+    /// [`Tensor::device`], or need events of the caller's.
     pub fn address(&self) -> u64 {
-        self.address
+        self.storage.address()
     }
 
-    /// Copies the contents to the host, once the device's earlier work is done.
+    pub(crate) fn operand(&self, is_written: bool) -> Operand<'_> {
+        Operand { storage: Cow::Borrowed(&self.storage), is_written }
+    }
+
+    /// Copies the contents to the host, once the earlier writes to it are done.
     pub fn download(&self) -> Result<Array, Error> {
-        let mut bytes = vec![0; self.size];
-        self.read_bytes(0, &mut bytes)?;
+        let bytes = collect(self.size, |bytes| self.read_bytes(0, bytes))?;
         Array::from_bytes(self.dtype, &self.shape, bytes)
     }
 
     /// The elements, if `E` is their type.
     pub fn to_vec<E: HostElement>(&self) -> Result<Vec<E>, Error> {
-        self.download()?.to_vec()
+        self.dtype.check_is::<E>()?;
+        collect(self.size / self.dtype.size(), |bytes| self.read_bytes(0, bytes))
+    }
+
+    /// Fills `elements` from the tensor's, starting at the one with the row-major position `start`.
+    pub fn read<E: HostElement>(&self, start: usize, elements: &mut [E]) -> Result<(), Error> {
+        self.dtype.check_is::<E>()?;
+        read_into(elements, |bytes| self.read_bytes(start.saturating_mul(self.dtype.size()), bytes))
+    }
+
+    /// Overwrites the tensor's elements, starting at the one with the row-major position `start`.
+    pub fn write<E: HostElement>(&self, start: usize, elements: &[E]) -> Result<(), Error> {
+        self.dtype.check_is::<E>()?;
+        self.write_bytes(start.saturating_mul(self.dtype.size()), &bytes_of(elements)?)
     }
 
     /// Fills `bytes` from the tensor's bytes at `offset`.
     pub fn read_bytes(&self, offset: usize, bytes: &mut [u8]) -> Result<(), Error> {
-        let range = self.range(offset, bytes.len())?;
-        match &self.storage {
-            Storage::Host(host) => {
-                host.with_buffer(self.address, |buffer| bytes.copy_from_slice(&buffer[range]))
-            }
-            Storage::Cuda(buffer) => buffer.read(offset, bytes)?,
-        }
-        Ok(())
+        self.check_range(offset, bytes.len())?;
+        recording::forbid("reading a tensor")?;
+        self.storage.read(offset, bytes)
     }
 
     /// Overwrites the tensor's bytes at `offset`.
     pub fn write_bytes(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let range = self.range(offset, bytes.len())?;
-        match &self.storage {
-            Storage::Host(host) => {
-                host.with_buffer(self.address, |buffer| buffer[range].copy_from_slice(bytes))
-            }
-            Storage::Cuda(buffer) => buffer.write(offset, bytes)?,
+        self.check_range(offset, bytes.len())?;
+        if recording::permits("writing a tensor from the host")? {
+            self.storage.write(offset, bytes)
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
-    fn range(&self, offset: usize, length: usize) -> Result<Range<usize>, Error> {
-        offset.checked_add(length).filter(|&end| end <= self.size).map(|end| offset..end).ok_or_else(|| {
+    fn check_range(&self, offset: usize, length: usize) -> Result<(), Error> {
+        offset.checked_add(length).filter(|&end| end <= self.size).map(drop).ok_or_else(|| {
             let problem =
                 format_args!("{length} bytes at {offset} lie outside a tensor of {} bytes", self.size);
             Error::new(ErrorKind::Argument, problem)
         })
-    }
-}
-
-impl Drop for Tensor {
-    fn drop(&mut self) {
-        if let Storage::Host(host) = &self.storage {
-            host.free(self.address);
-        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::ir::limits::MAX_TENSOR_FILE_BYTES;
-use crate::ir::{Element, Number, ScalarType};
+use crate::ir::{Element, ScalarType};
 use crate::runtime::{Arg, Array, Kernel, Tensor, read_npy, read_safetensors};
 
 use super::{Result, files};
@@ -55,7 +55,7 @@ fn parse_argument<'a>(
         let value = word.parse::<f64>().map_err(|_| "a number".to_owned())?;
         // Only `inf` and `nan` have no digit.
         let overflows = word.contains(|c: char| c.is_ascii_digit())
-            && Number::from_f64(scalar, value).as_f64().is_some_and(|rounded| !rounded.is_finite());
+            && scalar.float().is_some_and(|format| !format.is_finite(format.from_f64(value)));
         return if overflows {
             Err(format!("a number within the range of {scalar}"))
         } else {

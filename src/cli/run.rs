@@ -111,7 +111,9 @@ fn run_on(
 pub fn run(args: Args) -> Result {
     let (module, inputs) = (files::load(&args.file)?, read_tensors(&args.tensors)?);
     let device = match args.device {
-        Choice::Auto if !args.check => Device::cuda(0).unwrap_or_else(|_| cpu(&args)),
+        Choice::Auto if !args.check => {
+            Some(Device::auto()).filter(|auto| auto.kind() == DeviceKind::Cuda).unwrap_or_else(|| cpu(&args))
+        }
         Choice::Auto | Choice::Cpu => cpu(&args),
         Choice::Emu => Device::emu(args.arch.unwrap_or(Arch::Sm90)),
         Choice::Cuda => Device::cuda(0)?,

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use tegula::runtime::{Arch, Compiled, Device, DiskCache, Jit, Options};
 
 use crate::support::{
-    Folder, INCREMENT, assert_exits, gpu, increments, is_child, jit_in, module, this_test_again,
+    Folder, INCREMENT, assert_exits, increments, is_child, jit_in, module, this_test_again,
 };
 
 const FOLDER: &str = "TEGULA_CACHE_DIR";
@@ -107,6 +107,23 @@ fn processes_share_a_folder_while_they_evict_each_other_s_entries() {
 }
 
 #[test]
+fn jits_that_share_a_folder_compile_a_module_once() {
+    let (folder, start) = (Folder::new("once"), std::sync::Barrier::new(6));
+    let compiles = || {
+        let jit = jit_in(&folder, &Device::cpu());
+        start.wait();
+        (1..9).for_each(|amount| drop(jit.compile(&adding(amount)).unwrap()));
+        jit.stats().compiles
+    };
+    let total: u64 = std::thread::scope(|scope| {
+        [(); 6].map(|()| scope.spawn(compiles)).map(|thread| thread.join().unwrap())
+    })
+    .iter()
+    .sum();
+    assert_eq!((total, entries(&folder).len()), (8, 8));
+}
+
+#[test]
 #[cfg(unix)]
 fn what_a_writer_killed_in_mid_write_left_is_not_read_and_is_cleared_in_time() {
     if is_child() {
@@ -119,8 +136,9 @@ fn what_a_writer_killed_in_mid_write_left_is_not_read_and_is_cleared_in_time() {
         return eprintln!("skipped: SIGXFSZ is ignored here");
     }
     assert_eq!(done.status.code(), None, "a signal ends it");
-    let [partial] = &entries(&folder)[..] else { panic!("{:?}", entries(&folder)) };
-    assert!(partial.extension().unwrap() == "tegula-partial" && partial.metadata().unwrap().len() > 0);
+    let partial =
+        &entries(&folder).into_iter().find(|path| path.extension().unwrap() == "tegula-partial").unwrap();
+    assert!(partial.metadata().unwrap().len() > 0);
 
     let jit = jit_in(&folder, &Device::cpu());
     (0..2).for_each(|_| compile_each(&jit, 1..2));
@@ -144,8 +162,9 @@ fn a_folder_that_cannot_be_made_gives_one_warning() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_gpu_loads_a_cubin_from_the_disk_cache() {
-    let (folder, Some(device)) = (Folder::new("gpu-cache"), gpu()) else { return };
+    let (folder, device) = (Folder::new("gpu-cache"), Device::cuda(0).unwrap());
     increments(&jit_in(&folder, &device).load(&module(INCREMENT)).unwrap().only_kernel().unwrap());
     let jit = jit_in(&folder, &device);
     increments(&jit.load(&module(INCREMENT)).unwrap().only_kernel().unwrap());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tegula::runtime::cudarc::driver::{CudaContext, DevicePtrMut, sys};
 use tegula::runtime::{Arch, Arg, Autotuner, Compiled, DType, Device, ErrorKind, Jit, Options, args};
 
-use crate::support::{Folder, INCREMENT, assert_says, gpu, host_devices, increments, jit_in, module};
+use crate::support::{Folder, INCREMENT, assert_says, host_devices, increments, jit_in, module};
 
 fn many_threads_share_one_compile(device: &Device) {
     let jit = Jit::new(device).with_disk_cache(None);
@@ -23,8 +23,9 @@ fn threads_share_a_jit() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn threads_share_a_jit_on_the_gpu() {
-    gpu().inspect(many_threads_share_one_compile);
+    many_threads_share_one_compile(&Device::cuda(0).unwrap());
 }
 
 #[test]
@@ -80,9 +81,9 @@ fn a_kernel_saved_in_format_1_still_opens() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_gpu_gives_its_compilers_log_with_an_error() {
-    let Some(device) = gpu() else { return };
-    let gpu = tegula_cuda::Gpu::on_stream(device.stream().unwrap().clone()).unwrap();
+    let gpu = tegula_cuda::Gpu::open(0).unwrap();
     let error = gpu
         .load_ptx(".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { frobnicate; }")
         .unwrap_err();
@@ -91,8 +92,8 @@ fn the_gpu_gives_its_compilers_log_with_an_error() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_gpu_takes_the_callers_stream_and_buffer_inside_graph_capture() {
-    let Some(_) = gpu() else { return };
     // A context of its own keeps other tests' waits from breaking the capture.
     let stream = CudaContext::new_non_primary(0, 0).unwrap().new_stream().unwrap();
     let mut slice = stream.alloc_zeros::<f32>(128).unwrap();

@@ -7,15 +7,21 @@ mod arguments;
 mod backend;
 mod cache;
 mod conformance;
+#[cfg(target_os = "linux")]
+mod driver;
 mod effects;
+mod elements;
 mod files;
 mod generated;
 mod jit;
 mod math;
 mod matrices;
+#[cfg(target_os = "linux")]
+mod mock;
 mod plans;
 mod run_command;
 mod shim;
+mod streams;
 mod support;
 mod undefined;
 mod unrecorded;

@@ -1,33 +1,41 @@
 //! Device memory.
 
-use cudarc::driver::sys;
-
-use crate::Gpu;
+use crate::context::Pool;
 use crate::error::{Doing, Error};
+use crate::{Access, Gpu, Queue, Uses, lock, sys};
 
-/// An allocation on a GPU, aligned to 256 bytes. Copies are ordered on the stream of the [`Gpu`] that made it.
+/// An allocation on a GPU, aligned to 256 bytes. It is made and freed in stream order, so the host waits for neither.
 #[derive(Debug)]
 pub struct Buffer {
-    gpu: Gpu,
     address: sys::CUdeviceptr,
     size: usize,
+    uses: Uses,
+    gpu: Gpu,
 }
 
 impl Gpu {
-    /// Allocates `size` bytes of zeros.
-    pub fn allocate(&self, size: usize) -> Result<Buffer, Error> {
-        self.bind()?;
-        // The driver refuses an empty allocation.
-        let (mut address, reserved) = (0, size.max(1));
-        // SAFETY: the pointer is to a live integer.
-        unsafe { sys::cuMemAlloc_v2(&mut address, reserved) }
-            .doing(format_args!("allocating {size} bytes"))?;
-        let buffer = Buffer { gpu: self.clone(), address, size };
-        // SAFETY: the range is the allocation just made.
-        unsafe { sys::cuMemsetD8Async(address, 0, reserved, self.stream().cu_stream()) }
-            .doing("clearing a buffer")?;
-        self.synchronize()?;
-        Ok(buffer)
+    /// Allocates `size` bytes: zeros if `cleared`, and otherwise whatever was there.
+    pub fn allocate(&self, size: usize, cleared: bool) -> Result<Buffer, Error> {
+        if self.is_capturing()? {
+            return Err(Error::new("no tensor can be made on a stream that is being captured"));
+        }
+        let (pool, uses, mut address) = (self.0.context.pool()?, Uses::default(), 0);
+        let outcome = self.enqueue(&mut [Access { uses: &uses, writes: true }], |queue| {
+            // SAFETY: the pointer is to a live integer, and the range that is cleared is the new allocation.
+            unsafe {
+                // The driver refuses an empty allocation.
+                match pool {
+                    Some(pool) => {
+                        sys::cuMemAllocFromPoolAsync(&mut address, size.max(1), pool.handle, queue.stream)
+                    }
+                    None => sys::cuMemAlloc_v2(&mut address, size.max(1)),
+                }
+                .doing(format_args!("allocating {size} bytes"))?;
+                if cleared { queue.fill(address, size, 0) } else { Ok(()) }
+            }
+        });
+        let buffer = Buffer { address, size, uses, gpu: self.clone() };
+        outcome.map(|()| buffer)
     }
 }
 
@@ -37,27 +45,29 @@ impl Buffer {
         self.address
     }
 
-    /// Copies `bytes` to the buffer at `offset`, and waits for the copy.
+    /// A use of it, for [`Gpu::enqueue`].
+    pub fn access(&self, writes: bool) -> Access<'_> {
+        Access { uses: &self.uses, writes }
+    }
+
+    /// Copies `bytes` to the buffer at `offset`, after every earlier use, and waits for the copy.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        self.copy(offset, bytes.len(), |device, stream| {
-            // SAFETY: `copy` checks the device range, and waits before `bytes` is given back.
-            unsafe { sys::cuMemcpyHtoDAsync_v2(device, bytes.as_ptr().cast(), bytes.len(), stream) }
-        })
+        // SAFETY: `transfer` checks the device range, and waits before `bytes` is given back.
+        self.transfer(offset, bytes.len(), true, |queue, address| unsafe { queue.upload(address, bytes) })
     }
 
-    /// Fills `bytes` from the buffer at `offset`, once the stream's earlier work is done.
+    /// Fills `bytes` from the buffer at `offset`, after every earlier write.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<(), Error> {
-        self.copy(offset, bytes.len(), |device, stream| {
-            // SAFETY: as in `write`.
-            unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), device, bytes.len(), stream) }
-        })
+        // SAFETY: as in `write`.
+        self.transfer(offset, bytes.len(), false, |queue, address| unsafe { queue.download(bytes, address) })
     }
 
-    fn copy(
+    fn transfer(
         &self,
         offset: usize,
         length: usize,
-        start: impl FnOnce(sys::CUdeviceptr, sys::CUstream) -> sys::CUresult,
+        writes: bool,
+        start: impl FnOnce(&Queue<'_>, u64) -> Result<(), Error>,
     ) -> Result<(), Error> {
         if offset > self.size || length > self.size - offset {
             return Err(Error::new(format!(
@@ -65,21 +75,47 @@ impl Buffer {
                 self.size
             )));
         }
-        // Waiting first blames a fault on its kernel and not on the copy.
+        // The copy blocks with the buffer locked, so the long wait comes first.
         self.gpu.synchronize()?;
-        if length > 0 {
-            start(self.address + offset as u64, self.gpu.stream().cu_stream()).doing("copying a buffer")?;
+        let started =
+            self.gpu.enqueue(&mut [self.access(writes)], |queue| start(queue, self.address + offset as u64));
+        // A fault is blamed on its kernel and not on the copy.
+        self.gpu.synchronize().and(started)
+    }
+
+    fn free(&self) -> Result<(), Error> {
+        let uses = lock(&self.uses.0);
+        let others =
+            || uses.iter().filter(|other| other.is_pending() && !other.gpu.is_same_stream(&self.gpu));
+        // The stream that made it always counts, since it may have been given the bare address.
+        let streams = || others().map(|other| &other.gpu).chain([&self.gpu]);
+        for gpu in streams() {
+            if gpu.is_capturing()? {
+                return Err(Error::new("the caller's graph may use the buffer for as long as it likes"));
+            }
         }
-        self.gpu.synchronize()
+        // SAFETY: the allocation is this buffer's own, and the stream has been made to follow every use.
+        let free_on = |stream| unsafe { sys::cuMemFreeAsync(self.address, stream) }.doing("freeing a buffer");
+        match self.gpu.0.context.pool()? {
+            Some(_) if others().next().is_none() => self.gpu.with_stream(free_on),
+            Some(Pool { reclaimer, .. }) => {
+                streams().try_for_each(|gpu| gpu.record(false)?.precede(reclaimer))?;
+                free_on(reclaimer)
+            }
+            None => {
+                streams().try_for_each(|gpu| gpu.record(false)?.synchronize())?;
+                // SAFETY: the allocation is this buffer's own, and every use is done.
+                unsafe { sys::cuMemFree_v2(self.address) }.doing("freeing a buffer")
+            }
+        }
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // After a fault the wait fails, and the memory goes with the context.
-        if self.gpu.stream().synchronize().is_ok() {
-            // SAFETY: the allocation is this buffer's own, and the stream is done with it.
-            let _ = unsafe { sys::cuMemFree_v2(self.address) };
+        if self.address != 0 {
+            // What cannot be freed safely, as after a fault, stays allocated.
+            let _ = self.free();
         }
     }
 }

@@ -4,11 +4,10 @@ use std::ffi::{CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUjit_option};
-
 use crate::Gpu;
 use crate::error::{Doing, Error};
 use crate::ptx::{has_line_info, moves_registers};
+use crate::sys::{self, CUjit_option};
 
 const LOG_SIZE: usize = 16 * 1024;
 
@@ -74,7 +73,7 @@ unsafe impl Sync for Module {}
 
 impl Drop for Module {
     fn drop(&mut self) {
-        if self.gpu.stream().context().synchronize().is_ok() {
+        if self.gpu.synchronize_context().is_ok() {
             // SAFETY: the handle is this module's own, and no kernel of it is running.
             let _ = unsafe { sys::cuModuleUnload(self.handle) };
         }
@@ -87,8 +86,11 @@ impl Gpu {
         self.load(terminated(ptx)?.as_ptr().cast(), has_line_info(ptx))
     }
 
-    /// Loads a cubin. The driver trusts the sizes inside it, so it must be whole, as [`Gpu::assemble`] gave it.
-    pub fn load_cubin(&self, cubin: &[u8]) -> Result<Arc<Module>, Error> {
+    /// Loads a cubin.
+    ///
+    /// # Safety
+    /// The driver trusts the sizes inside it, so it must be whole, as an assembler gave it.
+    pub unsafe fn load_cubin(&self, cubin: &[u8]) -> Result<Arc<Module>, Error> {
         if cubin.len() < 64 || !cubin.starts_with(b"\x7fELF") {
             return Err(Error::new("the image is not a cubin"));
         }

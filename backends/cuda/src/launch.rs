@@ -4,11 +4,10 @@ use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
 use smallvec::SmallVec;
 
 use crate::error::{Doing, Error};
-use crate::{Gpu, Module};
+use crate::{Module, Queue, sys};
 
 /// What a launch must know of a kernel beside its code.
 #[derive(Clone, Copy, Debug)]
@@ -51,31 +50,43 @@ impl Function {
     pub fn handle(&self) -> sys::CUfunction {
         self.handle
     }
+}
 
-    /// Queues the kernel on the stream of `gpu`, with each argument's bits in the low end of a `u64`.
+impl Queue<'_> {
+    /// Starts a kernel, with each argument's bits in the low end of a `u64`. Every launch is made here.
     ///
     /// It neither waits nor allocates on the device, so the stream may be capturing a graph.
-    pub fn launch(&self, gpu: &Gpu, [x, y, z]: [u32; 3], arguments: &[u64]) -> Result<(), Error> {
-        let LaunchShape { parameters, threads } = self.shape;
+    ///
+    /// # Safety
+    /// With this grid and these arguments the kernel must have no undefined behaviour.
+    pub unsafe fn launch(
+        &self,
+        kernel: &Function,
+        [x, y, z]: [u32; 3],
+        arguments: &[u64],
+    ) -> Result<(), Error> {
+        let gpu = self.gpu;
+        let LaunchShape { parameters, threads } = kernel.shape;
         if arguments.len() != parameters {
-            let (name, given) = (&self.name, arguments.len());
+            let (name, given) = (&kernel.name, arguments.len());
             return Err(Error::new(format!("kernel `{name}` takes {parameters} arguments, not {given}")));
         }
-        if !gpu.shares_context(&self.module.gpu) {
-            return Err(Error::new(format!("kernel `{}` was loaded into another CUDA context", self.name)));
+        if !gpu.shares_context(&kernel.module.gpu) {
+            return Err(Error::new(format!("kernel `{}` was loaded into another CUDA context", kernel.name)));
         }
-        gpu.bind()?;
         // From CUDA 13 the driver takes the block from `.reqntid`, and a kernel of clusters requires that.
         let threads = if gpu.driver_version() >= 13_000 { 1 } else { threads };
         // CUDA's hosts are little-endian, so a narrow parameter is the start of its `u64`.
         let mut pointers: SmallVec<[*mut c_void; 32]> =
             arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
-        let (stream, pointers) = (gpu.stream().cu_stream(), pointers.as_mut_ptr());
+        let (stream, pointers) = (self.stream, pointers.as_mut_ptr());
         // SAFETY: there is a pointer to 8 live bytes for each parameter, and the driver only reads them, during the call.
-        unsafe { sys::cuLaunchKernel(self.handle, x, y, z, threads, 1, 1, 0, stream, pointers, null_mut()) }
-            .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", self.name))
-            .map_err(Error::with_context_state)?;
-        gpu.note_launch(&self.name);
+        unsafe {
+            sys::cuLaunchKernel(kernel.handle, x, y, z, threads, 1, 1, 0, stream, pointers, null_mut())
+        }
+        .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", kernel.name))
+        .map_err(Error::with_context_state)?;
+        gpu.note_launch(&kernel.name);
         Ok(())
     }
 }

@@ -9,19 +9,38 @@
 #![doc(hidden)]
 #![allow(unsafe_code)]
 
+mod borrowed;
 mod buffer;
+mod context;
 mod driver;
 mod error;
+mod event;
 mod gpu;
+mod graph;
 mod jit;
 mod launch;
+mod order;
+mod pinned;
 mod ptx;
+mod queue;
+mod sys;
 
+pub use borrowed::BorrowedSlice;
 pub use buffer::Buffer;
 pub use cudarc;
-pub use driver::driver_version;
+pub use driver::{driver_version, ordinal_of_address};
 pub use error::Error;
+pub use event::Event;
 pub use gpu::Gpu;
+pub use graph::Graph;
 pub use jit::Module;
 pub use launch::{Function, LaunchShape};
+pub use order::{Access, Uses};
+pub use pinned::PinnedBuffer;
 pub use ptx::{has_line_info, ptx_target};
+pub use queue::Queue;
+
+/// Takes a lock even if a thread panicked under it: no update here leaves its data half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

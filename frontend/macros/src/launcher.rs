@@ -5,12 +5,22 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Error, FnArg, GenericParam, ItemFn, Lifetime, Pat, ReturnType, Type, parse_quote};
+use syn::{
+    Error, FnArg, GenericArgument, GenericParam, ItemFn, Lifetime, Pat, ReturnType, Type, parse_quote,
+};
 
 use crate::options::Options;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Tensor,
+    Scalar,
+    Constant,
+}
+
 /// One parameter, in each of the places where the launcher has it.
 struct Parameter {
+    kind: Kind,
     /// Its type in the launcher's signature.
     argument: TokenStream,
     /// Adds it to `__arguments`.
@@ -22,7 +32,7 @@ struct Parameter {
 }
 
 /// The last segment of a type's path, and its last generic argument.
-fn named(ty: &Type) -> Option<(String, Option<&syn::GenericArgument>)> {
+fn named(ty: &Type) -> Option<(String, Option<&GenericArgument>)> {
     let Type::Path(path) = ty else { return None };
     let segment = path.path.segments.last()?;
     let last = if let syn::PathArguments::AngleBracketed(list) = &segment.arguments {
@@ -57,36 +67,62 @@ impl VisitMut for Outlive {
     fn visit_parenthesized_generic_arguments_mut(&mut self, _: &mut syn::ParenthesizedGenericArguments) {}
 }
 
-fn parameter(frontend: &syn::Path, name: &syn::Ident, ty: &Type) -> syn::Result<Parameter> {
-    let (text, span) = (name.unraw().to_string(), ty.span());
+fn parameter(options: &Options, name: &syn::Ident, ty: &Type) -> syn::Result<Parameter> {
+    let (frontend, described, span) = (&options.frontend, options.describe(name), ty.span());
     let marker = |ty: &Type| quote!(::core::marker::PhantomData::<#ty>);
     let view = quote!(impl ::core::convert::Into<#frontend::View<'launch>>);
     let take = |method: TokenStream| quote_spanned!(span=> let mut #name = __declared.#method;);
     if let Some(tensor) = behind(ty, false, "Tensor").map(marker) {
-        let bind = quote!(__arguments.input(#tensor, #text, #name););
-        return Ok(Parameter { argument: view, bind, declare: take(quote!(input())), pass: quote!(&#name) });
+        let bind = quote!(__arguments.input(#tensor, #described, #name););
+        return Ok(Parameter {
+            kind: Kind::Tensor,
+            argument: view,
+            bind,
+            declare: take(quote!(input())),
+            pass: quote!(&#name),
+        });
+    }
+    if let Some((wrapper, Some(GenericArgument::Type(inner)))) = named(ty)
+        && wrapper == "Option"
+        && let Some(tensor) = behind(inner, false, "Tensor").map(marker)
+    {
+        return Ok(Parameter {
+            kind: Kind::Tensor,
+            argument: quote!(impl ::core::convert::Into<#frontend::OptionalView<'launch>>),
+            bind: quote!(let #name = __arguments.optional(#tensor, #described, #name);),
+            declare: quote!(let #name = #name.then(|| __declared.input());),
+            pass: quote!(#name.as_ref()),
+        });
     }
     if let Type::Array(array) = ty
         && let Some(tensor) = behind(&array.elem, false, "Tensor").map(marker)
     {
         let count = &array.len;
         return Ok(Parameter {
+            kind: Kind::Tensor,
             argument: quote!([#view; #count]),
-            bind: quote!(for __view in #name { __arguments.input(#tensor, #text, __view); }),
+            bind: quote!(for __view in #name { __arguments.input(#tensor, #described, __view); }),
             declare: quote!(let #name: [_; #count] = ::core::array::from_fn(|_| __declared.input());),
             pass: quote!(#name.each_ref()),
         });
     }
     if let Some(tensor) = behind(ty, true, "TensorMut").map(marker) {
         let argument = quote!(impl ::core::convert::Into<#frontend::ViewMut<'launch>>);
-        let bind = quote!(__arguments.shared(#tensor, #text, #name););
-        return Ok(Parameter { argument, bind, declare: take(quote!(shared())), pass: quote!(&mut #name) });
+        let bind = quote!(__arguments.shared(#tensor, #described, #name););
+        return Ok(Parameter {
+            kind: Kind::Tensor,
+            argument,
+            bind,
+            declare: take(quote!(shared())),
+            pass: quote!(&mut #name),
+        });
     }
     if let Some(out) = behind(ty, true, "Out") {
         let (shape, out) = (named(out).and_then(|out| out.1), marker(out));
         return Ok(Parameter {
+            kind: Kind::Tensor,
             argument: quote!(#frontend::Partition<'launch, #shape>),
-            bind: quote!(let #name = __arguments.output(#out, #text, #name);),
+            bind: quote!(let #name = __arguments.output(#out, #described, #name);),
             declare: take(quote_spanned!(span=> output(#name))),
             pass: quote!(&mut #name),
         });
@@ -95,8 +131,14 @@ fn parameter(frontend: &syn::Path, name: &syn::Ident, ty: &Type) -> syn::Result<
     match named(referent) {
         Some((kind, element)) if kind == "Scalar" && std::ptr::eq(referent, ty) => {
             let (argument, scalar) = (quote!(impl #frontend::ScalarArgument<#element>), marker(ty));
-            let bind = quote!(__arguments.scalar(#scalar, #text, #name););
-            Ok(Parameter { argument, bind, declare: take(quote!(scalar())), pass: quote!(#name) })
+            let bind = quote!(__arguments.scalar(#scalar, #described, #name););
+            Ok(Parameter {
+                kind: Kind::Scalar,
+                argument,
+                bind,
+                declare: take(quote!(scalar())),
+                pass: quote!(#name),
+            })
         }
         Some((kind, _)) if ["Tensor", "TensorMut", "Out", "Tile", "Scalar"].contains(&kind.as_str()) => {
             Err(Error::new(
@@ -105,11 +147,18 @@ fn parameter(frontend: &syn::Path, name: &syn::Ident, ty: &Type) -> syn::Result<
             ))
         }
         _ => {
-            let (mut argument, value) =
-                (ty.clone(), if std::ptr::eq(referent, ty) { quote!(&#name) } else { quote!(&*#name) });
+            let (mut argument, is_owned) = (ty.clone(), std::ptr::eq(referent, ty));
+            let value = if is_owned { quote!(&#name) } else { quote!(&*#name) };
             Outlive.visit_type_mut(&mut argument);
-            let bind = quote!(__arguments.constant(__support::Probe(#value).staged_key()););
-            Ok(Parameter { argument: quote!(#argument), bind, declare: quote!(), pass: quote!(#name) })
+            let bind =
+                quote!(__arguments.constant(|__key| __support::Probe(#value).staged_key(__key, #is_owned)););
+            Ok(Parameter {
+                kind: Kind::Constant,
+                argument: quote!(#argument),
+                bind,
+                declare: quote!(),
+                pass: quote!(#name),
+            })
         }
     }
 }
@@ -133,9 +182,18 @@ pub fn expand(options: &Options, mut function: ItemFn) -> syn::Result<TokenStrea
         } else {
             format_ident!("argument{index}")
         };
-        parameters.push(parameter(frontend, &name, &input.ty)?);
+        parameters.push(parameter(options, &name, &input.ty)?);
         names.push(name);
     }
+    let [tensors, scalars] = [Kind::Tensor, Kind::Scalar].map(|kind| {
+        names
+            .iter()
+            .zip(&parameters)
+            .filter(|pair| pair.1.kind == kind)
+            .map(|pair| pair.0)
+            .collect::<Vec<_>>()
+    });
+    options.check_names(&tensors, &scalars)?;
 
     let (mut generics, mut generic_arguments) = (signature.generics.clone(), vec![]);
     for generic in &mut generics.params {
@@ -159,6 +217,7 @@ pub fn expand(options: &Options, mut function: ItemFn) -> syn::Result<TokenStrea
 
     let (arguments, binds) = (parameters.iter().map(|p| &p.argument), parameters.iter().map(|p| &p.bind));
     let (declares, passes) = (parameters.iter().map(|p| &p.declare), parameters.iter().map(|p| &p.pass));
+    let count = parameters.len();
     let definition = quote_spanned!(name.span()=> __support::Definition::named(#text));
     Ok(quote! {
         #(#attributes)*
@@ -167,7 +226,7 @@ pub fn expand(options: &Options, mut function: ItemFn) -> syn::Result<TokenStrea
             #![allow(unused_mut, unused_imports, clippy::needless_update)]
             use #frontend::support::{self as __support, KnownConstant as _, OpaqueConstant as _, UnsizedConstant as _};
             #function
-            let mut __arguments = __support::Arguments::default();
+            let mut __arguments = __support::Arguments::new(#count);
             #(#binds)*
             let __definition = __support::Definition { #fields ..const { #definition } };
             #frontend::Launch::new(__definition, __arguments, move |__declared| {

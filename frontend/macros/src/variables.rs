@@ -11,6 +11,8 @@ pub enum Binding {
     Mutable,
     /// Known to be a `&mut`.
     MutableReference,
+    /// Known to be a `&mut Out`, which has nothing to carry and is only watched.
+    Output,
     /// Declared with no value, so that it cannot be looked at.
     Deferred,
 }
@@ -43,6 +45,11 @@ pub fn is_mutable_reference(ty: &Type) -> bool {
     matches!(ty, Type::Reference(reference) if reference.mutability.is_some())
 }
 
+pub fn is_output(ty: &Type) -> bool {
+    matches!(ty, Type::Reference(reference) if reference.mutability.is_some()
+        && matches!(&*reference.elem, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Out")))
+}
+
 /// How code uses names, each kind of use being a weaker sign of change than the one before.
 #[derive(Default)]
 pub struct Uses {
@@ -52,6 +59,7 @@ pub struct Uses {
     written: Vec<Ident>,
     mentioned: Vec<Ident>,
     pub assigns_or_jumps: bool,
+    pub branches_or_loops: bool,
 }
 
 impl Uses {
@@ -95,6 +103,13 @@ impl Uses {
         }
     }
 
+    /// Whether the code may change a variable of `scope` that `other` mentions.
+    pub fn may_change_any_of(&self, other: &Uses, scope: &Scope) -> bool {
+        let shared: Scope =
+            scope.iter().filter(|variable| other.mentioned.contains(&variable.0)).cloned().collect();
+        !self.changed(&shared).is_empty()
+    }
+
     /// The places in `scope` that the code may change.
     pub fn changed(&self, scope: &Scope) -> Vec<TokenStream> {
         let visible = scope
@@ -105,6 +120,9 @@ impl Uses {
             Binding::Mutable if self.written.contains(name) => Some(quote!(#name)),
             Binding::MutableReference if self.mentioned.contains(name) || self.written.contains(name) => {
                 Some(quote!(*#name))
+            }
+            Binding::Output if self.mentioned.contains(name) || self.written.contains(name) => {
+                Some(quote!(#name.identity()))
             }
             Binding::Immutable if self.written_through.contains(name) => Some(quote!(*#name)),
             _ => None,
@@ -135,6 +153,7 @@ impl VisitMut for Uses {
             Expr::MethodCall(call) => self.place(&call.receiver, false, false),
             Expr::Call(call) => self.place(&call.func, false, false),
             Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => self.assigns_or_jumps = true,
+            Expr::If(_) | Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => self.branches_or_loops = true,
             Expr::Path(path) => self.mentioned.extend(path.path.get_ident().cloned()),
             _ => {}
         }

@@ -53,7 +53,11 @@ fn arguments_are_validated_at_the_call() {
         "grid(",
     );
     let mut elsewhere = Device::emu(Arch::Sm80).zeros(DType::F32, &[4, 8]).unwrap();
-    assert_error(copy(partition(&mut elsewhere, S2), &x).launch(&jit), "on this device", "elsewhere");
+    assert_error(
+        copy(partition(&mut elsewhere, S2), &x).launch(&jit),
+        "argument `out`: it was not made on this device",
+        "elsewhere",
+    );
 }
 
 #[test]
@@ -153,7 +157,7 @@ fn a_raw_identifier_names_a_kernel_without_its_prefix() {
 }
 
 #[test]
-fn a_warm_launch_traces_only_for_a_closure_that_captures() {
+fn a_warm_launch_traces_only_for_a_closure_that_cannot_be_compared() {
     static TRACES: AtomicU32 = AtomicU32::new(0);
     #[kernel]
     fn map<const N: usize>(
@@ -177,12 +181,103 @@ fn a_warm_launch_traces_only_for_a_closure_that_captures() {
     assert_eq!(step(&|out| map(partition(out, S1::<4>), 4, 1.0, double)), (9.0, 1, 2));
     assert_eq!(step(&|out| map(partition(out, S1::<4>), 4, 1.0, square)), (17.0, 1, 3));
     assert_eq!(step(&|out| map(partition(out, S1::<2>), 4, 1.0, square)), (17.0, 1, 4));
-    for (factor, compiles) in [(3.0, 5), (5.0, 6), (3.0, 6)] {
+    for (factor, traces, compiles) in [(3f32, 1, 5), (5.0, 1, 6), (3.0, 0, 6)] {
+        let owning = move |x| x * factor;
+        assert_eq!(step(&|out| map(partition(out, S1::<4>), 1, 0.0, owning)), (factor, traces, compiles));
+    }
+    // A closure that borrows looks the same whatever it refers to.
+    let factor = &*Box::leak(Box::new(std::cell::Cell::new(0f32)));
+    let borrowing = move |x| x * factor.get();
+    for (value, compiles) in [(7.0, 7), (8.0, 8), (7.0, 8)] {
+        factor.set(value);
+        assert_eq!(step(&|out| map(partition(out, S1::<4>), 1, 0.0, borrowing)), (value, 1, compiles));
+    }
+    for (value, traces) in [(7.0, 1), (8.0, 1), (7.0, 0)] {
+        factor.set(value);
         assert_eq!(
-            step(&|out| map(partition(out, S1::<4>), 1, 0.0, move |x| x * factor)),
-            (factor, 1, compiles)
+            step(&|out| map(partition(out, S1::<4>), 1, 0.0, borrowing).keyed(value)),
+            (value, traces, 8)
         );
     }
+}
+
+#[test]
+fn a_small_enum_is_compared_by_its_value() {
+    #[derive(Clone, Copy)]
+    enum Step {
+        Add(u8),
+        Double,
+    }
+    #[kernel]
+    fn apply(out: &mut Out<i32, S1<1>>, step: Step) {
+        out.store(match step {
+            Step::Add(amount) => out.load() + amount,
+            Step::Double => out.load() * 2,
+        });
+    }
+    each_device(|device, jit| {
+        let mut out = device.zeros(DType::I32, &[1]).unwrap();
+        for step in [Step::Add(1), Step::Double, Step::Add(5), Step::Double, Step::Add(1)] {
+            apply(partition(&mut out, S1), step).launch(jit).unwrap();
+        }
+        assert_eq!((out.to_vec::<i32>().unwrap()[0], jit.stats().compiles), (15, 3));
+    });
+}
+
+#[test]
+fn a_tensor_may_be_optional() {
+    #[kernel]
+    fn linear(out: &mut Out<f32, S1<2>>, bias: Option<&Tensor<f32, 1>>, x: &Tensor<f32, 1>) {
+        out.store(bias.map_or(x.load_like(out), |bias| x.load_like(out) + bias.load_like(out)));
+    }
+    each_device(|device, jit| {
+        let [mut out, x, bias] =
+            [[0f32, 0.], [1., 2.], [10., 20.]].map(|values| device.tensor(&[2], &values).unwrap());
+        linear(partition(&mut out, S1), None, &x).launch(jit).unwrap();
+        assert_eq!(out.to_vec::<f32>().unwrap(), [1., 2.]);
+        linear(partition(&mut out, S1), Some(&bias), &x).launch(jit).unwrap();
+        assert_eq!(out.to_vec::<f32>().unwrap(), [11., 22.]);
+        linear(partition(&mut out, S1), View::from(&bias).slice(0, 1..2), &x).launch(jit).unwrap();
+        assert_eq!(out.to_vec::<f32>().unwrap(), [21., 2.]);
+    });
+}
+
+#[test]
+fn prepared_launches_chain_and_keep_their_tensors() {
+    each_device(|device, jit| {
+        let x = device.tensor(&[1, 2], &[1f32, 2.]).unwrap();
+        let [mut middle, mut out] = [(); 2].map(|()| device.zeros(DType::F32, &[1, 2]).unwrap());
+        let first = copy(partition(&mut middle, S2), &x).prepare(jit).unwrap();
+        let second = copy(partition(&mut out, S2), &middle).prepare(jit).unwrap();
+        drop(middle);
+        for values in [[3f32, 4.], [5., 6.]] {
+            x.write(0, &values).unwrap();
+            first.launch().and_then(|()| second.launch()).unwrap();
+            assert_eq!(out.to_vec::<f32>().unwrap(), values);
+        }
+    });
+}
+
+#[test]
+fn a_view_takes_any_strides_that_stay_inside() {
+    each_device(|device, jit| {
+        let x = device.tensor(&[6], &[0f32, 1., 2., 3., 4., 5.]).unwrap();
+        let mut out = device.zeros(DType::F32, &[2, 3]).unwrap();
+        copy(partition(&mut out, S2), View::from(&x).strided(1, &[2, 3], &[0, 2])).launch(jit).unwrap();
+        assert_eq!(out.to_vec::<f32>().unwrap(), [1., 3., 5., 1., 3., 5.]);
+        let raw = unsafe { View::from_raw_parts(x.address(), DType::F32, &[2, 3], &[1, 2]) };
+        copy(partition(&mut out, S2), raw).launch(jit).unwrap();
+        assert_eq!(out.to_vec::<f32>().unwrap(), [0., 2., 4., 1., 3., 5.]);
+
+        let outside = View::from(&x).strided(2, &[2, 3], &[0, 2]);
+        assert_error(copy(partition(&mut out, S2), outside).launch(jit), "is no part of", "outside");
+        let huge = View::from(&x).strided(0, &[3, 2], &[usize::MAX / 2 + 1, 1]);
+        assert_error(copy(partition(&mut out, S2), huge).launch(jit), "is no part of", "huge");
+        let repeats = ViewMut::from(&mut out).strided(0, &[2, 3], &[1, 1]);
+        assert_error(copy(partition(repeats, S2), &zeros(&[2, 3])).trace(), "may overlap", "repeats");
+        let odd = unsafe { View::from_raw_parts(x.address() + 2, DType::F32, &[1, 1], &[1, 1]) };
+        assert_error(copy(partition(&mut out, S2), odd).launch(jit), "not aligned", "odd");
+    });
 }
 
 #[test]

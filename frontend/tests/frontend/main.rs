@@ -2,9 +2,13 @@
 
 #![allow(unsafe_code, reason = "some kernels take on the obligations of unsafe operations")]
 
+mod broadcasting;
 mod control;
 mod launcher;
+mod library;
 mod operations;
+mod safety;
+mod variants;
 
 use tegula::frontend::Launch;
 use tegula::runtime::{Arch, Device, Error, HostElement, Jit, Tensor};

@@ -27,9 +27,9 @@ impl Number {
         Self { ty, bits: ty.decode(ty.encode(bits)) }
     }
 
-    /// `value` as a number of type `ty`: rounded to nearest for a float, and towards zero for an integer.
+    /// `value` as a number of type `ty`: for a float what a kernel's cast gives, and for an integer rounded towards zero.
     pub fn from_f64(ty: ScalarType, value: f64) -> Self {
-        Self::from_bits(ty, ty.float().map_or(value as i64 as u64, |format| format.from_f64(value)))
+        Self::from_bits(ty, ty.float().map_or(value as i64 as u64, |format| format.cast_from_f64(value)))
     }
 
     /// Its value, exactly, if it is a float.

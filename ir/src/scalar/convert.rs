@@ -40,6 +40,18 @@ impl Float {
         }
     }
 
+    /// What a kernel's cast of `value` gives: formats of 8 bits or fewer saturate, and E8M0 rounds towards zero.
+    #[inline]
+    pub fn cast_from_f64(self, value: f64) -> u64 {
+        match self {
+            Float::E8M0 => self.convert_saturating(Float::F64, value.to_bits(), Rounding::Zero),
+            _ if self.bits() <= 8 => {
+                self.convert_saturating(Float::F64, value.to_bits(), Rounding::NearestEven)
+            }
+            _ => self.from_f64(value),
+        }
+    }
+
     /// Converts `bits` of the format `from` to this format, with one rounding.
     pub fn convert(self, from: Float, bits: u64, mode: Rounding) -> u64 {
         let negative = from.is_negative(bits);

@@ -1,17 +1,18 @@
-//! Rewrites control flow and comparisons so that their operands' types choose the stage.
+//! Rewrites control flow and operators so that their operands' types choose the stage.
 //!
 //! Each arm and loop body becomes a labelled block that gives an `Option`, which is `None` after a jump. The variables
 //! that a branch or loop may change are listed in a local macro, whose hygiene makes the list immune to shadowing.
 
+mod calls;
 mod loops;
+mod operators;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Error, Expr, FnArg, Ident, ItemFn, Lifetime, Stmt, parse_quote};
+use syn::{BinOp, Block, Error, Expr, FnArg, Ident, ItemFn, Lifetime, Pat, Stmt, parse_quote};
 
-use crate::variables::{Binding, Scope, Uses, declare, is_mutable_reference};
+use crate::variables::{Binding, Scope, Uses, declare, is_mutable_reference, is_output};
 use loops::OpenLoop;
 
 pub fn function(frontend: &syn::Path, function: &mut ItemFn, is_kernel: bool) -> syn::Result<()> {
@@ -23,9 +24,12 @@ pub fn function(frontend: &syn::Path, function: &mut ItemFn, is_kernel: bool) ->
     };
     for input in &mut function.sig.inputs {
         match input {
-            FnArg::Typed(input) => {
-                declare(&mut rewriter.scope, &mut input.pat, is_mutable_reference(&input.ty))
-            }
+            FnArg::Typed(input) => match &mut *input.pat {
+                Pat::Ident(name) if is_kernel && is_output(&input.ty) => {
+                    rewriter.scope.push((name.ident.clone(), Binding::Output))
+                }
+                pattern => declare(&mut rewriter.scope, pattern, is_mutable_reference(&input.ty)),
+            },
             FnArg::Receiver(receiver) => {
                 let text = quote!(#receiver).to_string();
                 let binding = match (text.contains("mut "), text.contains('&')) {
@@ -44,6 +48,8 @@ pub fn function(frontend: &syn::Path, function: &mut ItemFn, is_kernel: bool) ->
         use #frontend::support::{
             self as __support, HostEq as _, HostGe as _, HostGt as _, HostLe as _, HostLt as _, HostNe as _, HostRange as _,
             KnownVariable as _, OpaqueVariable as _, ScalarRange as _, TileComparison as _,
+            OpenCounter as _, OtherCounter as _, UniformIndex as _, MixedIndex as _, Ordinary as _, ConstantShapes as _,
+            OtherShapes as _, LeftRepeats as _, RightRepeats as _, NeitherRepeats as _,
         };
         #frame
         #(#statements)*
@@ -203,32 +209,6 @@ impl Rewriter {
             *closure.body = Expr::Verbatim(quote!({ #frame #body }));
         }
     }
-
-    fn operator(&mut self, binary: &mut syn::ExprBinary) -> Option<TokenStream> {
-        let (span, mut uses) = (binary.op.span(), Uses::default());
-        if matches!(binary.op, BinOp::And(_) | BinOp::Or(_)) {
-            uses.visit_expr_mut(&mut binary.right);
-        }
-        let (left, right) = (self.expression(&mut binary.left), self.expression(&mut binary.right));
-        let name = match binary.op {
-            BinOp::Eq(_) => "eq",
-            BinOp::Ne(_) => "ne",
-            BinOp::Lt(_) => "lt",
-            BinOp::Le(_) => "le",
-            BinOp::Gt(_) => "gt",
-            BinOp::Ge(_) => "ge",
-            // A right side that assigns or jumps stays Rust's own, for host conditions only.
-            BinOp::And(_) | BinOp::Or(_) if !uses.assigns_or_jumps => {
-                let decisive = matches!(binary.op, BinOp::Or(_));
-                return Some(
-                    quote_spanned!(span=> __support::ShortCircuit::short_circuit(#left, #decisive, || #right)),
-                );
-            }
-            _ => return None,
-        };
-        let call = staged_call(name, span);
-        Some(quote!(__support::Probe((&(#left), &(#right))).#call))
-    }
 }
 
 impl VisitMut for Rewriter {
@@ -250,6 +230,8 @@ impl VisitMut for Rewriter {
             }
             Expr::Return(exit) => Some(self.return_(exit)),
             Expr::Binary(binary) if !on_host => self.operator(binary),
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method_call(call),
             Expr::Closure(closure) => return self.closure(closure),
             Expr::Let(test) => {
                 self.visit_expr_mut(&mut test.expr);

@@ -1,0 +1,141 @@
+//! The driver's functions, under their own names.
+//!
+//! `cudarc` gives the types, but not the functions: it opens `libcuda.so` first, which is often the toolkit's stub, and
+//! it panics on a missing symbol.
+
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+pub use cudarc::driver::sys::{
+    CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUgraph, CUgraphExec, CUjit_option,
+    CUjitInputType, CUlinkState, CUmemoryPool, CUmodule, CUstream,
+};
+
+/// A `CUresult`. It is a plain number, since a newer driver has codes that an enum would lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+#[must_use]
+pub struct Status(pub c_uint);
+
+impl Status {
+    pub const SUCCESS: Status = Status(0);
+    pub const STUB_LIBRARY: Status = Status(34);
+    pub const NO_DEVICE: Status = Status(100);
+    pub const NOT_FOUND: Status = Status(500);
+    pub const NOT_READY: Status = Status(600);
+
+    pub fn result(self) -> Result<(), Status> {
+        if self == Status::SUCCESS { Ok(()) } else { Err(self) }
+    }
+}
+
+/// `CUmemPoolProps`, whose fields have other names from one CUDA version to the next.
+#[repr(C)]
+pub struct PoolProperties {
+    pub allocation_type: c_uint,
+    pub handle_types: c_uint,
+    pub location_type: c_uint,
+    pub device: CUdevice,
+    pub reserved: [u64; 9],
+}
+
+macro_rules! functions {
+    ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?);)*) => {$(
+        pub unsafe fn $name($($parameter: $type),*) -> Status {
+            type Function = unsafe extern "C" fn($($type),*) -> Status;
+            static FUNCTION: OnceLock<Option<Function>> = OnceLock::new();
+            // SAFETY: the signature is that of the driver's header, and the library is never unloaded.
+            let find = || unsafe { crate::driver::library().ok()?.get(stringify!($name)).ok().map(|symbol| *symbol) };
+            // SAFETY: the caller keeps the function's rules.
+            FUNCTION.get_or_init(find).map_or(Status::NOT_FOUND, |function| unsafe { function($($parameter),*) })
+        }
+    )*};
+}
+
+functions! {
+    fn cuInit(flags: c_uint);
+    fn cuDriverGetVersion(version: *mut c_int);
+    fn cuGetErrorName(status: Status, name: *mut *const c_char);
+    fn cuGetErrorString(status: Status, text: *mut *const c_char);
+
+    fn cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    fn cuDeviceGetCount(count: *mut c_int);
+    fn cuDeviceGetName(name: *mut c_char, length: c_int, device: CUdevice);
+    fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: CUdevice);
+    fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+    fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    fn cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+    fn cuCtxGetCurrent(context: *mut CUcontext);
+    fn cuCtxSetCurrent(context: CUcontext);
+    fn cuCtxGetDevice(device: *mut CUdevice);
+    fn cuCtxSynchronize();
+    fn cuPointerGetAttribute(value: *mut c_void, attribute: c_uint, address: CUdeviceptr);
+
+    fn cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+    fn cuStreamDestroy_v2(stream: CUstream);
+    fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    fn cuStreamSynchronize(stream: CUstream);
+    fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+    fn cuEventCreate(event: *mut CUevent, flags: c_uint);
+    fn cuEventDestroy_v2(event: CUevent);
+    fn cuEventRecord(event: CUevent, stream: CUstream);
+    fn cuEventQuery(event: CUevent);
+    fn cuEventSynchronize(event: CUevent);
+    fn cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
+
+    fn cuMemPoolCreate(pool: *mut CUmemoryPool, properties: *const PoolProperties);
+    fn cuMemPoolDestroy(pool: CUmemoryPool);
+    fn cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: c_uint, value: *mut c_void);
+    fn cuMemAllocFromPoolAsync(address: *mut CUdeviceptr, bytes: usize, pool: CUmemoryPool, stream: CUstream);
+    fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);
+    fn cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+    fn cuMemFree_v2(address: CUdeviceptr);
+    fn cuMemHostAlloc(memory: *mut *mut c_void, bytes: usize, flags: c_uint);
+    fn cuMemFreeHost(memory: *mut c_void);
+    fn cuMemsetD8Async(address: CUdeviceptr, value: u8, count: usize, stream: CUstream);
+    fn cuMemsetD16Async(address: CUdeviceptr, value: u16, count: usize, stream: CUstream);
+    fn cuMemsetD32Async(address: CUdeviceptr, value: u32, count: usize, stream: CUstream);
+    fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
+    fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream);
+    fn cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
+
+    fn cuModuleLoadDataEx(
+        module: *mut CUmodule, image: *const c_void, count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void,
+    );
+    fn cuModuleUnload(module: CUmodule);
+    fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+    fn cuLinkCreate_v2(count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void, link: *mut CUlinkState);
+    fn cuLinkAddData_v2(
+        link: CUlinkState, kind: CUjitInputType, data: *mut c_void, size: usize, name: *const c_char,
+        count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void,
+    );
+    fn cuLinkComplete(link: CUlinkState, cubin: *mut *mut c_void, size: *mut usize);
+    fn cuLinkDestroy(link: CUlinkState);
+    fn cuLaunchKernel(
+        function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+        block_z: c_uint, shared_bytes: c_uint, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void,
+    );
+
+    fn cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
+    fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+    fn cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
+    fn cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+    fn cuGraphDestroy(graph: CUgraph);
+    fn cuGraphExecDestroy(executable: CUgraphExec);
+    fn cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
+}
+
+pub const STREAM_NON_BLOCKING: c_uint = 1;
+pub const STREAM_PER_THREAD: usize = 2;
+pub const CAPTURE_MODE_RELAXED: c_uint = 2;
+pub const EVENT_DISABLE_TIMING: c_uint = 2;
+pub const DEVICE_CAPABILITY_MAJOR: c_uint = 75;
+pub const DEVICE_CAPABILITY_MINOR: c_uint = 76;
+pub const DEVICE_HAS_MEMORY_POOLS: c_uint = 115;
+pub const POINTER_DEVICE_ORDINAL: c_uint = 9;
+pub const ALLOCATION_PINNED: c_uint = 1;
+pub const LOCATION_DEVICE: c_uint = 1;
+pub const POOL_RELEASE_THRESHOLD: c_uint = 4;
