@@ -128,7 +128,14 @@ impl Kernel {
             (Code::Emu(loaded), Backend::Emu(host)) => host.lend(|mut buffers, output| {
                 let (program, globals) = &**loaded;
                 let kernel = program.kernel(&self.name).expect("every entry is compiled");
-                tegula_emu::launch(program, kernel, &mut lock(globals), grid, bits, &mut buffers, output)
+                tegula_emu::launch(
+                    program,
+                    kernel,
+                    &mut lock(globals),
+                    tegula_emu::Launch::new(grid, bits),
+                    &mut buffers,
+                    output,
+                )
             }),
             _ => unreachable!("devices that share memory are of one kind"),
         };

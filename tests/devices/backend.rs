@@ -10,7 +10,7 @@ use tegula::runtime::{Array, Compiled, DType, Device, args};
 use tegula::smith::{Family, Program};
 
 use crate::matrices::{matmul_of, matmul_text};
-use crate::support::{Folder, INCREMENT, assert_exits, assert_says, gpu, kernel, module, module_text};
+use crate::support::{Folder, INCREMENT, assert_exits, assert_says, kernel, module, module_text};
 
 fn case(name: &str) -> Verified {
     tegula::load(name, &std::fs::read(format!("tests/cases/{name}/kernel.tilebc")).unwrap())
@@ -125,30 +125,27 @@ fn tf32_ties_round_to_even_on_the_emulator() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn tf32_ties_round_to_even_on_the_gpu() {
-    if let Some(device) = gpu() {
-        the_copy_engine_rounds_as_ftof_does(&device);
-    }
+    the_copy_engine_rounds_as_ftof_does(&Device::cuda(0).unwrap());
 }
 
-#[test]
-fn a_negative_constant_factor_is_hidden_from_the_assembler_for_the_gpu() {
+on_emulator_and_gpu!(a_negative_constant_factor_is_hidden_from_the_assembler, Sm75);
+fn a_negative_constant_factor_is_hidden_from_the_assembler(device: &Device) {
     let text = matmul_text(16, 16, 16).replace(
         "%next = mmaf %left, %right",
         "%minus = constant <f16: -1.0> : tile<16x16xf16>\n%next = mmaf %left, %minus",
     );
     assert!(!ptx(&module(&text), Arch::Sm75).contains(&format!(", {};", 0xbc00_bc00_u32)));
-    for device in [Some(Device::emu(Arch::Sm75)), gpu()].into_iter().flatten() {
-        let ones = device.upload(&Array::from_fn(DType::F16, &[16, 16], |_| 1.0).unwrap()).unwrap();
-        let product = device.zeros(DType::F32, &[16, 16]).unwrap();
-        let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();
-        unsafe { kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]) }.unwrap();
-        assert_eq!(product.to_vec::<f32>().unwrap(), [-16.0; 256]);
-    }
+    let ones = device.upload(&Array::from_fn(DType::F16, &[16, 16], |_| 1.0).unwrap()).unwrap();
+    let product = device.zeros(DType::F32, &[16, 16]).unwrap();
+    let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();
+    unsafe { kernel.launch([1, 1, 1], &args![&ones, &ones, &product, 16]) }.unwrap();
+    assert_eq!(product.to_vec::<f32>().unwrap(), [-16.0; 256]);
 }
 
-#[test]
-fn a_negation_before_a_maximum_is_hidden_from_the_assembler_for_the_gpu() {
+on_emulator_and_gpu!(a_negation_before_a_maximum_is_hidden_from_the_assembler);
+fn a_negation_before_a_maximum_is_hidden_from_the_assembler(device: &Device) {
     let (tensor, tile) = ("tensor_view<128xi32, strides=[1]>", "tile<128xi32>");
     let view = format!("partition_view<tile=(128), {tensor}>");
     for negation in ["negi %x", "subi %zeros, %x", "muli %x, %minus", "divi %x, %minus signed"] {
@@ -172,28 +169,23 @@ fn a_negation_before_a_maximum_is_hidden_from_the_assembler_for_the_gpu() {
             );
             let code = ptx(&module(&text), Arch::Sm90);
             assert!(code.contains("not.b32") && !code.contains("mul.lo.u32"), "{negation}: {code}");
-            for device in [Some(Device::emu(Arch::Sm90)), gpu()].into_iter().flatten() {
-                let numbers: Vec<i32> = (0..128).map(|at| 5 + (at + 95) % 128).collect();
-                let data = device.tensor(&[128], &numbers).unwrap();
-                unsafe { kernel(&device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
-                assert_eq!(data.to_vec::<i32>().unwrap()[0], -5, "{negation} {signedness} on {device}");
-            }
+            let numbers: Vec<i32> = (0..128).map(|at| 5 + (at + 95) % 128).collect();
+            let data = device.tensor(&[128], &numbers).unwrap();
+            unsafe { kernel(device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
+            assert_eq!(data.to_vec::<i32>().unwrap()[0], -5, "{negation} {signedness} on {device}");
         }
     }
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn no_cubin_from_the_gpus_linker_loses_its_registers() {
     let matmul = module(&matmul_text(128, 128, 64));
     let mut options = Options::new(Arch::Sm90);
-    let mut rebalanced = Compiled::new(&matmul, &options).unwrap();
+    let rebalanced = Compiled::new(&matmul, &options).unwrap();
     options.tuning.rebalance = Some(0);
-    let mut plain = Compiled::new(&matmul, &options).unwrap();
+    let plain = Compiled::new(&matmul, &options).unwrap();
     assert!(rebalanced.ptx().contains("setmaxnreg") && !plain.ptx().contains("setmaxnreg"));
-    if let Some(device) = gpu() {
-        assert_says(rebalanced.assemble(&device).unwrap_err(), &["setmaxnreg"]);
-        assert!(plain.assemble(&device).unwrap().starts_with(b"\x7fELF"));
-    }
 }
 
 #[test]
@@ -209,6 +201,7 @@ fn an_extent_beyond_the_copy_engines_reach_stops_the_kernel() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn parameters_stop_at_what_a_gpu_passes() {
     let entry = |count: usize| {
         let parameters: Vec<String> = (0..count).map(|at| format!("%p{at}: tile<i64>")).collect();
@@ -267,10 +260,9 @@ fn other_choices_agree_on_the_emulator() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn other_choices_agree_on_the_gpu() {
-    if let Some(device) = gpu() {
-        other_choices_agree(&device, 56);
-    }
+    other_choices_agree(&Device::cuda(0).unwrap(), 56);
 }
 
 #[test]

@@ -7,8 +7,6 @@ use std::path::Path;
 use serde_json::Value;
 use tegula::runtime::{Arch, Arg, Array, Device, Options, read_safetensors};
 
-use crate::support::gpu;
-
 fn first_difference(got: &Array, want: &Array, relative: f64, absolute: f64) -> Option<String> {
     if !want.dtype().is_float() {
         return (got != want).then(|| "the integers differ".to_owned());
@@ -98,8 +96,7 @@ fn cases_pass_on_the_emulator_unoptimised() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn cases_pass_on_the_gpu() {
-    if let Some(device) = gpu() {
-        run_all(&device, 3);
-    }
+    run_all(&Device::cuda(0).unwrap(), 3);
 }

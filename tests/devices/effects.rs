@@ -1,8 +1,10 @@
 //! What no recorded case shows: printing, a failing assert, a fault, and an array past 4 GiB.
 
-use tegula::runtime::{DType, Device, Error, ErrorKind, args};
+use tegula::ir::ScalarType::{F16, F32, I32};
+use tegula::ir::{Assumption, Builder, Comparison, Diagnostic, Element, Signedness, Verified};
+use tegula::runtime::{Arch, DType, Device, Error, ErrorKind, Options, args};
 
-use crate::support::{assert_says, gpu, host_devices, is_child, kernel, this_test_again};
+use crate::support::{assert_says, host_devices, is_child, kernel, this_test_again};
 
 const PRINT: &str = r#"
 entry @show(%n: tile<i32>, %x: tile<f32>) {
@@ -47,6 +49,51 @@ entry @far(%p: tile<ptr<i8>>, %stride: tile<i32>) {
   return
 }";
 
+/// Multiplies by the page of a matrix that each of `pages` names, having asserted on `lanes` copies that it is below 2.
+/// The view claims far more pages than there are.
+fn paged_product(lanes: &[usize]) -> Result<Verified, Diagnostic> {
+    let mut b = Builder::new();
+    b.thread_tokens(false).kernel(
+        "paged",
+        [I32, F16, F32].map(Element::pointer),
+        |b, [pages, data, out]| {
+            let mut view = |data, rows: i64| {
+                let data = b.assume(data, Assumption::div_by(16))?;
+                let tensor = b.make_tensor_view(data, [rows, 64], [64, 1])?;
+                b.make_partition_view(tensor, &[64, 64])
+            };
+            let (data, out) = (view(data, 1 << 30)?, view(out, 64)?);
+            let (zero, one, two, acc) = (b.scalar(0)?, b.scalar(1)?, b.scalar(2)?, b.splat(&[64, 64], 0f32)?);
+            let [acc] = b.for_loop(zero, two, one, [acc], |b, k, [acc]| {
+                let entry = b.offset(pages, k)?;
+                let (page, entries, limit) =
+                    (b.load_ptr(entry)?, b.broadcast_to(entry, lanes)?, b.splat(lanes, 2)?);
+                let copies = b.load_ptr(entries)?;
+                let is_valid = b.cmpi(Comparison::LessThan, copies, limit, Signedness::Signed)?;
+                b.assert(is_valid, "no such page")?;
+                let tile = b.load_view(data, &[page, zero])?;
+                Ok([b.mmaf(tile, tile, acc)?])
+            })?;
+            b.store_view(acc, out, &[zero, zero]).map(drop)
+        },
+    )?;
+    b.finish()
+}
+
+fn fail_guarding_assert(device: &Device, lanes: &[usize]) -> Error {
+    let (module, options) = (paged_product(lanes).unwrap(), Options::new(device.arch()));
+    assert_says(tegula::ptx::compile(&module, &options).unwrap().ptx(), &["mbarrier"]);
+    let kernel = device.load(&module, &options).unwrap().only_kernel().unwrap();
+    let (data, out) =
+        (device.zeros(DType::F16, &[128, 64]).unwrap(), device.zeros(DType::F32, &[64, 64]).unwrap());
+    let launch = |last: i32| {
+        let pages = device.tensor(&[2], &[0, last])?;
+        unsafe { kernel.launch([1, 1, 1], &args![&pages, &data, &out]) }.and_then(|()| device.synchronize())
+    };
+    launch(1).unwrap();
+    launch(10_000_000).unwrap_err()
+}
+
 fn print(device: &Device) -> Result<(), Error> {
     unsafe { kernel(device, PRINT).launch([1, 1, 1], &args![7, 2.5]) }?;
     device.synchronize()
@@ -74,7 +121,7 @@ fn copy_far_row(device: &Device) {
 
 /// Runs the calling test again in a process of its own, where `body` is called; gives that process's output.
 fn in_own_process(body: impl FnOnce(&Device)) -> Option<String> {
-    let device = gpu()?;
+    let device = Device::cuda(0).unwrap();
     if is_child() {
         body(&device);
         return None;
@@ -105,6 +152,7 @@ fn a_capture_inside_another_takes_only_its_own_text() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn print_writes_the_same_on_the_gpu() {
     let output = in_own_process(|device| print(device).unwrap());
     output.inspect(|output| assert_says(output, &[PRINTED]));
@@ -120,6 +168,7 @@ fn a_failed_assert_gives_its_message_and_line() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_failed_assert_on_the_gpu_says_that_the_context_is_lost() {
     let output = in_own_process(|device| {
         let error = fail_assert(device);
@@ -130,11 +179,29 @@ fn a_failed_assert_on_the_gpu_says_that_the_context_is_lost() {
 }
 
 #[test]
+fn no_load_runs_ahead_of_a_failed_assert() {
+    for (device, lanes) in [Arch::Sm90, Arch::Sm80]
+        .into_iter()
+        .flat_map(|arch| [&[][..], &[256]].map(|lanes| (Device::emu(arch), lanes)))
+    {
+        assert_says(device.capture_output(|| fail_guarding_assert(&device, lanes)).0, &["no such page"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn no_load_runs_ahead_of_a_failed_assert_on_the_gpu() {
+    let output = in_own_process(|device| drop(fail_guarding_assert(device, &[256])));
+    output.inspect(|output| assert_says(output, &["no such page"]));
+}
+
+#[test]
 fn arrays_past_4_gib_are_reached() {
     host_devices().iter().for_each(copy_far_row);
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn arrays_past_4_gib_are_reached_on_the_gpu() {
-    gpu().inspect(copy_far_row);
+    copy_far_row(&Device::cuda(0).unwrap());
 }

@@ -3,14 +3,39 @@
 
 #![allow(unsafe_code, reason = "raw launches, of kernels that stay in bounds or on devices that check")]
 
+/// Makes two tests of a function of a device.
+macro_rules! on_emulator_and_gpu {
+    ($test:ident) => {
+        on_emulator_and_gpu!($test, Sm90);
+    };
+    ($test:ident, $arch:ident) => {
+        mod $test {
+            use tegula::runtime::{Arch, Device};
+
+            #[test]
+            fn on_the_emulator() {
+                super::$test(&Device::emu(Arch::$arch));
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn on_the_gpu() {
+                super::$test(&Device::cuda(0).unwrap());
+            }
+        }
+    };
+}
+
 mod arguments;
 mod backend;
 mod cache;
 mod conformance;
 #[cfg(target_os = "linux")]
 mod driver;
+mod edge_values;
 mod effects;
 mod elements;
+mod extremes;
 mod files;
 mod generated;
 mod jit;

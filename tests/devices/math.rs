@@ -1,8 +1,8 @@
 //! Elementary functions whose bits are PyTorch's.
 
-use tegula::runtime::{Arch, Device, args};
+use tegula::runtime::{Device, args};
 
-use crate::support::{gpu, kernel};
+use crate::support::kernel;
 
 /// Random arguments, and what PyTorch 2.11 gives for them on an H100. None of these is the correctly rounded result.
 const RECORDED: [(&str, [u32; 4], [u32; 4]); 4] = [
@@ -28,13 +28,12 @@ const RECORDED: [(&str, [u32; 4], [u32; 4]); 4] = [
     ),
 ];
 
-#[test]
-fn f32_functions_give_pytorchs_bits_on_the_emulator_and_the_gpu() {
-    for device in [Some(Device::emu(Arch::Sm90)), gpu()].into_iter().flatten() {
-        for (function, arguments, results) in RECORDED {
-            let (tensor, tile) = ("tensor_view<4xf32, strides=[1]>", "tile<4xf32>");
-            let view = format!("partition_view<tile=(4), {tensor}>");
-            let text = format!(
+on_emulator_and_gpu!(f32_functions_give_pytorchs_bits);
+fn f32_functions_give_pytorchs_bits(device: &Device) {
+    for (function, arguments, results) in RECORDED {
+        let (tensor, tile) = ("tensor_view<4xf32, strides=[1]>", "tile<4xf32>");
+        let view = format!("partition_view<tile=(4), {tensor}>");
+        let text = format!(
                 "entry @apply(%data: tile<ptr<f32>>) {{
                    %tensor = make_tensor_view %data, shape = [4], strides = [1] : {tensor}
                    %view = make_partition_view %tensor : {view}
@@ -45,9 +44,8 @@ fn f32_functions_give_pytorchs_bits_on_the_emulator_and_the_gpu() {
                    return
                  }}"
             );
-            let data = device.tensor(&[4], &arguments.map(f32::from_bits)).unwrap();
-            unsafe { kernel(&device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
-            assert_eq!(data.to_vec::<f32>().unwrap(), results.map(f32::from_bits), "{function} on {device}");
-        }
+        let data = device.tensor(&[4], &arguments.map(f32::from_bits)).unwrap();
+        unsafe { kernel(device, &text).launch([1, 1, 1], &args![&data]) }.unwrap();
+        assert_eq!(data.to_vec::<f32>().unwrap(), results.map(f32::from_bits), "{function} on {device}");
     }
 }

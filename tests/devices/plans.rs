@@ -4,14 +4,14 @@ use tegula::ptx::{Arch, Options, explain};
 use tegula::runtime::{Array, DType, Device, args};
 
 use crate::matrices::{matmul_text, matrix};
-use crate::support::{assert_says, gpu, kernel, module};
+use crate::support::{assert_says, kernel, module};
 
 fn plan(text: &str) -> String {
     explain(&module(text), &Options::new(Arch::Sm90)).unwrap()[0].to_string()
 }
 
 /// Runs a kernel of two f16 matrices, an f32 one and their size. Sums of such small whole numbers are exact.
-fn assert_right(text: &str, grid: [u32; 3], size: usize) {
+fn assert_right(device: &Device, text: &str, grid: [u32; 3], size: usize) {
     let result = |device: &Device| {
         let filled =
             |period: usize| Array::from_fn(DType::F16, &[size, size], |at| (at % period % 5) as f64 - 2.0);
@@ -21,9 +21,7 @@ fn assert_right(text: &str, grid: [u32; 3], size: usize) {
         c.to_vec::<f32>().unwrap()
     };
     let expected = result(&Device::cpu());
-    for device in [Some(Device::emu(Arch::Sm90)), gpu()].into_iter().flatten() {
-        assert!(result(&device) == expected, "grid {grid:?} on {device}");
-    }
+    assert!(result(device) == expected, "grid {grid:?} on {device}");
 }
 
 /// `text`, with `extra` as a second half of its loop that takes the sum from `%next` to `%last`.
@@ -39,19 +37,19 @@ fn work_that_grows_along_the_rows_of_a_flat_grid_is_dealt_out_in_pairs() {
     assert_says(plan(&text), &["in pairs"]);
 }
 
-#[test]
-fn two_teams_share_a_ring_on_the_emulator_and_the_gpu() {
+on_emulator_and_gpu!(two_teams_share_a_ring);
+fn two_teams_share_a_ring(device: &Device) {
     let text = matmul_text(128, 128, 64);
     assert_says(plan(&text), &["two teams"]);
     // The emulator's two blocks get from one to five tile blocks each.
     for grid in [[1, 1, 1], [3, 1, 1], [2, 3, 1]] {
-        assert_right(&text, grid, 384);
+        assert_right(device, &text, grid, 384);
     }
-    assert_right(&text.replace("(%zero to %steps", "(%steps to %steps"), [3, 3, 1], 384);
+    assert_right(device, &text.replace("(%zero to %steps", "(%steps to %steps"), [3, 3, 1], 384);
 }
 
-#[test]
-fn loads_that_do_not_fit_together_take_turns_in_one_buffer_on_the_emulator_and_the_gpu() {
+on_emulator_and_gpu!(loads_that_do_not_fit_together_take_turns_in_one_buffer);
+fn loads_that_do_not_fit_together_take_turns_in_one_buffer(device: &Device) {
     let [(_, a), (_, b)] = [matrix("a", "f16", [128, 512]), matrix("b", "f16", [512, 16])];
     let extra = format!(
         "%other, %t3 = load_view_tko weak %a[%zero, %k] : {a}, tile<i32> -> tile<128x512xf16>, token
@@ -60,11 +58,11 @@ fn loads_that_do_not_fit_together_take_turns_in_one_buffer_on_the_emulator_and_t
     );
     let text = with_second_half(&matmul_text(128, 16, 512), &extra);
     assert_says(plan(&text), &["ring 0: 1 x 147456 bytes"]);
-    assert_right(&text, [2, 2, 1], 1024);
+    assert_right(device, &text, [2, 2, 1], 1024);
 }
 
-#[test]
-fn tiles_that_would_spill_one_block_go_to_a_cluster_on_the_emulator_and_the_gpu() {
+on_emulator_and_gpu!(tiles_that_would_spill_one_block_go_to_a_cluster);
+fn tiles_that_would_spill_one_block_go_to_a_cluster(device: &Device) {
     let sum = "tile<256x128xf32>";
     let extra = format!(
         "%alone = mmaf %left, %right, %start : tile<256x32xf16>, tile<32x128xf16>, {sum}
@@ -73,11 +71,11 @@ fn tiles_that_would_spill_one_block_go_to_a_cluster_on_the_emulator_and_the_gpu(
     assert!(!plan(&matmul_text(256, 128, 32)).contains("a cluster of 2"));
     let text = with_second_half(&matmul_text(256, 128, 32), &extra);
     assert_says(plan(&text), &["a cluster of 2"]);
-    assert_right(&text, [1, 2, 1], 256);
+    assert_right(device, &text, [1, 2, 1], 256);
 }
 
-#[test]
-fn the_last_product_of_a_backward_pass_runs_on_on_the_emulator_and_the_gpu() {
+on_emulator_and_gpu!(the_last_product_of_a_backward_pass_runs_on);
+fn the_last_product_of_a_backward_pass_runs_on(device: &Device) {
     let (half, single) = ("tile<64x64xf16>", "tile<64x64xf32>");
     let chain = format!(
         "%scores = mmaf %right, %left, %start : {half}, {half}, {single}
@@ -90,12 +88,12 @@ fn the_last_product_of_a_backward_pass_runs_on_on_the_emulator_and_the_gpu() {
     let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &chain);
     assert_says(plan(&text), &["the last product runs on into the next iteration"]);
     for size in [64, 640] {
-        assert_right(&text, [size as u32 / 64, 1, 1], size);
+        assert_right(device, &text, [size as u32 / 64, 1, 1], size);
     }
 }
 
-#[test]
-fn a_factor_that_is_gathered_transposed_is_read_in_place_on_the_emulator_and_the_gpu() {
+on_emulator_and_gpu!(a_factor_that_is_gathered_transposed_is_read_in_place);
+fn a_factor_that_is_gathered_transposed_is_read_in_place(device: &Device) {
     for offset in ["i32", "i64"] {
         let (tile, pointers) = (format!("tile<64x64x{offset}>"), "tile<64x64xptr<f16>>");
         let widened = |name: &str| match offset {
@@ -124,13 +122,12 @@ fn a_factor_that_is_gathered_transposed_is_read_in_place_on_the_emulator_and_the
         );
         let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &gather);
         assert_says(plan(&text), &["left factor from its ring, right from its ring"]);
-        assert_right(&text, [2, 1, 1], 128);
+        assert_right(device, &text, [2, 1, 1], 128);
     }
 }
 
-#[test]
-fn a_stream_over_the_grid_keeps_its_weights_once_and_takes_the_producers_registers_on_the_emulator_and_the_gpu()
- {
+on_emulator_and_gpu!(a_stream_over_the_grid_keeps_its_weights_once_and_takes_the_producers_registers);
+fn a_stream_over_the_grid_keeps_its_weights_once_and_takes_the_producers_registers(device: &Device) {
     let [(a, a_view), (b, b_view), (c, c_view)] =
         [matrix("a", "f16", [4, 8192]), matrix("b", "f16", [1, 8192]), matrix("c", "f32", [4, 8192])];
     let padded = |text: String| text.replace("8192), ", "8192), padding_value = zero, ");
@@ -165,5 +162,5 @@ fn a_stream_over_the_grid_keeps_its_weights_once_and_takes_the_producers_registe
         plan(&text),
         &["warps that compute: 8", "232 for a thread that computes", "x 32 x 8 (registers"],
     );
-    assert_right(&text, [2, 1, 1], 16);
+    assert_right(device, &text, [2, 1, 1], 16);
 }

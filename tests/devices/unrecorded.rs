@@ -7,7 +7,7 @@ use tegula::ir::{
 };
 use tegula::runtime::{Arch, Array, DType, Device, Options, args};
 
-use crate::support::{gpu, host_devices};
+use crate::support::host_devices;
 
 /// Runs `body` with a pointer to `before`, and gives what is there afterwards.
 fn run(
@@ -91,8 +91,11 @@ fn narrow_floats_round_pack_and_scale() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn narrow_floats_do_the_same_on_the_gpu() {
-    gpu().inspect(narrow_floats).inspect(floats_to_booleans);
+    let device = Device::cuda(0).unwrap();
+    narrow_floats(&device);
+    floats_to_booleans(&device);
 }
 
 #[test]

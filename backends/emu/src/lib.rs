@@ -1,6 +1,7 @@
 //! Runs tegula's GPU code on the CPU, thread by thread, and reports races.
 //!
-//! It executes the very instructions that become PTX, a warp at a time, one tile block after another.
+//! It executes the very instructions that become PTX, a warp at a time. A block runs until it ends or polls
+//! memory, and then others get a turn, as many as are resident on a small card.
 //! Asynchronous work counts as in flight from its issue until a thread has waited for it, and only for
 //! the threads that are ordered after that wait: the latest that it may legally complete. So a missing
 //! barrier, wait or fence is reported whatever order the warps happen to run in.
@@ -17,12 +18,14 @@ mod machine;
 mod matrix;
 mod mbarrier;
 mod memory;
+mod residents;
 mod shadow;
 mod tensor_map;
 mod warp;
 mod wgmma;
 
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
 
 use tegula_ir::Diagnostic;
 use tegula_ptx::thread::{Kernel, Program};
@@ -49,20 +52,53 @@ impl Globals {
     }
 }
 
-/// Runs `kernel`, one of `program`'s, over a grid of tile blocks.
+/// When blocks start, of those that can be resident.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Each when those before it have ended or are polling, which gives the interpreter's order.
+    InOrder,
+    /// All at once, with the last ahead of the others, which is the worst that a GPU may do.
+    LastFirst,
+}
+
+/// A launch, and the card that it runs on.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// In tile blocks.
+    pub grid: [u32; 3],
+    /// The parameters' bits.
+    pub args: &'a [u64],
+    pub multiprocessors: u32,
+    pub start: Start,
+    /// How many warp instructions may run without any block ending.
+    pub step_limit: u64,
+    /// Stops the launch when it is set.
+    pub interrupt: Option<&'a AtomicBool>,
+}
+
+impl<'a> Launch<'a> {
+    /// On a card so small that kernels which loop over tile blocks go round.
+    pub fn new(grid: [u32; 3], args: &'a [u64]) -> Launch<'a> {
+        let step_limit = tegula_ir::limits::MAX_EMULATED_STEPS;
+        Launch { grid, args, multiprocessors: 2, start: Start::InOrder, step_limit, interrupt: None }
+    }
+}
+
+/// Runs `kernel`, one of `program`'s.
 ///
-/// `args` are the parameters' bits. `memory` lists the buffers with their addresses, which must lie
-/// below 2^61. What the kernel prints goes to `output`.
+/// `memory` lists the buffers with their addresses, which must lie below 2^61. What the kernel prints goes to `output`.
 #[doc(hidden)]
 pub fn launch(
     program: &Program,
     kernel: &Kernel,
     globals: &mut Globals,
-    grid: [u32; 3],
-    args: &[u64],
+    launch: Launch,
     memory: &mut [(u64, &mut [u8])],
     output: &mut dyn Write,
 ) -> Result<(), Diagnostic> {
+    let args = launch.args;
     let refuse = |cause: String| Err(Diagnostic::new(format_args!("kernel `{}` {cause}", kernel.name)));
     if args.len() != kernel.params.len() {
         return refuse(format!("takes {} arguments, not {}", kernel.params.len(), args.len()));
@@ -77,5 +113,5 @@ pub fn launch(
         globals.0.iter_mut().enumerate().map(|(index, bytes)| (memory::global_base(index), &mut bytes[..]));
     let buffers = memory.iter_mut().map(|(base, bytes)| (*base, &mut **bytes));
     let memory = memory::GlobalMemory::new(buffers.chain(variables).collect());
-    machine::run_grid(program, kernel, grid, args, memory, output)
+    machine::run_grid(program, kernel, &launch, memory, output)
 }

@@ -1,14 +1,14 @@
 //! One cluster of blocks, the scheduling of its warps, and the dispatch of instructions.
 
 use std::io::Write;
+use std::mem::swap;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tegula_ir::limits::MAX_EMULATED_STEPS;
 use tegula_ir::{Diagnostic, SourcePosition};
 use tegula_ptx::thread::{Body, Fence, Inst, Kernel, Op, Order, Program, Reg, Special, Symbol};
 
-use crate::alu;
 use crate::barrier::Barrier;
 use crate::clock::{AGENTS_PER_WARP, Agent, Clock, Knowledge, View};
 use crate::copies::BulkGroups;
@@ -19,11 +19,12 @@ use crate::shadow::Shadow;
 use crate::tensor_map::Acquired;
 use crate::warp::{GARBAGE, Mask, Paths, Registers, Slots, Warp, lanes};
 use crate::wgmma::InFlight;
+use crate::{Launch, alu};
 
-/// `%nsmid`: few, so that kernels which loop over tile blocks by it go round.
-const MULTIPROCESSORS: u64 = 2;
 /// How many branches a warp takes before the others get a turn, in case it spins on one of them.
 const TIME_SLICE: u32 = 4096;
+/// How often a cluster looks at what others may have done before they get a turn.
+const POLLS_IN_A_TURN: u32 = 64;
 
 /// A body, ready to run.
 struct Code<'a> {
@@ -75,24 +76,36 @@ pub(crate) struct Machine<'a> {
     /// By issuing thread.
     pub bulk_groups: FxHashMap<Agent, BulkGroups>,
     pub position: [u32; 3],
+    /// Ordered loads, and atomics that changed nothing, in this turn.
+    pub polls: u32,
     code: &'a Code<'a>,
     functions: &'a [Code<'a>],
-    grid: [u32; 3],
-    args: &'a [u64],
+    launch: &'a Launch<'a>,
     next_agent: Agent,
+    /// Instructions run since a cluster last ended.
     steps: u64,
+}
+
+/// A resident cluster between its turns. During one, the [`Machine`] has these fields.
+pub(crate) struct Cluster<'a> {
+    position: [u32; 3],
+    blocks: Vec<Block>,
+    cluster_barrier: Barrier,
+    bulk_groups: FxHashMap<Agent, BulkGroups>,
+    global_shadow: Shadow,
+    next_agent: Agent,
+    warps: Vec<Warp<'a>>,
 }
 
 pub(crate) fn run_grid<'a>(
     program: &'a Program,
     kernel: &'a Kernel,
-    grid: [u32; 3],
-    args: &'a [u64],
+    launch: &'a Launch<'a>,
     global: GlobalMemory<'a>,
     output: &'a mut dyn Write,
 ) -> std::result::Result<(), Diagnostic> {
     let functions =
-        program.functions.iter().map(|f| Code::new(&f.body, &[&f.params[..], &f.results].concat()));
+        program.functions.iter().map(|f| Code::new(&f.body, &[&f.params[..], &[f.result]].concat()));
     let (code, functions) = (Code::new(&kernel.body, &[]), functions.collect::<Vec<_>>());
     let mut machine = Machine {
         program,
@@ -104,19 +117,14 @@ pub(crate) fn run_grid<'a>(
         cluster_barrier: Barrier::default(),
         bulk_groups: FxHashMap::default(),
         position: [0; 3],
+        polls: 0,
         code: &code,
         functions: &functions,
-        grid,
-        args,
+        launch,
         next_agent: 0,
         steps: 0,
     };
-    for z in 0..grid[2] {
-        for y in 0..grid[1] {
-            (0..grid[0]).try_for_each(|x| machine.run_cluster([x, y, z]))?;
-        }
-    }
-    Ok(())
+    crate::residents::run(&mut machine, launch)
 }
 
 impl<'a> Machine<'a> {
@@ -172,42 +180,67 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn run_cluster(&mut self, position: [u32; 3]) -> std::result::Result<(), Diagnostic> {
+    pub fn new_cluster(&self, position: [u32; 3]) -> Cluster<'a> {
         let count = self.kernel.cluster as usize * self.warps_per_block();
         let uses_wgmma = self.kernel.body.insts.iter().any(|inst| matches!(inst.op, Op::Wgmma(_)));
-        (self.position, self.steps, self.cluster_barrier) = (position, 0, Barrier::default());
-        self.next_agent = count as u32 * AGENTS_PER_WARP + 8 * self.kernel.cluster;
-        self.blocks = (0..self.kernel.cluster).map(|_| self.new_block()).collect();
-        self.global_shadow.clear();
-        self.bulk_groups.clear();
-        let mut warps: Vec<_> = (0..count).map(|number| self.new_warp(number, uses_wgmma)).collect();
-        while !warps.is_empty() {
+        Cluster {
+            position,
+            blocks: (0..self.kernel.cluster).map(|_| self.new_block()).collect(),
+            cluster_barrier: Barrier::default(),
+            bulk_groups: FxHashMap::default(),
+            global_shadow: Shadow::new(View::FencedGlobal),
+            next_agent: count as u32 * AGENTS_PER_WARP + 8 * self.kernel.cluster,
+            warps: (0..count).map(|number| self.new_warp(number, uses_wgmma)).collect(),
+        }
+    }
+
+    fn swap(&mut self, cluster: &mut Cluster) {
+        swap(&mut self.position, &mut cluster.position);
+        swap(&mut self.blocks, &mut cluster.blocks);
+        swap(&mut self.cluster_barrier, &mut cluster.cluster_barrier);
+        swap(&mut self.bulk_groups, &mut cluster.bulk_groups);
+        swap(&mut self.global_shadow, &mut cluster.global_shadow);
+        swap(&mut self.next_agent, &mut cluster.next_agent);
+    }
+
+    /// Runs a cluster until it ends, or seems to wait for another. Says whether it has ended.
+    pub fn give_turn(&mut self, cluster: &mut Cluster<'a>) -> std::result::Result<bool, Diagnostic> {
+        self.swap(cluster);
+        self.polls = 0;
+        let warps = &mut cluster.warps;
+        while !warps.is_empty() && self.polls < POLLS_IN_A_TURN {
             let before = self.steps;
-            for warp in &mut warps {
+            for warp in warps.iter_mut() {
                 self.run_warp(warp).map_err(|fault| self.diagnose(warp, *fault))?;
             }
             warps.retain(|warp| warp.live != 0);
             if self.steps == before && !warps.is_empty() {
-                return Err(self.deadlock(&warps));
+                return Err(self.deadlock(warps));
             }
         }
-        Ok(())
+        self.swap(cluster);
+        if cluster.warps.is_empty() {
+            self.steps = 0;
+        }
+        Ok(cluster.warps.is_empty())
     }
 
     /// Runs a warp until all its lanes are blocked or its time is up.
     fn run_warp(&mut self, warp: &mut Warp) -> Result {
-        let mut blocked = 0;
+        let (mut blocked, most_polls) = (0, self.polls + POLLS_IN_A_TURN);
         for _ in 0..TIME_SLICE {
-            if blocked >= warp.paths.0.len() {
+            if blocked >= warp.paths.0.len() || self.polls >= most_polls {
                 break;
             }
             let before = self.steps;
             self.run_path(warp, blocked)?;
             blocked = if self.steps == before { blocked + 1 } else { 0 };
         }
+        require!(!self.launch.interrupt.is_some_and(|flag| flag.load(Relaxed)), "interrupted");
         require!(
-            self.steps < MAX_EMULATED_STEPS,
-            "the block has run {MAX_EMULATED_STEPS} instructions: is there an endless loop?"
+            self.steps < self.launch.step_limit,
+            "no block has ended in {} instructions: is there an endless loop, or a wait for a block that cannot start?",
+            self.launch.step_limit
         );
         Ok(())
     }
@@ -266,7 +299,7 @@ impl<'a> Machine<'a> {
             }
             Op::Param(index) => {
                 let width = u64::MAX >> (64 - 8 * self.kernel.params[index as usize]);
-                warp.regs.set(inst.dst[0], mask, |_| self.args[index as usize] & width);
+                warp.regs.set(inst.dst[0], mask, |_| self.launch.args[index as usize] & width);
             }
             Op::Address(symbol) | Op::GenericAddress(symbol) => {
                 let address = symbol_address(symbol, warp.block, inst.op != Op::Address(symbol));
@@ -282,12 +315,12 @@ impl<'a> Machine<'a> {
             Op::Call(index) => self.call(&mut warp.regs, inst, mask, index as usize)?,
             Op::Ld { access, bits } => self.load(warp, inst, mask, access, bits)?,
             Op::St { access, bits } => self.store(warp, inst, mask, access, bits)?,
-            Op::Atom { access, op, ty } => self.atomic(warp, inst, mask, access.space, op, ty)?,
+            Op::Atom { access, op, ty } => self.atomic(warp, inst, mask, access, op, ty)?,
             // There is one device, and so one copy.
             Op::Multimem { access, ty, .. } if !inst.dst.is_empty() => {
                 self.load(warp, inst, mask, access.ordered(Order::Relaxed, access.scope), ty.bits() as u8)?;
             }
-            Op::Multimem { access, op, ty } => self.atomic(warp, inst, mask, access.space, op, ty)?,
+            Op::Multimem { access, op, ty } => self.atomic(warp, inst, mask, access, op, ty)?,
             Op::Fence(fence) => execute_fence(warp, fence, mask),
             Op::BarSync | Op::BarArrive => return self.named_barrier(warp, inst),
             Op::WarpSync => warp.knowledge.synchronise(mask),
@@ -300,9 +333,10 @@ impl<'a> Machine<'a> {
             Op::CpAsyncCommit => lanes(mask).for_each(|lane| warp.copy_groups[lane].push_back(warp.copies)),
             Op::CpAsyncWait(pending) => crate::copies::wait_for_copies(warp, mask, pending),
             Op::MbarrierInit | Op::MbarrierInval => self.mbarrier_init(warp, inst, mask)?,
-            Op::CpAsyncArrive | Op::MbarrierArrive { .. } | Op::MbarrierArriveExpectTx => {
-                self.mbarrier_arrive(warp, inst, mask)?
-            }
+            Op::CpAsyncArrive
+            | Op::MbarrierArrive { .. }
+            | Op::MbarrierArriveExpectTx
+            | Op::MbarrierCompleteTx => self.mbarrier_arrive(warp, inst, mask)?,
             Op::MbarrierTryWait => return self.mbarrier_wait(warp, inst, mask),
             Op::TensorLoad { rank, multicast, .. } => {
                 lanes(mask)
@@ -336,7 +370,7 @@ impl<'a> Machine<'a> {
     fn special(&self, warp: &Warp, register: Special, lane: usize) -> u64 {
         let blocks_along = |axis: u8| if axis == 0 { u64::from(self.kernel.cluster) } else { 1 };
         let [position, grid] =
-            [self.position, self.grid].map(|xyz| move |axis: u8| u64::from(xyz[usize::from(axis)]));
+            [self.position, self.launch.grid].map(|xyz| move |axis: u8| u64::from(xyz[usize::from(axis)]));
         let block_id =
             |axis| position(axis) * blocks_along(axis) + if axis == 0 { warp.block as u64 } else { 0 };
         match register {
@@ -347,8 +381,8 @@ impl<'a> Machine<'a> {
             Special::ClusterId(axis) => position(axis),
             Special::NClusterId(axis) => grid(axis),
             Special::ClusterCtaRank => warp.block as u64,
-            Special::SmId => block_id(0) % MULTIPROCESSORS,
-            Special::NSmId => MULTIPROCESSORS,
+            Special::SmId => block_id(0) % u64::from(self.launch.multiprocessors),
+            Special::NSmId => self.launch.multiprocessors.into(),
         }
     }
 
@@ -387,11 +421,9 @@ impl<'a> Machine<'a> {
             }
             paths.add(pc + 1, onward);
             self.steps += 1;
-            require!(self.steps < MAX_EMULATED_STEPS, "the function `{}` does not return", function.name);
+            require!(self.steps < self.launch.step_limit, "the function `{}` does not return", function.name);
         }
-        for (&result, &reg) in function.results.iter().zip(&call.dst) {
-            caller.set(reg, mask, |lane| regs.lane(result, lane));
-        }
+        caller.set(call.dst[0], mask, |lane| regs.lane(function.result, lane));
         Ok(())
     }
 

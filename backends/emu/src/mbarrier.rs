@@ -119,10 +119,12 @@ impl Machine<'_> {
                 warp.knowledge.release(group, &mut barrier.clock);
             }
             for lane in lanes(group) {
-                if inst.op == Op::MbarrierArriveExpectTx {
-                    barrier.expect(warp.regs.lane(inst.src[2], lane) as i64)?;
+                let bytes = || warp.regs.lane(inst.src[2], lane) as i64;
+                match inst.op {
+                    Op::MbarrierCompleteTx => barrier.expect(-bytes())?,
+                    Op::MbarrierArriveExpectTx => barrier.expect(bytes()).and_then(|()| barrier.arrive())?,
+                    _ => barrier.arrive()?,
                 }
-                barrier.arrive()?;
             }
         }
         Ok(())

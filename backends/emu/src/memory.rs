@@ -190,6 +190,7 @@ impl Machine<'_> {
     pub fn load(&mut self, warp: &mut Warp, inst: &Inst, mask: Mask, access: Access, bits: u8) -> Result {
         let (size, mut buffer) = (usize::from(bits / 8), [0; 32]);
         let data = &mut buffer[..size * inst.dst.len()];
+        self.polls += u32::from(access.order != Order::Weak);
         let manner = if access.read_only { Manner::NonCoherent } else { manner(access) };
         for lane in lanes(mask) {
             if access.space == Space::Local {
@@ -245,18 +246,35 @@ impl Machine<'_> {
         warp: &mut Warp,
         inst: &Inst,
         mask: Mask,
-        space: Space,
+        access: Access,
         op: AtomOp,
         ty: Ty,
     ) -> Result {
-        let size = ty.bits() as usize / 8;
+        let (size, mut has_changed) = (ty.bits() as usize / 8, false);
         for lane in lanes(mask) {
-            let place = self.accessed(warp, inst, space, lane, size)?;
-            let (old, value) = (little_endian(self.bytes(place, size)?), warp.regs.lane(inst.src[2], lane));
-            let new = combine(op, ty, space, old, value, warp.regs.lane(inst.src[inst.src.len() - 1], lane));
-            self.write(&warp.touch(lane, Manner::Strong), place, &new.to_le_bytes()[..size])?;
+            let place = self.accessed(warp, inst, access.space, lane, size)?;
+            let old = match place {
+                Place::Global(address) if access.is_subword => {
+                    let rest = self.global.from(address).map_or(0, |rest| rest.len());
+                    little_endian(self.bytes(place, rest.clamp(1, size))?)
+                }
+                _ => little_endian(self.bytes(place, size)?),
+            };
+            let [value, replacement] = [2, inst.src.len() - 1].map(|at| warp.regs.lane(inst.src[at], lane));
+            let new = combine(op, ty, access.space, old, value, replacement);
+            let (touch, bytes) = (warp.touch(lane, Manner::Strong), new.to_le_bytes());
+            match place {
+                Place::Global(address) if access.is_subword => {
+                    for at in (0..size).filter(|&at| bytes[at] != old.to_le_bytes()[at]) {
+                        self.write(&touch, Place::Global(address + at as u64), &bytes[at..=at])?;
+                    }
+                }
+                _ => self.write(&touch, place, &bytes[..size])?,
+            }
+            has_changed |= new != old;
             inst.dst.iter().for_each(|&reg| warp.regs.set_lane(reg, lane, old));
         }
+        self.polls += u32::from(!has_changed && !inst.dst.is_empty());
         Ok(())
     }
 }

@@ -33,6 +33,7 @@ pub use plan::tuning::Tuning;
 use target::Target;
 pub use target::{CudaVersion, ParseCudaVersionError};
 use tegula_ir::{Diagnostic, Module, OpKind, Verified};
+use tegula_passes::analysis::range::Ranges;
 pub use tegula_passes::target::Arch;
 use tegula_passes::transform::{simplify, split_loops, unroll};
 pub use thread::Program;
@@ -63,16 +64,17 @@ fn compile_observed(
     // Simplifying may merge a pinned tile into another.
     let simpler =
         (options.opt_level > 0 && options.pins.is_empty()).then(|| simplified(module, options.opt_level));
-    let module = legalised(simpler.as_ref().unwrap_or(module));
     let target = Target::new(options.arch, options.cuda_version);
+    let module = legalised(simpler.as_ref().unwrap_or(module), &target)?;
     let mut program = Program::new(target);
     program.lineinfo = options.lineinfo;
-    let globals = lower::declare_globals(&module, &mut program);
+    let mut scope = lower::ModuleScope::declare(&module, &mut program);
+    let ranges = Ranges::of(&module);
     for entry in module.entries() {
         let pins = options.pins_in(&module, entry)?;
-        let facts = plan::analyse(&module, entry, options.request(&target, &pins))?;
+        let facts = plan::analyse(&module, entry, &ranges, options.request(&target, &pins))?;
         let plan = plan::plan(&facts)?;
-        program = lower::kernel(program, &plan, &globals)?;
+        program = lower::kernel(program, &plan, &mut scope)?;
         let kernel = &program.kernels[program.kernels.len() - 1];
         program.check_version(kernel).map_err(|problem| module.entry_error(entry, problem))?;
         observe(&plan, kernel);
@@ -102,10 +104,10 @@ fn simplified(module: &Verified, opt_level: u8) -> Verified {
     reshaped.verify().map_or(module, |reshaped| simplify(&reshaped))
 }
 
-fn legalised(module: &Module) -> Cow<'_, Module> {
+fn legalised<'m>(module: &'m Module, target: &Target) -> Result<Cow<'m, Module>, Diagnostic> {
     let mut module = Cow::Borrowed(module);
-    if plan::legalise::is_needed(&module) {
-        plan::legalise::run(module.to_mut());
+    if plan::legalise::is_needed(&module, target) {
+        plan::legalise::run(module.to_mut(), target)?;
     }
-    module
+    Ok(module)
 }

@@ -78,6 +78,12 @@ impl Float {
         self.round(value < 0, value.unsigned_abs() as u64, 0, mode)
     }
 
+    /// Like [`Float::from_int`], but an overflow gives the largest finite value.
+    pub fn from_int_saturating(self, from: Int, bits: u64, signed: bool, mode: Rounding) -> u64 {
+        let result = self.from_int(from, bits, signed, mode);
+        if self.is_finite(result) { result } else { self.largest(from.value(bits, signed) < 0) }
+    }
+
     /// Rounds to an integer of the type `to`. As in PTX, a value out of range is clamped and a NaN gives 0.
     pub fn to_int(self, bits: u64, to: Int, signed: bool, mode: Rounding) -> u64 {
         let value = self.to_f64(self.round_to_integer(bits, mode)) as i128;

@@ -223,6 +223,7 @@ impl Elementwise {
             // As in C, and as NVIDIA's compiler has it: cuTile casts to `bool` this way.
             FToI if int == Int::I1 && !self.handles_nan => (source.float.to_f64(a) != 0.0).into(),
             FToI => source.float.to_int(a, int, signed, mode),
+            IToF if float.bits() <= 8 => float.from_int_saturating(source.int, a, signed, mode),
             IToF => float.from_int(source.int, a, signed, mode),
 
             Offset => {

@@ -51,6 +51,7 @@ fn each_type_is_loaded_stored_and_combined_without_touching_its_neighbours() {
         };
         let program = compile(&module(ty, load, combine), &Options::new(Arch::Sm90)).unwrap();
         assemble(&program);
+        assert_eq!(program.ptx().contains(".add.acc::f32.bf16x2"), ty == BF16);
         let mut buffers = [bytes(&[1., 2., 3., -0., 5.]), bytes(&[9.; 5])];
         run(&program, 1, &mut buffers).unwrap();
         assert_eq!(

@@ -33,8 +33,7 @@ pub fn run(program: &Program, blocks: u32, buffers: &mut [Vec<u8>]) -> Result<St
         program,
         &program.kernels[0],
         &mut globals,
-        [blocks, 1, 1],
-        &args,
+        tegula_emu::Launch::new([blocks, 1, 1], &args),
         &mut memory,
         &mut output,
     )?;

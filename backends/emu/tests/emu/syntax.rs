@@ -1,8 +1,10 @@
 //! The printer: `ptxas` accepts each instruction at the version that the module claims.
 
+use tegula_ir::SourcePosition;
 use tegula_passes::target::Arch;
 use tegula_ptx::thread::Ty::*;
 use tegula_ptx::thread::*;
+use tegula_ptx::{Options, compile};
 
 use crate::support::*;
 
@@ -144,7 +146,6 @@ fn every_instruction_assembles_for_its_first_target() {
 #[test]
 fn any_name_is_harmless() {
     let names = [
-        "",
         "_",
         "add",
         "entry",
@@ -160,20 +161,31 @@ fn any_name_is_harmless() {
         "A7",
         "sm_80",
         "_Z3foo",
+        "a$b",
+        "$mine",
+        "$L0",
+        "$param0",
+        "a$20c",
+        "a c",
         "inlined_at",
         "__cuda_sm20_div_u64",
     ];
-    let mut program = Program::new(tegula_ptx::target::Target::new(Arch::Sm80, None));
-    program.lineinfo = true;
+    let mut b = tegula_ir::Builder::new();
     for name in names {
-        let global = Global { visible_as: Some(format!("{name}-")), size: 8, align: 4, init: vec![1, 0, 2] };
-        let global = program.add_global(global);
-        let mut b = Builder::new(program, name);
-        b.set_location(&format!("{name}\"\\"), u32::MAX, 0);
-        let address = b.global_address(global);
-        b.st(true, Access::GLOBAL, 32, address, &[1.into()]);
-        program = b.finish();
+        let (global, one) = (format!("{name}-"), tegula_ir::Dense::splat(1));
+        b.set_position(Some(SourcePosition {
+            file: format!("{name}\"\\").into(),
+            line: u32::MAX,
+            column: 0,
+        }));
+        b.global(&global, 1, one).unwrap();
+        b.kernel(name, [], |b, []| {
+            let (pointer, two) = (b.get_global(&global)?, b.scalar(2)?);
+            b.store_ptr(pointer, two).map(drop)
+        })
+        .unwrap();
     }
+    let program = compile(&b.finish().unwrap(), &Options::new(Arch::Sm80).with_lineinfo(true)).unwrap();
     assert_eq!(program.kernel("add").unwrap().symbol(), "add");
     assert_eq!(program.kernel("a b").unwrap().symbol(), "a$20b");
     assemble(&program);

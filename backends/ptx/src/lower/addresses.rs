@@ -29,7 +29,7 @@ enum Reach {
 
 enum Source {
     Pointers { pointers: Tile, mask: Option<Tile> },
-    View { base: Operand, first: Operand, dimensions: Vec<Dimension>, is_packed: bool },
+    View { base: Operand, first: Operand, dimensions: Vec<Dimension> },
 }
 
 pub(super) struct Addresses<'a> {
@@ -40,12 +40,37 @@ pub(super) struct Addresses<'a> {
 
 impl Addresses<'_> {
     pub fn address(&self, b: &mut Builder, slot: u32) -> Operand {
-        let (base, first, dimensions, is_packed) = match &self.source {
-            Source::Pointers { pointers, .. } => return pointers[self.layout.register_of(slot)],
-            Source::View { base, first, dimensions, is_packed } => (*base, *first, dimensions, *is_packed),
-        };
-        let start = if is_packed { first } else { b.add(U64, base, first) };
-        let reached = dimensions.iter().fold(start, |address, dimension| {
+        match self.source {
+            Source::Pointers { ref pointers, .. } => pointers[self.layout.register_of(slot)],
+            Source::View { base, first, .. } if self.is_packed() => {
+                let nibbles = self.advanced(b, first, slot);
+                let bytes = b.shr(U64, nibbles, 1);
+                b.add(U64, base, bytes)
+            }
+            Source::View { base, first, .. } => {
+                let start = b.add(U64, base, first);
+                self.advanced(b, start, slot)
+            }
+        }
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.access.width < 8
+    }
+
+    /// Where a 4-bit element starts in its byte: 0 or 4. A pointer means the lower half.
+    pub fn nibble_shift(&self, b: &mut Builder, slot: u32) -> Operand {
+        let Source::View { first, .. } = self.source else { return Operand::ZERO };
+        let nibbles = self.advanced(b, first, slot);
+        let low = b.cvt(U32, U64, nibbles);
+        let is_odd = b.and(U32, low, 1);
+        b.shl(U32, is_odd, 2)
+    }
+
+    /// `start` plus the distance from the thread's first element of a view to the one in `slot`.
+    fn advanced(&self, b: &mut Builder, start: Operand, slot: u32) -> Operand {
+        let Source::View { dimensions, .. } = &self.source else { return start };
+        dimensions.iter().fold(start, |address, dimension| {
             let position = match &dimension.reach {
                 Reach::Dense(_) => compress(slot, dimension.bits).into(),
                 Reach::Sparse { positions, map, layout, .. } => {
@@ -53,12 +78,7 @@ impl Addresses<'_> {
                 }
             };
             b.mad(U64, dimension.stride, position, address)
-        });
-        if !is_packed {
-            return reached;
-        }
-        let bytes = b.shr(U64, reached, 1);
-        b.add(U64, base, bytes)
+        })
     }
 
     pub fn mask(&self, b: &mut Builder, slot: u32) -> Operand {
@@ -80,8 +100,16 @@ impl Addresses<'_> {
         }
     }
 
-    /// Whether all the elements of a vector are unmasked, and whether only some may be.
+    /// Whether one instruction can move a vector, and whether it may have to go an element at a time.
     pub fn vector_mask(&self, b: &mut Builder, members: &[u32]) -> (Operand, Operand) {
+        if self.is_packed() && (members.len() == 1 || self.access.may_straddle) {
+            let [first, last] = [members[0], members[members.len() - 1]].map(|slot| self.mask(b, slot));
+            let shift = self.nibble_shift(b, members[0]);
+            let is_byte = if members.len() == 1 { Operand::FALSE } else { b.setp(Cmp::Eq, U32, shift, 0) };
+            let is_whole = b.and(Class::Pred, is_byte, last);
+            let is_broken = b.not(Class::Pred, is_whole);
+            return (is_whole, b.and(Class::Pred, first, is_broken));
+        }
         // A view's edge cuts a vector once, so its ends tell.
         let ends = [members[0], members[members.len() - 1]];
         let deciding = if matches!(self.source, Source::View { .. }) { &ends[..] } else { members };
@@ -151,6 +179,14 @@ impl<'a> Lowerer<'a> {
         Ok(self.b.mul(ty, index, step))
     }
 
+    /// Whether the tile of a view access starts past position `limit` along `dim`, where [`Self::tile_start`] may wrap.
+    pub(super) fn starts_past(&mut self, op: Op, dim: usize, limit: u64) -> Result<Operand> {
+        let index = Size::Dynamic(self.m.indices(op)[dim]);
+        let (ty, last) = (self.type_for(&[index]), limit / self.tiled_view(op)?.step(dim) as u64);
+        let index = self.size(index, ty);
+        Ok(self.b.setp(Cmp::Gt, ty, index, last.min(ty.mask())))
+    }
+
     pub(super) fn addresses(&mut self, op: Op, layout: &Layout) -> Result<Addresses<'a>> {
         let (m, access) = (self.m, &self.plan.facts.accesses[&op]);
         let Some((tensor, dims)) = &access.view else {
@@ -197,17 +233,18 @@ impl<'a> Lowerer<'a> {
                 };
                 first = self.b.add(U64, first, offset);
                 let side = 1 << bits.dim(dim).count_ones();
-                let room = (!m.in_bounds(op, dim)).then(|| self.room(extent, start, side, ty));
-                Reach::Dense(room.filter(|&room| room != side.into()).map(|room| self.b.sub(S32, room, own)))
+                let mut room = side.into();
+                if !m.in_bounds(op, dim) {
+                    let (near, has_wrapped) =
+                        (self.room(extent, start, side, ty), self.starts_past(op, dim, ty.mask())?);
+                    room = self.b.selp(U32, has_wrapped, 0, near);
+                }
+                Reach::Dense((room != side.into()).then(|| self.b.sub(S32, room, own)))
             };
             dimensions.push(Dimension { bits: bits.dim(dim), stride: self.b.mul(U64, stride, unit), reach });
         }
         let (base, first) = (self.scalar(tensor.base), self.b.mul(U64, first, unit));
-        Ok(Addresses {
-            access,
-            layout: *layout,
-            source: Source::View { base, first, dimensions, is_packed: access.width < 8 },
-        })
+        Ok(Addresses { access, layout: *layout, source: Source::View { base, first, dimensions } })
     }
 
     /// Whether two elements of the tensor of `op`, whose sizes fit 32 bits, may have one address.

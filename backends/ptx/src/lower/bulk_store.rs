@@ -42,7 +42,8 @@ impl Lowerer<'_> {
                 this.warp_part(&store.layout, |bit| compress(bit, dim))
             })?;
             self.b.if_(issuer, false);
-            self.b.tensor_store(true, buffer, map, &coordinates);
+            let is_inside = self.starts_inside(op, &coordinates);
+            self.b.tensor_store(is_inside, buffer, map, &coordinates);
             self.b.bulk_commit(true);
             self.b.end_if();
         }

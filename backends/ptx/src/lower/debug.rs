@@ -1,92 +1,113 @@
 //! `print_tko` and `assert`.
 
-use tegula_ir::{Op, Role};
+use rustc_hash::FxHashMap;
+use tegula_ir::{Module, Op, Role, Value};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, Bits, ones};
 use tegula_passes::layout::shared::SharedLayout;
 
-use super::{Lowerer, Result};
-use crate::scalar;
+use super::{Lowerer, Result, Tile};
+use crate::scalar::{self, Segment};
 use crate::thread::Ty::U32;
 use crate::thread::{Access, Builder, Class, Operand};
 
+const SLEEP_NANOSECONDS: u32 = 1000;
+
 impl Lowerer<'_> {
-    /// One thread prints, from shared memory where a value has more than one element.
+    /// One thread prints. Tiles reach it through scratch, in as many rounds as that takes.
     pub(super) fn print(&mut self, op: Op) -> Result {
-        let m = self.m;
-        let values = m.group(op, Role::Values);
-        let (mut staged, mut bytes) = (Vec::new(), 0usize);
-        for &value in values.iter().filter(|&&value| m.element_count(value) > 1) {
+        let (m, room) = (self.m, self.team.scratch.len());
+        let mut tiles = FxHashMap::default();
+        for &value in m.group(op, Role::Values) {
             let order: Bits = ones(m.element_count(value) as u32 - 1).collect();
-            let layout = self
-                .role
-                .layouts
-                .get(&value)
-                .copied()
-                .unwrap_or_else(|| Layout::blocked(&order, 0, self.role.warps));
-            let shared = SharedLayout::dense(layout.all(), &order, m.scalar_type(value).bytes() as u32);
-            let end = bytes + (shared.bytes() as usize).next_multiple_of(16);
-            if end > self.team.scratch.len() {
-                let room = self.team.scratch.len();
-                return Err(m.error(
-                    op,
-                    format_args!("it prints more than {room} bytes of tiles; print parts of them"),
-                ));
-            }
-            staged.push((
-                value,
-                self.get(value, &layout)?,
-                layout,
-                shared,
-                std::mem::replace(&mut bytes, end),
-            ));
+            let home = self.role.layouts.get(&value).copied();
+            let layout = home.unwrap_or_else(|| Layout::blocked(&order, 0, self.role.warps));
+            tiles.insert(value, (layout, self.get(value, &layout)?));
         }
         self.order(op);
-        let mut sources: Vec<Operand> = values
-            .iter()
-            .map(|&value| if m.element_count(value) == 1 { self.scalar(value) } else { Operand::ZERO })
-            .collect();
-        if bytes > 0 {
-            let scratch = self.claim_scratch(bytes as u32);
-            let places = values.iter().zip(&mut sources).filter(|pair| m.element_count(*pair.0) > 1);
-            for ((value, elements, layout, shared, offset), (_, source)) in staged.iter().zip(places) {
-                *source = self.shared_address(scratch.start + *offset as u32);
-                self.write_shared(m.scalar_type(*value), (*source, shared), layout, 0, elements);
-            }
-            self.publish_scratch(scratch);
+        let segments = scalar::segments(m, op, room);
+        let mut rest = &segments[..];
+        while !rest.is_empty() {
+            let ends = rest.iter().scan(0, |end, segment| {
+                *end += scratch_bytes(m, segment);
+                Some(*end)
+            });
+            let (round, later) = rest.split_at(ends.take_while(|&end| end <= room).count());
+            self.print_round(round, &tiles);
+            rest = later;
         }
-        let mut fetch = |b: &mut Builder, which: usize, index: Operand| {
-            let element = m.scalar_type(values[which]);
-            if m.element_count(values[which]) == 1 {
-                return sources[which];
-            }
-            let address = b.mad(U32, index, element.bytes(), sources[which]);
-            let bits = b.ld(Access::SHARED, 8 * element.bytes() as u32, 1, address)[0];
-            scalar::from_bits(b, element, bits)
-        };
-        let printer = self.is_owner(&Layout::replicated(0, self.role.warps));
-        scalar::print(self.b, printer, m, op, &mut fetch);
         self.note_access(op);
         Ok(())
     }
 
-    /// Each thread reports the first false element that it owns.
+    fn print_round(&mut self, segments: &[Segment], tiles: &FxHashMap<Value, (Layout, Tile)>) {
+        let m = self.m;
+        let bytes = segments.iter().map(|segment| scratch_bytes(m, segment)).sum::<usize>() as u32;
+        let scratch = (bytes > 0).then(|| self.claim_scratch(bytes));
+        // For each segment, where its tile would start if all of it were there.
+        let (mut origins, mut offset) = (Vec::new(), scratch.as_ref().map_or(0, |scratch| scratch.start));
+        for segment in segments {
+            let mut origin = Operand::ZERO;
+            if let (Segment::Elements { value, range, .. }, bytes @ 1..) =
+                (segment, scratch_bytes(m, segment))
+            {
+                let (element, (layout, elements)) = (m.scalar_type(*value), &tiles[value]);
+                let order: Bits = ones(range.len() as u32 - 1).collect();
+                let shared = SharedLayout::dense(layout.all(), &order, element.bytes() as u32);
+                let address = self.shared_address(offset);
+                self.write_shared(element, (address, &shared), layout, range.start as u32, elements);
+                origin = self.b.sub(U32, address, range.start * element.bytes());
+                offset += bytes as u32;
+            }
+            origins.push(origin);
+        }
+        scratch.into_iter().for_each(|scratch| self.publish_scratch(scratch));
+        let mut fetch = |b: &mut Builder, segment: usize, value: Value, index: Operand| {
+            let element = m.scalar_type(value);
+            if m.element_count(value) == 1 {
+                return tiles[&value].1[0];
+            }
+            let address = b.mad(U32, index, element.bytes(), origins[segment]);
+            let bits = b.ld(Access::SHARED, 8 * element.bytes() as u32, 1, address)[0];
+            scalar::from_bits(b, element, bits)
+        };
+        let printer = self.is_owner(&Layout::replicated(0, self.role.warps));
+        scalar::print(self.b, printer, m, segments, &mut fetch);
+    }
+
+    /// Each thread reports the first false element that it owns. No thread gets past a failure, or it might fault
+    /// before the message is out.
     pub(super) fn assert(&mut self, op: Op) -> Result {
         let layout = self.role.working[&op];
         let conditions = self.get(self.m.operands(op)[0], &layout)?;
         let all_hold =
             conditions.iter().fold(Operand::TRUE, |all, &holds| self.b.and(Class::Pred, all, holds));
-        let (fails, owner) = (self.b.not(Class::Pred, all_hold), self.is_owner(&layout));
-        let reports = self.b.and(Class::Pred, fails, owner);
-        self.b.if_(reports, false);
-        let positions = self.positions(&layout, &BitMap::dropping(layout.all(), 0));
-        let first = conditions
-            .iter()
-            .zip(positions)
-            .rev()
-            .fold(Operand::ZERO, |first, (&holds, at)| self.b.selp(U32, holds, first, at));
-        scalar::assert_fail(self.b, Operand::TRUE, self.m, op, first);
+        let fails = self.b.not(Class::Pred, all_hold);
+        self.b.if_(fails, false);
+        if !self.is_producer() {
+            let positions = self.positions(&layout, &BitMap::dropping(layout.all(), 0));
+            let candidates = conditions.iter().zip(positions).rev();
+            let first =
+                candidates.fold(Operand::ZERO, |first, (&holds, at)| self.b.selp(U32, holds, first, at));
+            let owner = self.is_owner(&layout);
+            scalar::assert_fail(self.b, owner, self.m, op, first);
+        }
+        let until_reported = self.b.loop_(false);
+        self.b.nanosleep(SLEEP_NANOSECONDS);
+        self.b.end_loop(until_reported);
         self.b.end_if();
+        if layout.register_mask() != layout.all() {
+            self.barrier();
+        }
         Ok(())
+    }
+}
+
+fn scratch_bytes(m: &Module, segment: &Segment) -> usize {
+    match segment {
+        Segment::Elements { value, range, .. } if m.element_count(*value) > 1 => {
+            (range.len() * m.scalar_type(*value).bytes()).next_multiple_of(16)
+        }
+        _ => 0,
     }
 }

@@ -3,38 +3,17 @@
 use crate::plan::Plan;
 use crate::plan::role::Role;
 use crate::target::Features;
+use tegula_ir::OpKind;
 use tegula_ir::limits::MAX_PARAMETER_BYTES;
-use tegula_ir::{Module, OpKind, Visibility};
 
 use super::pool::{Pool, Slot};
 use super::ring::{Rings, initialise_barriers};
 use super::team::{COMPUTE_BARRIER, PRODUCER_BARRIER, Team};
 use super::tensor_map::Workshop;
-use super::{Globals, Lowerer, Result, schedule};
+use super::{Globals, Lowerer, ModuleScope, Result, schedule};
 use crate::scalar;
 use crate::thread::Ty::{U32, U64};
-use crate::thread::{Builder, Cmp, Fence, Global, Operand, Program, Shuffle, Special};
-
-pub(crate) fn declare_globals<'m>(m: &'m Module, program: &mut Program) -> Globals<'m> {
-    let declare = |global: &'m tegula_ir::Global| {
-        let (element, count) =
-            (global.value.element(), m.type_data(global.ty).shape().iter().product::<usize>());
-        let size = if element.bits() == 4 { count.div_ceil(2) } else { count * element.bytes() };
-        let mut init = vec![0; if global.value.splat_bits() == Some(0) { 0 } else { size }];
-        for at in (0..count).filter(|_| global.value.splat_bits() != Some(0)) {
-            let bits = global.value.bits(at);
-            match element.bits() {
-                4 => init[at / 2] |= (bits as u8) << (at % 2 * 4),
-                _ => init[at * element.bytes()..][..element.bytes()]
-                    .copy_from_slice(&bits.to_le_bytes()[..element.bytes()]),
-            }
-        }
-        let visible_as = (global.visibility == Visibility::Public).then(|| global.name.to_string());
-        let align = global.alignment.clamp(16, 1 << 30) as u32;
-        (&*global.name, program.add_global(Global { visible_as, size: size as u64, align, init }))
-    };
-    m.globals().iter().map(declare).collect()
-}
+use crate::thread::{Builder, Cmp, Fence, Operand, Program, Shuffle, Special};
 
 /// What every role starts from.
 struct Start<'a> {
@@ -45,10 +24,11 @@ struct Start<'a> {
     slot: Slot,
 }
 
-pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result<Program> {
+pub(crate) fn kernel(program: Program, plan: &Plan, scope: &mut ModuleScope) -> Result<Program> {
     let (m, entry) = (plan.facts.m, plan.facts.entry);
     let mut builder = Builder::new(program, &entry.name);
     let b = &mut builder;
+    b.kernel.symbol.clone_from(&scope.symbols[&*entry.name]);
     (b.kernel.threads, b.kernel.cluster, b.kernel.max_registers) =
         (plan.threads(), plan.cluster, plan.registers.at_launch);
     b.kernel.min_blocks_per_sm =
@@ -74,8 +54,9 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
     b.limit_ones(thread, u64::from(plan.threads().next_power_of_two() - 1));
     let warp = b.shr(U32, thread, 5);
     let warp = b.shfl(Shuffle::Idx, warp, 0);
-    let slot = set_up(b, plan, &parameters, warp)?;
-    let start = Start { plan, globals, parameters, warp, slot };
+    let pool = plan.pool.as_ref().map(|pool| Pool::declare(b, pool, scope));
+    let slot = set_up(b, plan, pool, &parameters, warp)?;
+    let start = Start { plan, globals: &scope.globals, parameters, warp, slot };
     let scratch_end = match &plan.producer {
         None => start.run(b, &plan.compute, 0)?,
         Some(producer) => start.split(b, producer)?,
@@ -85,13 +66,19 @@ pub(crate) fn kernel(program: Program, plan: &Plan, globals: &Globals) -> Result
     } else {
         plan.shared.compute_scratch.start
     };
-    b.kernel.shared_bytes = scratch_end.max(fixed_end);
+    b.kernel.shared_bytes =
+        scratch_end.max(fixed_end).max(plan.pool.as_ref().map_or(0, |pool| pool.shared_bytes));
     Ok(builder.finish())
 }
 
 /// Claims global scratch, builds the tensor maps and initialises the barriers, on different warps at once.
-fn set_up(b: &mut Builder, plan: &Plan, parameters: &[Operand], warp: Operand) -> Result<Slot> {
-    let pool = Pool::new(b, plan)?;
+fn set_up(
+    b: &mut Builder,
+    plan: &Plan,
+    pool: Option<Pool>,
+    parameters: &[Operand],
+    warp: Operand,
+) -> Result<Slot> {
     if pool.is_none() && plan.producer.is_none() {
         return Ok(Slot::none());
     }

@@ -68,7 +68,9 @@ impl Lowerer<'_> {
         let (m, facts) = (self.m, self.plan.facts);
         let element = m.scalar_type(m.result(op));
         let (addresses, padding) = (self.addresses(op, layout)?, self.padding(op, layout)?);
+        // The assembler may move a read-only load ahead of the barrier that follows an `assert`.
         let read_only = facts.request.opt_level > 0
+            && !facts.has(OpKind::Assert)
             && facts.tokens.is_free_load(m, op)
             && !facts.tokens.follows_launch_wait(m, op);
         let access = Access { read_only, ..scalar::access(self.b, m, op) };
@@ -121,13 +123,16 @@ impl Lowerer<'_> {
         registers: &[Operand],
     ) {
         let mut elements = decode(self.b, element, registers, vector.slots.len());
-        for (slots, unit) in
-            vector.slots.chunks(per_byte(element)).zip(elements.chunks_mut(per_byte(element)))
-        {
-            let (guard, address) = self.unit_of(addresses, vector, slots[0]);
-            let (bits, otherwise) = encode(self.b, element, unit);
-            let loaded = self.b.ld_if(guard, access, bits, address, &otherwise);
-            unit.copy_from_slice(&decode(self.b, element, &loaded, slots.len()));
+        for (&slot, kept) in vector.slots.iter().zip(&mut elements) {
+            let (guard, address) = self.unit_of(addresses, vector, slot);
+            *kept = if addresses.is_packed() {
+                let shift = addresses.nibble_shift(self.b, slot);
+                scalar::load_nibble(self.b, guard, access, (address, shift), *kept)
+            } else {
+                let (bits, otherwise) = encode(self.b, element, &[*kept]);
+                let loaded = self.b.ld_if(guard, access, bits, address, &otherwise);
+                decode(self.b, element, &loaded, 1)[0]
+            };
         }
         let (_, merged) = encode(self.b, element, &elements);
         self.b.assign_all(registers, &merged);
@@ -158,9 +163,15 @@ impl Lowerer<'_> {
         }
         if self.if_any_partial(&vectors) {
             for vector in &vectors {
-                for slots in vector.slots.chunks(per_byte(element)) {
-                    let (guard, address) = self.unit_of(&addresses, vector, slots[0]);
-                    write(self, guard, address, slots);
+                for &slot in &vector.slots {
+                    let (guard, address) = self.unit_of(&addresses, vector, slot);
+                    if addresses.is_packed() {
+                        let (shift, nibble) =
+                            (addresses.nibble_shift(self.b, slot), elements[layout.register_of(slot)]);
+                        scalar::store_nibble(self.b, guard, access, (address, shift), nibble);
+                    } else {
+                        write(self, guard, address, &[slot]);
+                    }
                 }
             }
             self.b.end_if();
@@ -229,9 +240,4 @@ impl Lowerer<'_> {
         }
         Ok(())
     }
-}
-
-/// Elements in the smallest unit that memory can be accessed in.
-fn per_byte(element: ScalarType) -> usize {
-    if element.bits() == 4 { 2 } else { 1 }
 }

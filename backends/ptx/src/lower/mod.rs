@@ -13,6 +13,7 @@ mod hazards;
 mod kernel;
 mod memory;
 mod mma;
+mod module_scope;
 mod pool;
 mod reduce;
 mod relay;
@@ -30,7 +31,8 @@ use std::rc::Rc;
 
 use crate::plan::Plan;
 use crate::plan::role::Role;
-pub(crate) use kernel::{declare_globals, kernel};
+pub(crate) use kernel::kernel;
+pub(crate) use module_scope::ModuleScope;
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::MAX_KERNEL_INSTRUCTIONS;
 use tegula_ir::{Diagnostic, Module, Op, OpKind, Region};

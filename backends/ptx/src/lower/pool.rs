@@ -1,74 +1,39 @@
-//! Global scratch, for tensor maps and `alloca`.
-//!
-//! No parameter can carry it, so each kernel has a pool in its module. A block claims a slot with an atomic
-//! and gives it back when it ends, which stays correct however many launches run at once.
+//! Claims a slot of global scratch with an atomic, and gives it back, which stays correct however many launches run
+//! at once.
 
-use crate::plan::{Plan, TENSOR_MAP_BYTES};
-use rustc_hash::FxHashMap;
-use tegula_ir::limits::MAX_ALLOCA_BYTES;
-use tegula_ir::{Op, OpKind};
+use tegula_ir::Op;
 use tegula_passes::analysis::flow::loop_depth;
 
-use super::{Lowerer, Result};
+use super::{Lowerer, ModuleScope, Result};
+use crate::plan;
 use crate::thread::Ty::{U32, U64};
 use crate::thread::{Access, AtomOp, Builder, Cmp, Global, GlobalId, Operand, Order, Scope};
 
-/// More than any card has.
-const MULTIPROCESSORS: u64 = 256;
-/// With slots so large that fewer fit than blocks can be resident, blocks wait for one.
-const MAX_POOL_BYTES: u64 = 1 << 26;
 /// Flags lie a sector apart, so that claims do not queue.
 const FLAG_BYTES: u32 = 32;
 
-pub(super) struct Pool {
+pub(super) struct Pool<'a> {
+    plan: &'a plan::Pool,
     flags: GlobalId,
     slots: GlobalId,
-    count: u32,
-    slot_bytes: u32,
-    allocas: FxHashMap<Op, u32>,
 }
 
 /// The slot that this block holds. Its tensor maps come first.
 pub(super) struct Slot {
     pub address: Operand,
     flag: Option<Operand>,
-    allocas: FxHashMap<Op, u32>,
 }
 
-impl Pool {
-    pub fn new(b: &mut Builder, plan: &Plan) -> Result<Option<Pool>> {
-        let m = plan.facts.m;
-        let (mut end, mut align) =
-            (plan.tensor_maps.len() as u64 * u64::from(TENSOR_MAP_BYTES), u64::from(TENSOR_MAP_BYTES));
-        let mut allocas = FxHashMap::default();
-        for op in m
-            .walk(plan.facts.entry.body)
-            .filter(|&op| m.kind(op) == OpKind::Alloca && plan.compute.slice.runs(op))
-        {
-            let bytes = m.element(m.result(op)).pointee().map_or(1, |pointee| pointee.bytes() as u64);
-            let start = end.checked_next_multiple_of(m.alignment(op).max(bytes)).unwrap_or(u64::MAX);
-            (end, align) = (
-                start.saturating_add(m.alloca_count(op).max(1).saturating_mul(bytes)),
-                align.max(m.alignment(op)),
-            );
-            if end.max(align) > MAX_ALLOCA_BYTES {
-                return Err(
-                    m.error(op, format_args!("an entry may allocate at most {MAX_ALLOCA_BYTES} bytes"))
-                );
-            }
-            allocas.insert(op, start as u32);
-        }
-        if end == 0 {
-            return Ok(None);
-        }
-        let slot_bytes = end.next_multiple_of(align);
-        let resident = if plan.registers.resident == 0 { 32 } else { plan.registers.resident.into() };
-        let count = 1 << (MULTIPROCESSORS * resident).min(MAX_POOL_BYTES / slot_bytes).ilog2();
-        let mut zeroed =
-            |size, align| b.program.add_global(Global { visible_as: None, size, align, init: Vec::new() });
-        let (flags, slots) =
-            (zeroed(count * u64::from(FLAG_BYTES), FLAG_BYTES), zeroed(count * slot_bytes, align as u32));
-        Ok(Some(Pool { flags, slots, count: count as u32, slot_bytes: slot_bytes as u32, allocas }))
+impl<'a> Pool<'a> {
+    /// Kernels with pools of one size limit their resident blocks alike, even together, so they share.
+    pub fn declare(b: &mut Builder, plan: &'a plan::Pool, scope: &mut ModuleScope) -> Pool<'a> {
+        let mut zeroed = |bytes: u32, align| {
+            let size = u64::from(plan.slots) * u64::from(bytes);
+            b.program.add_global(Global { visible_as: None, size, align, init: Vec::new() })
+        };
+        let [flags, slots] = *(scope.pools.entry((plan.slots, plan.slot_bytes, plan.alignment)))
+            .or_insert_with(|| [zeroed(FLAG_BYTES, FLAG_BYTES), zeroed(plan.slot_bytes, plan.alignment)]);
+        Pool { plan, flags, slots }
     }
 
     fn flag(&self, b: &mut Builder, index: Operand) -> Operand {
@@ -80,10 +45,10 @@ impl Pool {
     pub fn claim(&self, b: &mut Builder, guess: Operand, word: Operand) {
         let candidate = b.var_with(U32, guess);
         let search = b.loop_(false);
-        let index = b.and(U32, candidate, self.count - 1);
+        let index = b.rem(U32, candidate, self.plan.slots);
         let flag = self.flag(b, index);
         // Tensor maps have their own fences.
-        let order = if self.allocas.is_empty() { Order::Relaxed } else { Order::Acquire };
+        let order = if self.plan.allocas.is_empty() { Order::Relaxed } else { Order::Acquire };
         let was_taken =
             b.atom(true, Access::GLOBAL.ordered(order, Scope::Gpu), AtomOp::Exch, U32, flag, &[1.into()]);
         b.st(true, Access::SHARED, 32, word, &[index]);
@@ -96,14 +61,14 @@ impl Pool {
     pub fn into_slot(self, b: &mut Builder, word: Operand) -> Slot {
         let index = b.ld(Access::SHARED, 32, 1, word)[0];
         let index = b.shfl(crate::thread::Shuffle::Idx, index, 0);
-        let (slots, offset) = (b.global_address(self.slots), b.mul_wide(U32, index, self.slot_bytes));
-        Slot { address: b.add(U64, slots, offset), flag: Some(self.flag(b, index)), allocas: self.allocas }
+        let (slots, offset) = (b.global_address(self.slots), b.mul_wide(U32, index, self.plan.slot_bytes));
+        Slot { address: b.add(U64, slots, offset), flag: Some(self.flag(b, index)) }
     }
 }
 
 impl Slot {
     pub fn none() -> Slot {
-        Slot { address: Operand::ZERO, flag: None, allocas: FxHashMap::default() }
+        Slot { address: Operand::ZERO, flag: None }
     }
 }
 
@@ -113,7 +78,8 @@ impl Lowerer<'_> {
         if loop_depth(self.m, op) > 0 {
             self.barrier();
         }
-        let address = self.b.add(U64, self.pool.address, self.pool.allocas[&op]);
+        let address =
+            self.b.add(U64, self.pool.address, self.plan.pool.as_ref().map_or(0, |pool| pool.allocas[&op]));
         self.define_scalars(op, &[address])
     }
 
@@ -123,7 +89,8 @@ impl Lowerer<'_> {
         self.finish_bulk_stores();
         self.barrier();
         let leader = self.b.setp(Cmp::Eq, U32, self.team.thread, 0);
-        let order = if self.pool.allocas.is_empty() { Order::Relaxed } else { Order::Release };
+        let has_allocas = self.plan.pool.as_ref().is_some_and(|pool| !pool.allocas.is_empty());
+        let order = if has_allocas { Order::Release } else { Order::Relaxed };
         self.b.st(leader, Access::GLOBAL.ordered(order, Scope::Gpu), 32, flag, &[Operand::ZERO]);
     }
 }

@@ -207,11 +207,17 @@ impl<'a> Lowerer<'a> {
                 );
                 self.b.if_(is_issuer, true);
                 await_empty(self);
-                let issuer = self.b.elect();
+                let (issuer, is_out_of_reach) = (self.b.elect(), self.is_out_of_reach(load)?);
                 self.b.if_(issuer, false);
                 self.b.mbarrier_arrive_expect_tx(is_first, full, bytes);
-                self.tensor_load(load, buffer, full)?;
+                let is_reached = self.b.not(crate::thread::Class::Pred, is_out_of_reach);
+                self.tensor_load(is_reached, load, buffer, full)?;
                 self.b.end_if();
+                if is_out_of_reach != Operand::FALSE {
+                    self.b.if_(is_out_of_reach, true);
+                    self.load_out_of_reach(load, buffer, full)?;
+                    self.b.end_if();
+                }
                 self.b.end_if();
             }
             Copy::Async => {

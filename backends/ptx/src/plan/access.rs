@@ -31,6 +31,8 @@ pub struct Access {
     pub mask_uniform: u32,
     /// Bits of one element in memory.
     pub width: u32,
+    /// Whether the two 4-bit elements of a vector may turn out to lie in different bytes.
+    pub may_straddle: bool,
     /// For a view: its tensor, and the tile's dimensions, fastest first.
     pub view: Option<(Tensor, SmallVec<[usize; 4]>)>,
     is_load: bool,
@@ -56,6 +58,7 @@ impl Access {
             vector: 0,
             mask_uniform: all_bits(m, tile),
             width,
+            may_straddle: false,
             view: None,
             is_load: !effects.writes(),
         };
@@ -68,11 +71,6 @@ impl Access {
         let may_vectorise = opt_level > 0 && is_plain && m.memory_order(op) == MemoryOrder::Weak;
         let widest = if may_vectorise { VECTOR_BITS } else { width.max(8) };
         access.vector = access.vector.min((widest / width).ilog2() as usize);
-        if width < 8 && access.vector == 0 {
-            return Err(
-                m.error(op, "4-bit elements must be accessed in whole bytes, through a view of unit stride")
-            );
-        }
         Ok(Some(access))
     }
 
@@ -135,10 +133,10 @@ impl Access {
             let aligned =
                 outer.map(|&dim| tensor.strides[dim].zeros(axes)).fold(start_zeros(inner), u32::min);
             let base = (tensor.base_zeros + 3).saturating_sub(self.width.ilog2());
-            // The format requires packed elements to pair up.
+            // Packed elements most often pair up, so that is tested at run time.
             let pair = u32::from(self.width < 8);
             self.vector = aligned.min(base).max(pair).min(bits.dim(inner).count_ones()) as usize;
-            self.mask_uniform |= self.order.iter().take(self.vector.min(pair as usize)).sum::<u32>();
+            self.may_straddle = aligned < pair;
         }
         self.view = Some((tensor, dims));
         Ok(())
@@ -153,7 +151,7 @@ impl Access {
     /// The layout in which a warp's accesses are neighbours, each of at most `2^vector` elements.
     pub fn coalesced(&self, warps: u32, vector: usize) -> Layout {
         let layout = Layout::blocked(&self.order, self.vector.min(vector), warps);
-        if self.width < 8 { layout.gathering(self.order[0]) } else { layout }
+        if self.width < 8 && self.vector > 0 { layout.gathering(self.order[0]) } else { layout }
     }
 
     /// The same with the bits of `kept` in registers, if the others are enough for all threads.
@@ -172,7 +170,7 @@ impl Access {
     /// Whether to access memory straight from `layout`, rather than convert to or from a coalesced one.
     pub fn suits(&self, layout: &Layout) -> bool {
         let vector = self.vector_in(layout).len();
-        if self.width < 8 && vector == 0 {
+        if self.width < 8 && vector == 0 && self.vector > 0 {
             return false;
         }
         let together = |spread: u32| {

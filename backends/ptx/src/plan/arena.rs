@@ -149,8 +149,10 @@ impl Demand<'_> {
     pub(super) fn scratch_only(&self) -> Result<SharedMemory, Setback> {
         let (facts, (least, whole)) = (self.facts, self.factor_scratch());
         let start = if facts.has(OpKind::Alloca) { BUFFER_ALIGNMENT } else { 0 };
-        let budget = facts.request.target.shared_bytes - start;
-        if least > budget {
+        let budget = facts.request.target.shared_for_each_of(self.promised.unwrap_or(1)) - start;
+        if least > budget && self.promised.is_some() {
+            return Err(Setback::Occupancy(format!("a product needs {least} bytes of shared memory")));
+        } else if least > budget {
             let message = format!(
                 "a product needs {least} bytes of shared memory, and {} has {budget}; use smaller tiles",
                 facts.request.target

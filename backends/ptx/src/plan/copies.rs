@@ -85,6 +85,7 @@ fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize])
             "`allow_tma` is false",
         ),
         (view.sparse_dim().is_some(), "it gathers"),
+        (access.width < 8, "its elements are narrower than a byte"),
         (dims.len() > MAX_RANK, "the tensor has more than 5 dimensions"),
         (
             access.width << access.vector < 128 || access.width << inner < 256,
@@ -104,6 +105,13 @@ fn tensor_copy<'a>(facts: &'a Facts, op: Op) -> Result<(&'a Tensor, &'a [usize])
         Some((_, reason)) => Err((*reason).into()),
         None => Ok((tensor, dims)),
     }
+}
+
+/// Whether `extent`, which is read as unsigned, may be beyond the copy engine's signed coordinates.
+pub fn may_be_long(facts: &Facts, extent: Size) -> bool {
+    extent.value().is_some_and(|value| {
+        facts.m.scalar_type(value).bits() >= 32 && facts.ranges.get(value).is_none_or(|range| range.min < 0)
+    })
 }
 
 fn is_zero(m: &Module, mut value: Value) -> bool {
@@ -280,6 +288,8 @@ fn box_of_warp(facts: &Facts, store: Op, layout: &Layout) -> Result<SharedLayout
         || access.width != m.scalar_type(access.tile).bits().next_power_of_two()
     {
         Err("it is not a weak store of whole bytes".into())
+    } else if tensor.extents.iter().any(|&extent| may_be_long(facts, extent)) {
+        Err("an extent may be 2^31 or more; `assume bounded` can tell".into())
     } else if layout.copy_bits() != 0 || layout.lane_mask() & !buffer.stored() != 0 || buffer.span() == 0 {
         Err("no warp holds a box of its own".into())
     } else if access.width << tensor.extents[dims[0]].zeros(&facts.axes).min(8) < 128 {

@@ -290,7 +290,11 @@ impl Mma {
     }
 }
 
-pub(super) fn choose_engines(facts: &Facts, remarks: &mut Vec<Remark>) -> FxHashMap<Op, Mma> {
+pub(super) fn choose_engines(
+    facts: &Facts,
+    allows_wgmma: bool,
+    remarks: &mut Vec<Remark>,
+) -> FxHashMap<Op, Mma> {
     let m = facts.m;
     let few_warps = facts.request.pins.iter().any(|pin| pin.1.warp_count() < 4);
     let plan = |op: Op| {
@@ -304,6 +308,7 @@ pub(super) fn choose_engines(facts: &Facts, remarks: &mut Vec<Remark>) -> FxHash
             && mma.element != ScalarType::F64
             && mma.rows.len() >= 6
             && mma.columns.len() >= 3
+            && allows_wgmma
             && !few_warps;
         match mma.warp_shape(facts.request.target) {
             Ok(_) if suits_wgmma => mma.engine = Engine::Warpgroup,

@@ -9,6 +9,7 @@ pub mod legalise;
 pub mod mma;
 pub mod overlap;
 pub mod pipeline;
+mod pool;
 mod pressure;
 mod relay;
 mod resources;
@@ -22,7 +23,7 @@ pub mod view;
 mod warps;
 
 use rustc_hash::FxHashMap;
-use tegula_ir::{Diagnostic, Entry, Module, Op, OpKind, Value};
+use tegula_ir::{Diagnostic, Effects, Entry, MemoryOrder, Module, Op, OpKind, Value};
 
 use crate::target::{Features, Target};
 use access::Access;
@@ -31,11 +32,13 @@ use copies::{BulkStores, TensorMap};
 use mma::Mma;
 use overlap::Overlap;
 use pipeline::Pipeline;
+pub use pool::Pool;
 pub use resources::Registers;
 use role::Role;
 use schedule::Schedule;
 use tegula_passes::analysis::axis::Axes;
 use tegula_passes::analysis::flow::{Edges, unassumed};
+use tegula_passes::analysis::range::Ranges;
 use tegula_passes::analysis::tokens::Tokens;
 use tegula_passes::layout::Layout;
 use tuning::Tuning;
@@ -66,6 +69,7 @@ pub struct Facts<'a> {
     pub request: Request<'a>,
     pub edges: Edges,
     pub axes: Axes,
+    pub ranges: &'a Ranges,
     pub tokens: Tokens,
     /// How each load, store and atomic touches memory.
     pub accesses: FxHashMap<Op, Access>,
@@ -102,6 +106,23 @@ impl Facts<'_> {
         self.strides_over_grid().then(|| self.hint("occupancy").unwrap_or(1).clamp(1, 32) as u32)
     }
 
+    /// Whether a tile block can tell what others have done, and so may wait for them.
+    fn may_wait(&self) -> bool {
+        let m = self.m;
+        self.accesses.keys().any(|&op| match m.kind(op) {
+            OpKind::AtomicCas | OpKind::AtomicRmw => m.is_used(m.result(op)),
+            kind => kind.effects() == Effects::Read && m.memory_order(op) != MemoryOrder::Weak,
+        })
+    }
+
+    /// Blocks that wait for each other may count on `occupancy`, so for them it is more than a hint.
+    fn promised_residents(&self) -> Option<u32> {
+        let most = self.request.target.multiprocessors.blocks;
+        self.hint("occupancy")
+            .filter(|&blocks| blocks > 1 && self.may_wait())
+            .map(|blocks| blocks.min(most.into()) as u32)
+    }
+
     /// The assembler ignores `setmaxnreg` in a kernel that calls into the driver.
     fn may_rebalance_registers(&self) -> bool {
         self.request.tuning.rebalance != Some(0) && !self.has(OpKind::Assert) && !self.has(OpKind::Print)
@@ -133,6 +154,7 @@ pub struct Plan<'a> {
     pub bulk_stores: BulkStores,
     pub registers: Registers,
     pub shared: SharedMemory,
+    pub pool: Option<Pool>,
     pub remarks: Vec<Remark>,
 }
 
@@ -189,6 +211,9 @@ struct Attempt {
     pipeline: bool,
     cluster: bool,
     relay: bool,
+    wgmma: bool,
+    /// Blocks that must fit a multiprocessor together, even if they spill.
+    promised: Option<u32>,
     /// Stores go straight from registers and rings are as short as they can be, for one more resident block.
     is_lean: bool,
     least_warps: u32,
@@ -200,13 +225,22 @@ enum Setback {
     Cluster(String),
     /// Shared memory is too short for two teams.
     Relay,
+    /// The promised blocks leave too few warps or registers for `wgmma`.
+    Wgmma,
+    /// The promised blocks cannot fit.
+    Occupancy(String),
     /// With this many warps, a thread would hold too much of a tile.
     Crowded(u32, Diagnostic),
     Fatal(Diagnostic),
 }
 
 /// Analyses an entry of a verified module.
-pub fn analyse<'a>(m: &'a Module, entry: &'a Entry, request: Request<'a>) -> Result<Facts<'a>, Diagnostic> {
+pub fn analyse<'a>(
+    m: &'a Module,
+    entry: &'a Entry,
+    ranges: &'a Ranges,
+    request: Request<'a>,
+) -> Result<Facts<'a>, Diagnostic> {
     let edges = Edges::of(m, entry.body);
     let (axes, tokens) = (Axes::of(m, entry.body), Tokens::of(m, entry.body, &edges));
     let (mut accesses, mut by_kind) = (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
@@ -216,7 +250,7 @@ pub fn analyse<'a>(m: &'a Module, entry: &'a Entry, request: Request<'a>) -> Res
             accesses.insert(op, access);
         }
     }
-    Ok(Facts { m, entry, request, edges, axes, tokens, accesses, by_kind })
+    Ok(Facts { m, entry, request, edges, axes, ranges, tokens, accesses, by_kind })
 }
 
 /// Plans an entry, giving up optional features until it fits the target.
@@ -229,14 +263,16 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
     });
     let pipeline =
         opt_level >= 2 && target.has(Features::CP_ASYNC) && tuning.pipeline != Some(0) && !prints_tiles;
-    let mut attempt = Attempt {
+    let first = Attempt {
         pipeline,
         cluster: pipeline && target.has(Features::CLUSTERS),
         relay: true,
+        wgmma: true,
+        promised: facts.promised_residents(),
         is_lean: false,
         least_warps: 1,
     };
-    let mut setbacks = Vec::new();
+    let (mut attempt, mut setbacks) = (first, Vec::new());
     loop {
         let message = match try_plan(facts, attempt) {
             Ok(mut plan) => {
@@ -254,6 +290,16 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
                 attempt.least_warps = 2 * warps;
                 attempt.pipeline &= attempt.least_warps < 32;
                 continue;
+            }
+            Err(Setback::Wgmma) => {
+                attempt.wgmma = false;
+                "no `wgmma`: `occupancy` leaves too few warps or registers".into()
+            }
+            Err(Setback::Occupancy(reason)) => {
+                (attempt, setbacks) = (Attempt { promised: None, ..first }, Vec::new());
+                format!(
+                    "blocks that wait for each other cannot have the `occupancy` that they ask for: {reason}"
+                )
             }
             Err(Setback::Relay) => {
                 attempt.relay = false;
@@ -275,7 +321,7 @@ pub fn plan<'a>(facts: &'a Facts<'a>) -> Result<Plan<'a>, Diagnostic> {
 
 fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setback> {
     let (mut remarks, mut tensor_maps) = (Vec::new(), Vec::new());
-    let mut mmas = mma::choose_engines(facts, &mut remarks);
+    let mut mmas = mma::choose_engines(facts, attempt.wgmma, &mut remarks);
     let mut pipeline = match attempt.pipeline {
         true => Pipeline::stage(facts, &mmas, &mut remarks),
         false => Pipeline::default(),
@@ -286,8 +332,11 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         true => warps::cluster_size(facts, &mmas, pressure)?,
         false => 1,
     };
-    compute.warps =
-        warps::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?.max(attempt.least_warps);
+    compute.warps = warps::compute_warps(facts, &compute, &mmas, pressure / cluster, &pipeline)?;
+    if let Some(blocks) = attempt.promised {
+        compute.warps = warps::within_occupancy(facts, &mmas, attempt.least_warps..=compute.warps, blocks)?;
+    }
+    compute.warps = compute.warps.max(attempt.least_warps);
     mma::distribute(facts, &mut mmas, compute.warps, cluster);
     let is_store = |op: &Op| {
         matches!(facts.m.kind(*op), OpKind::StoreView | OpKind::StorePtr) && facts.accesses[op].width >= 16
@@ -320,6 +369,7 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         producer: producer.as_ref(),
         mmas: &mmas,
         is_lean: attempt.is_lean,
+        promised: attempt.promised,
         teams: 1 + u32::from(handover.is_some()),
         pressure: pressure / cluster,
         tensor_maps: tensor_maps.len() as u32,
@@ -332,7 +382,11 @@ fn try_plan<'a>(facts: &'a Facts<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     if !unrolled.is_empty() && registers.resident == 0 {
         registers.resident = unroll::resident_blocks(compute.warps);
     }
+    let pool =
+        Pool::choose(facts, &compute, tensor_maps.len(), shared.compute_scratch.start, registers.resident)
+            .map_err(Setback::Fatal)?;
     Ok(Plan {
+        pool,
         facts,
         cluster,
         schedule,

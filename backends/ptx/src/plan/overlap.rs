@@ -161,7 +161,13 @@ impl Body<'_> {
         {
             Err("too few registers")
         } else {
-            Ok(Overlap::Defer { first, last, carried, alternates: level >= 3 && self.compute.warps == 8 })
+            // A warpgroup that has its turn must not meet the other, which waits for it, at a barrier.
+            let needs_no_barrier = (self.in_place(first, 0)
+                || self.compute.gives_fragments(&self.mmas[&first], 0))
+                && self.is_acc_layout(first, m.result(first))
+                && !self.compute.early.contains_key(&m.result(first));
+            let alternates = level >= 3 && self.compute.warps == 8 && needs_no_barrier;
+            Ok(Overlap::Defer { first, last, carried, alternates })
         }
     }
 }

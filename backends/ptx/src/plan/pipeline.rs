@@ -111,7 +111,7 @@ impl Pipeline {
         let is_factor = |tile: &Value| m.uses(*tile).any(|usage| is_mma(m, usage.op) && usage.index < 2);
         let innermost = |&op: &Op| !nested(m, op).any(|inner| loops.contains(&inner));
         let innermost: FxHashSet<Op> = loops.iter().copied().filter(innermost).collect();
-        let mut candidates = Vec::new();
+        let (mut candidates, guards) = (Vec::new(), guards(facts));
         for op in facts
             .ops()
             .filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op))
@@ -128,7 +128,7 @@ impl Pipeline {
                 .find(|&outer| is_loop(m, outer))
                 .is_some_and(|outer| innermost.contains(&outer));
             if !loops.is_empty() && is_large && ((in_loop && copy != Copy::Registers) || feeds()) {
-                match refusal(facts, op, &live) {
+                match refusal(facts, op, &live, &guards) {
                     Some(reason) => {
                         remarks.push(Remark { op: Some(op), message: format!("not pipelined: {reason}") })
                     }
@@ -137,7 +137,7 @@ impl Pipeline {
             }
         }
         // A load that the addresses of others depend on is one that the producer needs for itself.
-        let needed = Slice::of(facts, candidates.iter().copied(), |_| false);
+        let needed = producer_slice(facts, &guards, candidates.iter().copied());
         let mut pipeline = Pipeline::default();
         for &op in candidates.iter().filter(|&&op| !needed.needs(m.result(op))) {
             pipeline.add(facts, mmas, op, remarks);
@@ -215,7 +215,7 @@ impl Pipeline {
     /// The warps that fill the rings: one if the copy engine does all the work, otherwise four.
     pub(super) fn producer(&self, facts: &Facts) -> Result<Role, Setback> {
         let (nothing, no_products) = (Pipeline::default(), FxHashMap::default());
-        let slice = Slice::of(facts, self.loads.keys().copied(), |_| false);
+        let slice = producer_slice(facts, &guards(facts), self.loads.keys().copied());
         let mut role = Role::new(facts, slice, &nothing, &no_products);
         role.warps = if self.is_all_tensor_copies()
             && role.held(facts).all(|tile| facts.m.element_count(tile) <= 32)
@@ -238,8 +238,36 @@ impl Pipeline {
     }
 }
 
+/// The `assert`s in the order in which they start to guard loads, and for each load, how many may run before it.
+struct Guards {
+    asserts: Vec<Op>,
+    before: FxHashMap<Op, usize>,
+}
+
+fn guards(facts: &Facts) -> Guards {
+    let (m, mut guards) = (facts.m, Guards { asserts: Vec::new(), before: FxHashMap::default() });
+    for op in facts.ops().filter(|_| facts.has(OpKind::Assert)) {
+        let is_outermost = || !m.ancestors(op).any(|outer| is_loop(m, outer));
+        match m.kind(op) {
+            OpKind::Assert if is_outermost() => guards.asserts.push(op),
+            OpKind::For | OpKind::Loop if is_outermost() => {
+                guards.asserts.extend(nested(m, op).filter(|&inner| m.kind(inner) == OpKind::Assert));
+            }
+            OpKind::LoadPtr | OpKind::LoadView => drop(guards.before.insert(op, guards.asserts.len())),
+            _ => {}
+        }
+    }
+    guards
+}
+
+/// What the producer runs for `loads`. It stops at a failing `assert`, since a load behind one may fault.
+fn producer_slice(facts: &Facts, guards: &Guards, loads: impl Iterator<Item = Op> + Clone) -> Slice {
+    let guarding = loads.clone().filter_map(|load| guards.before.get(&load).copied()).max().unwrap_or(0);
+    Slice::of(facts, loads.chain(guards.asserts[..guarding].iter().copied()), |_| false)
+}
+
 /// Why producer warps cannot run `load`.
-fn refusal(facts: &Facts, load: Op, live: &Slice) -> Option<String> {
+fn refusal(facts: &Facts, load: Op, live: &Slice, guards: &Guards) -> Option<String> {
     let m = facts.m;
     if !facts.tokens.may_run_early(m, load) {
         return Some("it is ordered after a write, or is not weak".into());
@@ -267,10 +295,13 @@ fn refusal(facts: &Facts, load: Op, live: &Slice) -> Option<String> {
         readers.remove(&op);
     }
     let is_blocking = |&op: &Op| match m.kind(op).effects() {
-        _ if op == load => false,
+        _ if op == load || m.kind(op) == OpKind::Assert => false,
         tegula_ir::Effects::Nested | tegula_ir::Effects::Terminator => false,
         effects => is_mma(m, op) || !(effects.is_none() || facts.tokens.is_free_load(m, op)),
     };
-    let blocker = Slice::of(facts, std::iter::once(load), |_| false).ops().filter(is_blocking).min()?;
-    Some(format!("its address, or reaching it, depends on a `{}` that cannot run ahead", m.kind(blocker)))
+    let blocker = producer_slice(facts, guards, std::iter::once(load)).ops().filter(is_blocking).min()?;
+    Some(format!(
+        "its address, reaching it or an `assert` before it depends on a `{}` that cannot run ahead",
+        m.kind(blocker)
+    ))
 }

@@ -35,6 +35,7 @@ pub(super) struct Demand<'a> {
     pub producer: Option<&'a Role>,
     pub mmas: &'a FxHashMap<Op, Mma>,
     pub is_lean: bool,
+    pub promised: Option<u32>,
     /// Sets of compute warps, each with a tile block of its own.
     pub teams: u32,
     pub pressure: u32,
@@ -49,6 +50,12 @@ impl Demand<'_> {
         !self.overlaps.is_empty() && self.overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)
     }
 
+    /// The assembler wants room for it at launch, whatever a thread gains later.
+    fn widest_instruction(&self) -> u32 {
+        let warpgroup = self.mmas.values().filter(|mma| mma.engine == Engine::Warpgroup);
+        warpgroup.map(|mma| (1 << mma.instruction_columns()) / 2 + SPARE_REGISTERS).max().unwrap_or(0)
+    }
+
     fn registers(&self, resident: u32) -> Option<Registers> {
         let (compute, needed) =
             (self.teams * self.compute.warps, self.pressure / (32 * self.compute.warps) + SPARE_REGISTERS);
@@ -58,10 +65,11 @@ impl Demand<'_> {
             && (is_short || self.mmas.values().any(|mma| mma.engine == Engine::Warpgroup))
             && self.facts.may_rebalance_registers();
         let producer_warps = if rebalances { 4 } else { self.producer.map_or(0, |role| role.warps) };
-        // Each quarter of a multiprocessor has its own registers, and a warp lives in one quarter.
-        let at_launch =
-            (REGISTER_FILE / 32 / (resident * (compute + producer_warps)).next_multiple_of(4) / 8 * 8)
-                .min(248);
+        let at_launch = registers_for_each(resident * (compute + producer_warps));
+        let most_threads = self.facts.request.target.multiprocessors.threads;
+        if self.promised.is_some() && 32 * resident * (compute + producer_warps) > most_threads {
+            return None;
+        }
         let kept = self.pipeline.rings.iter().map(|ring| match ring.copy {
             Copy::Tensor => TENSOR_PRODUCER_REGISTERS,
             Copy::Async => 72,
@@ -79,10 +87,7 @@ impl Demand<'_> {
         let gained = gain(kept);
         let rebalanced =
             (rebalances && gained > 0 && at_launch < 232).then(|| ((at_launch + gained).min(240), kept));
-        // The assembler wants room for the widest instruction at launch, whatever a thread gains later.
-        let warpgroup = self.mmas.values().filter(|mma| mma.engine == Engine::Warpgroup);
-        let widest =
-            warpgroup.map(|mma| (1 << mma.instruction_columns()) / 2 + SPARE_REGISTERS).max().unwrap_or(0);
+        let widest = self.widest_instruction();
         let enough = at_launch >= kept.max(widest) && rebalanced.map_or(at_launch, |split| split.0) >= needed;
         (enough || resident == 1).then_some(Registers {
             resident,
@@ -93,6 +98,12 @@ impl Demand<'_> {
     }
 }
 
+/// The registers of each thread, if this many warps are resident. Each quarter of a multiprocessor has its own
+/// registers, and a warp lives in one quarter.
+fn registers_for_each(warps: u32) -> u32 {
+    (REGISTER_FILE / 32 / warps.next_multiple_of(4) / 8 * 8).min(248)
+}
+
 pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Setback> {
     let facts = demand.facts;
     if demand.pipeline.is_empty() {
@@ -101,7 +112,12 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         let expected = facts.hint("occupancy").and(facts.expected_residents());
         let expected = expected.filter(|&blocks| blocks <= REGISTER_FILE / needed);
         let resident = facts.request.tuning.resident.or(expected).unwrap_or(0);
-        let resident = resident.min(unroll::resident_blocks(demand.compute.warps));
+        let resident = demand.promised.unwrap_or(resident.min(unroll::resident_blocks(demand.compute.warps)));
+        if demand.promised.is_some()
+            && registers_for_each(resident * demand.compute.warps) < demand.widest_instruction()
+        {
+            return Err(Setback::Wgmma);
+        }
         let registers = Registers { resident, producer_warps: 0, at_launch: None, rebalanced: None };
         return Ok((registers, demand.scratch_only()?));
     }
@@ -114,19 +130,25 @@ pub(super) fn allot(mut demand: Demand) -> Result<(Registers, SharedMemory), Set
         .or(facts.expected_residents())
         .map_or(most, |blocks| blocks.clamp(1, 4));
     let most = if demand.teams > 1 { 1 } else { most };
-    for resident in (1..=most).rev() {
+    let hinted = facts.hint("occupancy").and(facts.expected_residents());
+    for resident in demand.promised.map_or(1..=most, |blocks| blocks..=blocks).rev() {
         let Some(registers) = demand.registers(resident) else { continue };
-        let is_frugal = demand.teams == 1 && (resident == 1 || facts.request.tuning.resident.is_some());
+        let is_last = resident == demand.promised.unwrap_or(1);
+        let is_frugal = demand.teams == 1
+            && (is_last || facts.request.tuning.resident.is_some() || hinted == Some(resident));
         let mut shared = demand.divide(resident, is_frugal);
         if shared.is_none() && demand.teams > 1 {
             return Err(Setback::Relay);
-        } else if shared.is_none() && resident == 1 {
+        } else if shared.is_none() && is_last {
             demand.overlaps.clear();
-            shared = demand.divide(1, true);
+            shared = demand.divide(resident, true);
         }
         if let Some(shared) = shared {
             return Ok((registers, shared));
         }
+    }
+    if let Some(blocks) = demand.promised {
+        return Err(Setback::Pipeline(format!("{blocks} blocks with one do not fit a multiprocessor")));
     }
     let (arch, budget) = (facts.request.target, facts.request.target.shared_bytes);
     Err(Setback::Pipeline(format!(

@@ -1,7 +1,7 @@
 //! Which thread block runs which tile blocks.
 
 use rustc_hash::FxHashMap;
-use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Role, Value};
+use tegula_ir::{Op, OpKind, Role, Value};
 
 use super::pipeline::Pipeline;
 use super::{Facts, Remark};
@@ -83,20 +83,16 @@ fn work_variation(facts: &Facts, pipeline: &Pipeline) -> Variation {
 
 impl Schedule {
     pub(super) fn choose(facts: &Facts, pipeline: &Pipeline, remarks: &mut Vec<Remark>) -> Schedule {
-        let m = facts.m;
         if pipeline.is_empty()
             || facts.request.tuning.persistent.map_or(facts.request.opt_level < 3, |on| on == 0)
         {
             return Schedule::Direct;
         }
         // Blocks that wait for each other must keep running side by side.
-        let may_wait = |op| {
-            m.kind(op).effects() == Effects::Read && m.memory_order(op) != MemoryOrder::Weak
-                || matches!(m.kind(op), OpKind::AtomicCas | OpKind::AtomicRmw) && m.is_used(m.result(op))
-                || matches!(m.kind(op), OpKind::GdcLaunchDependents | OpKind::Alloca)
-        };
+        let may_wait =
+            facts.may_wait() || facts.has(OpKind::GdcLaunchDependents) || facts.has(OpKind::Alloca);
         let reason = match work_variation(facts, pipeline) {
-            _ if facts.ops().any(may_wait) => "tile blocks may wait for each other",
+            _ if may_wait => "tile blocks may wait for each other",
             Variation::None => return Schedule::Persistent { uneven_axis: None },
             Variation::Along(axis) if !facts.strides_over_grid() => {
                 return Schedule::Persistent { uneven_axis: Some(axis) };

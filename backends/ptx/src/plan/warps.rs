@@ -104,3 +104,21 @@ pub(super) fn compute_warps(
     };
     Ok(roomy.map_or(32, |found| found.0).min(most))
 }
+
+/// As many of the `wanted` warps as let `blocks` be resident.
+pub(super) fn within_occupancy(
+    facts: &Facts,
+    mmas: &FxHashMap<Op, Mma>,
+    wanted: std::ops::RangeInclusive<u32>,
+    blocks: u32,
+) -> Result<u32, Setback> {
+    let most = 1 << (facts.request.target.multiprocessors.threads / 32 / blocks).ilog2();
+    let least = facts.request.pins.first().map_or(*wanted.start(), |pin| pin.1.warp_count());
+    if most < least {
+        Err(Setback::Occupancy(format!("their tiles need {least} warps")))
+    } else if most < 4 && mmas.values().any(|mma| mma.engine == Engine::Warpgroup) {
+        Err(Setback::Wgmma)
+    } else {
+        Ok(most.min(*wanted.end()))
+    }
+}

@@ -119,8 +119,10 @@ fn int_to_float(
     mode: Rounding,
     value: Operand,
 ) -> Operand {
+    let saturate = to.bits() <= 8;
     if let Operand::Imm(bits) = value {
-        return to.from_int(Int::new(from.bits()), bits, signed, mode).into();
+        let convert = if saturate { Float::from_int_saturating } else { Float::from_int };
+        return convert(to, Int::new(from.bits()), bits, signed, mode).into();
     }
     let ty = integer_ty(Class::holding(from.bits().max(32)), signed);
     let value = extend(b, from, value, ty);
@@ -130,5 +132,5 @@ fn int_to_float(
         _ if to == Float::F32 || from.bits() <= 16 => b.cvt_float(F32, ty, round, &[value]),
         _ => round_to_odd(b, |b, round| b.cvt_float(F32, ty, round, &[value])),
     };
-    narrow(b, to, single, mode, false)
+    narrow(b, to, single, mode, saturate)
 }

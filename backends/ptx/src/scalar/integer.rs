@@ -49,7 +49,7 @@ pub(super) fn emit(b: &mut Builder, module: &Module, op: Op, operands: &[Operand
     let minus_one = Operand::Imm(if signed { ty.mask() } else { scalar.mask() });
     let result = match kind {
         CmpI => return Some(b.setp(comparison(module, op)[0], ty, x, y)),
-        AbsI => b.unary(IntOp::Abs, ty, x),
+        AbsI => b.magnitude(ty, x),
         NegI => b.difference(ty, Operand::ZERO, x),
         MulI if x == minus_one => b.difference(ty, Operand::ZERO, y),
         MulI | DivI if y == minus_one && (kind == MulI || signed) => b.difference(ty, Operand::ZERO, x),

@@ -10,6 +10,7 @@ mod integer;
 mod math;
 mod multimem;
 mod narrow;
+mod nibble;
 mod pack;
 mod print;
 
@@ -20,8 +21,9 @@ pub use convert::convert;
 pub use float::multiply_add;
 pub use integer::extend;
 pub use multimem::multimem;
+pub use nibble::{load_nibble, store_nibble};
 pub use pack::{pack, unpack};
-pub use print::{assert_fail, print};
+pub use print::{Segment, assert_fail, print, segments};
 
 use crate::thread::{Builder, Class, Cmp, Operand, Ty};
 

@@ -3,8 +3,10 @@
 //! The format that reaches the driver is rebuilt from the operands' types, so no format can make it
 //! read what was not passed.
 
+use std::ops::Range;
+
 use tegula_ir::scalar::printf::{Conversion, Piece, pieces};
-use tegula_ir::{Module, Op, Role, ScalarType};
+use tegula_ir::{Module, Op, Role, ScalarType, Value};
 
 use super::{convert, extend, integer_ty};
 use crate::thread::Ty::U32;
@@ -55,49 +57,75 @@ impl Line {
     }
 }
 
-/// Executes a `print_tko` in the threads where `guard` holds, which should be one of the tile block.
+/// A stretch of what a `print_tko` prints.
+pub enum Segment<'a> {
+    Text(&'a str),
+    /// Elements of a tile, by their row-major indices. Their number is a power of two that divides the first.
+    Elements {
+        conversion: Conversion<'a>,
+        value: Value,
+        range: Range<usize>,
+    },
+}
+
+/// What `op` prints, with its tiles cut into segments of at most `bytes`.
+pub fn segments(module: &Module, op: Op, bytes: usize) -> Vec<Segment<'_>> {
+    let (mut values, mut segments) = (module.group(op, Role::Values).iter(), Vec::new());
+    for piece in pieces(module.text(op)) {
+        match piece {
+            Piece::Text(text) => segments.push(Segment::Text(text)),
+            Piece::Conversion(conversion) => {
+                let Some(&value) = values.next() else { break };
+                let count = module.element_count(value);
+                let length = count.min(1 << (bytes / module.scalar_type(value).bytes()).ilog2());
+                let ranges = (0..count).step_by(length).map(|start| start..start + length);
+                segments.extend(ranges.map(|range| Segment::Elements { conversion, value, range }));
+            }
+        }
+    }
+    segments
+}
+
+/// Prints `segments` in the threads where `guard` holds, which should be one of the tile block.
 ///
-/// `fetch(b, n, index)` gives the element of the `n`th printed value at a row-major `B32` index.
+/// `fetch(b, n, value, index)` gives the element of the `n`th segment's value at a row-major `B32` index.
 /// Up to 32 elements in all are printed by one call, which other blocks cannot interrupt.
 pub fn print(
     b: &mut Builder,
     guard: Operand,
     module: &Module,
-    op: Op,
-    fetch: &mut dyn FnMut(&mut Builder, usize, Operand) -> Operand,
+    segments: &[Segment],
+    fetch: &mut dyn FnMut(&mut Builder, usize, Value, Operand) -> Operand,
 ) {
-    let mut values = module.group(op, Role::Values).iter().enumerate();
     let mut line = Line::default();
     b.if_(guard, false);
-    for piece in pieces(module.text(op)) {
-        let conversion = match piece {
-            Piece::Text(text) => {
+    for (position, segment) in segments.iter().enumerate() {
+        let (conversion, value, range) = match segment {
+            Segment::Text(text) => {
                 line.text(text);
                 continue;
             }
-            Piece::Conversion(conversion) => conversion,
+            Segment::Elements { conversion, value, range } => (*conversion, *value, range),
         };
-        let Some((position, &value)) = values.next() else { break };
         let (shape, scalar) = (module.shape(value), module.element(value).storage());
-        line.text(&"[".repeat(shape.len()));
-        let count = module.element_count(value);
+        let before =
+            |index: usize| separator(row_lengths(shape).take_while(|&row| index.is_multiple_of(row)).count());
+        line.text(&if range.start == 0 { "[".repeat(shape.len()) } else { before(range.start) });
         // Extents are powers of two, so every run of this many elements has the same brackets inside it.
         let mut run = |b: &mut Builder, line: &mut Line, start: Operand| {
-            for offset in 0..count.min(MAX_ARGUMENTS) {
+            for offset in 0..range.len().min(MAX_ARGUMENTS) {
                 if offset > 0 {
-                    line.text(&separator(
-                        row_lengths(shape).take_while(|&row| offset.is_multiple_of(row)).count(),
-                    ));
+                    line.text(&before(offset));
                 }
                 let index = b.add(U32, start, offset);
-                let element = fetch(b, position, index);
+                let element = fetch(b, position, value, index);
                 line.element(b, conversion, scalar, element);
             }
         };
-        run(b, &mut line, Operand::ZERO);
-        if count > MAX_ARGUMENTS {
+        run(b, &mut line, range.start.into());
+        if range.len() > MAX_ARGUMENTS {
             line.flush(b, Operand::TRUE);
-            let start = b.var_with(U32, MAX_ARGUMENTS);
+            let start = b.var_with(U32, range.start + MAX_ARGUMENTS);
             let rest = b.loop_(false);
             b.no_unroll();
             separate(b, shape, start);
@@ -105,10 +133,12 @@ pub fn print(
             line.flush(b, Operand::TRUE);
             let next = b.add(U32, start, MAX_ARGUMENTS);
             b.assign(start, next);
-            let more = b.setp(Cmp::Lt, U32, next, count);
+            let more = b.setp(Cmp::Lt, U32, next, range.end);
             b.end_loop_while(rest, more);
         }
-        line.text(&"]".repeat(shape.len()));
+        if range.end == module.element_count(value) {
+            line.text(&"]".repeat(shape.len()));
+        }
     }
     line.flush(b, Operand::TRUE);
     b.end_if();

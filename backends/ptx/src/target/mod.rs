@@ -83,6 +83,11 @@ impl Multiprocessors {
         self.shared_bytes / blocks - Self::RESERVED_SHARED_BYTES
     }
 
+    /// The least shared memory with which no more than `blocks` are resident.
+    pub fn shared_that_admits(&self, blocks: u32) -> u32 {
+        if blocks >= self.blocks { 0 } else { self.shared_for_each_of(blocks + 1) + 1 }
+    }
+
     /// How many blocks with this much shared memory can be resident, threads and registers aside.
     pub fn blocks_with(&self, shared_bytes: u32) -> u32 {
         (self.shared_bytes / (shared_bytes + Self::RESERVED_SHARED_BYTES)).min(self.blocks)

@@ -73,7 +73,17 @@ impl Builder {
         }
     }
 
-    /// `Abs`, `Clz` or `Popc`.
+    /// The absolute value of a signed `a`, which wraps for the least. `ptxas` takes the result of `abs` to be
+    /// non-negative even then, so that instruction is never used.
+    #[track_caller]
+    pub fn magnitude(&mut self, ty: Ty, a: Operand) -> Operand {
+        let (sign, is_negative) =
+            (self.shr(ty, a, ty.bits() - 1), self.shr(ty.class().unsigned(), a, ty.bits() - 1));
+        let flipped = self.xor(ty, a, sign);
+        self.add(ty, flipped, is_negative)
+    }
+
+    /// `Not`, `Clz` or `Popc`.
     #[track_caller]
     pub fn unary(&mut self, op: IntOp, ty: Ty, a: impl Into<Operand>) -> Operand {
         self.fold_or_emit(op, ty, &[a.into().fit(ty.class())])

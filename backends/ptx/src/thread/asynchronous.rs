@@ -1,6 +1,6 @@
 //! `cp.async`, `mbarrier`, TMA and `wgmma`. A `guard` of `true` means none.
 
-use super::{Builder, Class, Evict, MapField, Op, Operand, Prefetch, Space, Wgmma};
+use super::{Builder, Class, Evict, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
 
 impl Builder {
     /// Copies 4, 8 or 16 bytes. With `source_bytes`, only that many are read and the rest are zero.
@@ -70,6 +70,12 @@ impl Builder {
         bytes: impl Into<Operand>,
     ) {
         self.on_shared(guard, Op::MbarrierArriveExpectTx, barrier, Some(bytes.into().fit(Class::B32)));
+    }
+
+    /// Delivers `bytes` that threads have written. The instruction orders nothing, so a fence goes before it.
+    pub fn mbarrier_complete_tx(&mut self, guard: Operand, barrier: Operand, bytes: u32) {
+        self.fence(guard, Fence::AcqRel(Scope::Cta));
+        self.on_shared(guard, Op::MbarrierCompleteTx, barrier, Some(bytes.into()));
     }
 
     /// Spins until the phase with this parity (0 or 1, in a `B32`) is complete.

@@ -66,6 +66,7 @@ impl Builder {
     pub fn new(program: Program, name: &str) -> Builder {
         let kernel = Kernel {
             name: name.to_owned(),
+            symbol: name.to_owned(),
             params: vec![],
             threads: 32,
             max_registers: None,
@@ -337,31 +338,30 @@ impl Builder {
         dst.into_iter().map(Operand::Reg).collect()
     }
 
-    /// Calls the pure subroutine `name`, which `build` defines on first use from its parameters.
-    /// `build` returns each result with its class, and may not use the kernel's registers or arenas.
+    /// Calls the pure subroutine `name`, which `build` defines on first use from its parameters. `build` may not use
+    /// the kernel's registers or arenas. There is one result, since the ABI, which any `assert` or print brings in,
+    /// allows no more.
     pub fn call(
         &mut self,
         name: &'static str,
         arguments: &[(Class, Operand)],
-        build: impl FnOnce(&mut Builder, &[Operand]) -> Vec<(Class, Operand)>,
-    ) -> Operands {
+        result: Class,
+        build: impl FnOnce(&mut Builder, &[Operand]) -> Operand,
+    ) -> Operand {
         let known = self.program.functions.iter().position(|function| function.name == name);
         let index = known.unwrap_or_else(|| {
             let caller = (mem::take(&mut self.code), self.location.take());
             let params: Vec<_> = arguments.iter().map(|&(class, _)| self.fresh(class)).collect();
-            let values = build(self, &params.iter().map(|&reg| reg.into()).collect::<Vec<_>>());
-            let results = values.into_iter().map(|(class, value)| self.var_with(class, value));
-            let results: Vec<_> = results.filter_map(Operand::as_reg).collect();
-            let body = mem::replace(&mut self.code, caller.0).into_body(&results);
+            let value = build(self, &params.iter().map(|&reg| reg.into()).collect::<Vec<_>>());
+            let variable = self.var_with(result, value);
+            let result = self.variable_reg(variable);
+            let body = mem::replace(&mut self.code, caller.0).into_body(&[result]);
             self.location = caller.1;
-            self.program.functions.push(Function { name, params, results, body });
+            self.program.functions.push(Function { name, params, result, body });
             self.program.functions.len() - 1
         });
         let src: Operands = arguments.iter().map(|&(class, value)| self.in_register(class, value)).collect();
-        let results = self.program.functions[index].results.clone();
-        let dst: Vec<_> = results.iter().map(|result| self.fresh(result.class())).collect();
-        self.emit(true, Op::Call(index as u32), &dst, &src);
-        dst.into_iter().map(Operand::Reg).collect()
+        self.produce(Op::Call(index as u32), result, 1, &src)[0]
     }
 }
 

@@ -1,6 +1,6 @@
 //! Division by a constant, as a multiplication. The assembler would call its general routine.
 
-use super::{Builder, IntOp, Operand, Ty};
+use super::{Builder, Operand, Ty};
 
 impl Builder {
     /// `x / divisor`, towards zero; `divisor` is not zero.
@@ -10,7 +10,7 @@ impl Builder {
             return self.divide_unsigned(unsigned, x, ones, divisor);
         }
         let negative = divisor & sign_bit != 0;
-        let (magnitude, sign) = (self.unary(IntOp::Abs, ty, x), self.shr(ty, x, ty.bits() - 1));
+        let (magnitude, sign) = (self.magnitude(ty, x), self.shr(ty, x, ty.bits() - 1));
         let divisor = if negative { divisor.wrapping_neg() & ty.mask() } else { divisor };
         let quotient = self.divide_unsigned(unsigned, magnitude, sign_bit, divisor);
         let flipped = self.xor(ty, quotient, sign);

@@ -49,7 +49,6 @@ pub fn int(op: IntOp, ty: Ty, a: u64, b: u64, c: u64) -> u64 {
                 b
             }
         }
-        IntOp::Abs => (x as i64).unsigned_abs(),
         IntOp::And => a & b,
         IntOp::Or => a | b,
         IntOp::Xor => a ^ b,

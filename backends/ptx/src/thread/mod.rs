@@ -19,10 +19,12 @@ mod print;
 mod print_instruction;
 mod program;
 mod requirements;
+mod symbols;
 mod value;
 
 pub use builder::{Builder, Operands};
 pub use control::Loop;
 pub use op::*;
 pub use program::{Body, Function, Global, GlobalId, Guard, Inst, Kernel, Location, Program};
+pub use symbols::symbols;
 pub use value::{Class, Operand, Reg, Ty};

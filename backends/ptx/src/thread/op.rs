@@ -101,6 +101,8 @@ pub enum Op {
     },
     /// `[address, bytes]`.
     MbarrierArriveExpectTx,
+    /// `[address, bytes]`. Stands in for a copy that signals the barrier.
+    MbarrierCompleteTx,
     /// `[address, parity]`. Always the body of a spin loop.
     MbarrierTryWait,
     /// `[shared address, mbarrier address, map, coordinates..., block mask?, cache policy?]`.
@@ -179,7 +181,6 @@ pub enum IntOp {
     Rem,
     Min,
     Max,
-    Abs,
     And,
     Or,
     Xor,
@@ -351,6 +352,8 @@ pub struct Access {
     pub scope: Scope,
     /// `.nc`: nothing writes the location while the kernel runs.
     pub read_only: bool,
+    /// An atomic that is meant for part of its word. The other bytes may be anybody's, or lie past the buffer.
+    pub is_subword: bool,
     pub l1: Evict,
     pub prefetch: Prefetch,
 }
@@ -362,7 +365,15 @@ impl Access {
 
     pub const fn weak(space: Space) -> Access {
         let (order, scope) = (Order::Weak, Scope::Gpu);
-        Access { space, order, scope, read_only: false, l1: Evict::Normal, prefetch: Prefetch::None }
+        Access {
+            space,
+            order,
+            scope,
+            read_only: false,
+            is_subword: false,
+            l1: Evict::Normal,
+            prefetch: Prefetch::None,
+        }
     }
 
     pub const fn ordered(self, order: Order, scope: Scope) -> Access {

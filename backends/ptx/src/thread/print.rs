@@ -10,25 +10,6 @@ const VPRINTF: &str =
 const ASSERT_FAIL: &str = ".extern .func __assertfail(.param .b64 message, .param .b64 file, .param .b32 line, \
                            .param .b64 function, .param .b64 char_size);";
 
-/// Names that the assembler or the driver gives a meaning.
-const RESERVED: [&str; 8] =
-    ["", "_", "WARP_SZ", "vprintf", "__assertfail", "function_name", "inlined_at", "A7"];
-
-/// A user's name as a PTX identifier. Other bytes become `$` and two hexadecimal digits, so distinct
-/// names stay distinct, and apart from our own, which are `$` and a lower-case word.
-pub(super) fn identifier(name: &str) -> String {
-    let mut symbol =
-        String::from(if RESERVED.contains(&name) || name.starts_with("__cuda") { "$_" } else { "" });
-    for (index, byte) in name.bytes().enumerate() {
-        if byte.is_ascii_alphabetic() || byte == b'_' || (index > 0 && byte.is_ascii_digit()) {
-            symbol.push(byte.into());
-        } else {
-            symbol += &format!("${byte:02X}");
-        }
-    }
-    symbol
-}
-
 impl Program {
     /// The module as PTX.
     pub fn ptx(&self) -> String {
@@ -50,7 +31,7 @@ impl Program {
     }
 
     pub(super) fn global_symbol(&self, index: usize) -> String {
-        self.globals[index].visible_as.as_deref().map_or_else(|| format!("$global{index}"), identifier)
+        self.globals[index].visible_as.clone().unwrap_or_else(|| format!("$global{index}"))
     }
 
     fn write_ptx(&self, out: &mut String) -> fmt::Result {
@@ -85,7 +66,8 @@ impl Program {
                 .map(|(i, reg)| format!(".reg .{} %{prefix}{i}", class_name(reg.class())));
             each.collect::<Vec<_>>().join(", ")
         };
-        let (results, params) = (declare("result", &function.results), declare("argument", &function.params));
+        let (results, params) =
+            (declare("result", &[function.result]), declare("argument", &function.params));
         writeln!(out, "\n.func ({results}) ${}({params})\n{{", function.name)?;
         let mut printer = InstructionPrinter::new(self, out, &function.body, &function.params);
         printer.declare_registers()?;
@@ -94,10 +76,8 @@ impl Program {
             writeln!(printer.out, "\tmov.{} {name}, %argument{i};", class_name(reg.class()))?;
         }
         self.write_body(&mut printer, &function.body)?;
-        for (i, &reg) in function.results.iter().enumerate() {
-            let name = printer.name(reg);
-            writeln!(printer.out, "\tmov.{} %result{i}, {name};", class_name(reg.class()))?;
-        }
+        let name = printer.name(function.result);
+        writeln!(printer.out, "\tmov.{} %result0, {name};", class_name(function.result.class()))?;
         out.write_str("\tret;\n}\n")
     }
 

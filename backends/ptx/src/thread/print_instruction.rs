@@ -245,7 +245,7 @@ impl<'a> InstructionPrinter<'a> {
                 if !is_store {
                     write!(self.out, ".{}", Lower(op))?;
                 }
-                self.words(&[".", atomic_type(op, ty)])
+                self.words(&[when(inst.sums_copies_in_f32(), ".acc::f32"), ".", atomic_type(op, ty)])
             }
             Op::Fence(Fence::Sc(scope)) => write!(self.out, "fence.sc.{}", Lower(scope)),
             Op::Fence(Fence::AcqRel(scope)) => write!(self.out, "fence.acq_rel.{}", Lower(scope)),
@@ -295,6 +295,7 @@ impl<'a> InstructionPrinter<'a> {
                 self.words(&["mbarrier.arrive.shared", when(remote, "::cluster"), ".b64 _,"])
             }
             Op::MbarrierArriveExpectTx => self.words(&["mbarrier.arrive.expect_tx.shared.b64 _,"]),
+            Op::MbarrierCompleteTx => self.words(&["mbarrier.complete_tx.relaxed.cta.shared.b64"]),
             Op::MbarrierTryWait => {
                 self.words(&["mbarrier.", if suspends { "try" } else { "test" }, "_wait.parity.shared.b64"])
             }
@@ -401,6 +402,7 @@ impl<'a> InstructionPrinter<'a> {
             | Op::MbarrierInval
             | Op::MbarrierArrive { .. }
             | Op::MbarrierArriveExpectTx
+            | Op::MbarrierCompleteTx
             | Op::MbarrierTryWait => {
                 let rest = self.address(src)?;
                 self.each(rest);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use tegula_passes::target::Arch;
 
-use super::{Op, Operand, Reg};
+use super::{AtomOp, Op, Operand, Reg, Ty};
 use crate::target::Target;
 
 /// One PTX module, whose text [`Program::ptx`] gives.
@@ -61,7 +61,7 @@ pub struct GlobalId(pub u32);
 /// A variable in global memory.
 #[derive(Clone, Debug)]
 pub struct Global {
-    /// The name under which the host can find it; `None` keeps it private.
+    /// The identifier under which the host can find it; `None` keeps it private.
     pub visible_as: Option<String>,
     pub size: u64,
     pub align: u32,
@@ -73,6 +73,7 @@ pub struct Global {
 pub struct Kernel {
     /// The name in the tile IR. The driver knows it as [`Kernel::symbol`].
     pub name: String,
+    pub(crate) symbol: String,
     /// The size of each parameter in bytes: 1, 2, 4 or 8.
     pub params: Vec<u32>,
     /// `.reqntid`.
@@ -93,7 +94,7 @@ pub struct Kernel {
 impl Kernel {
     /// The name in PTX: the same, unless that is no PTX identifier.
     pub fn symbol(&self) -> String {
-        super::print::identifier(&self.name)
+        self.symbol.clone()
     }
 
     /// The bytes that its parameters take, each aligned to its size.
@@ -107,7 +108,7 @@ impl Kernel {
 pub struct Function {
     pub name: &'static str,
     pub params: Vec<Reg>,
-    pub results: Vec<Reg>,
+    pub result: Reg,
     pub body: Body,
 }
 
@@ -131,6 +132,12 @@ pub struct Inst {
 }
 
 impl Inst {
+    /// Whether it is a `multimem.ld_reduce` of 16-bit floats, which would otherwise round after each device's copy.
+    pub(super) fn sums_copies_in_f32(&self) -> bool {
+        matches!(self.op, Op::Multimem { op: AtomOp::Add, ty: Ty::F16x2 | Ty::BF16x2, .. })
+            && !self.dst.is_empty()
+    }
+
     /// The registers that the instruction reads, its guard included.
     pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
         let updated = if matches!(self.op, Op::Wgmma(_)) { &self.dst[..] } else { &[] };

@@ -22,7 +22,7 @@ impl Program {
     pub fn ptx_version(&self) -> (u32, u32) {
         let in_functions = self.functions.iter().flat_map(|function| &function.body.insts);
         let version = (self.kernels.iter().map(|kernel| self.version_for(kernel)))
-            .chain(in_functions.map(|inst| first_version(inst.op, &self.target)))
+            .chain(in_functions.map(|inst| first_version(inst, &self.target)))
             .fold(self.target.oldest_ptx, u32::max);
         (version / 10, version % 10)
     }
@@ -34,7 +34,7 @@ impl Program {
             (kernel.cluster > 1, 90),
         ];
         let directives = directives.into_iter().filter_map(|(is_used, version)| is_used.then_some(version));
-        let instructions = kernel.body.insts.iter().map(|inst| first_version(inst.op, &self.target));
+        let instructions = kernel.body.insts.iter().map(|inst| first_version(inst, &self.target));
         directives.chain(instructions).fold(self.target.oldest_ptx, u32::max)
     }
 
@@ -45,12 +45,12 @@ impl Program {
         if needed <= newest {
             return Ok(());
         }
-        let cause =
-            match kernel.body.insts.iter().position(|inst| first_version(inst.op, &self.target) > newest) {
-                _ if self.target.oldest_ptx > newest => self.arch.to_string(),
-                Some(at) => format!("`{}`", self.instruction_text(kernel, at)),
-                None => format!("a list of {} bytes of parameters", kernel.parameter_bytes()),
-            };
+        let cause = match kernel.body.insts.iter().position(|inst| first_version(inst, &self.target) > newest)
+        {
+            _ if self.target.oldest_ptx > newest => self.arch.to_string(),
+            Some(at) => format!("`{}`", self.instruction_text(kernel, at)),
+            None => format!("a list of {} bytes of parameters", kernel.parameter_bytes()),
+        };
         let [needed, newest] = [needed, newest].map(|version| format!("{}.{}", version / 10, version % 10));
         Err(format!(
             "{cause} needs PTX {needed}, and CUDA {cuda} has {newest}; use a newer driver or `ptxas`"
@@ -67,9 +67,9 @@ fn is_architecture_specific(kernel: &Kernel) -> bool {
 }
 
 /// Zero where the instruction is as old as every target that has it.
-fn first_version(op: Op, target: &Target) -> PtxVersion {
+fn first_version(inst: &Inst, target: &Target) -> PtxVersion {
     let is_fp8 = |ty| matches!(ty, Ty::E4m3x2 | Ty::E5m2x2);
-    match op {
+    match inst.op {
         Op::Mma(shape) if matches!(shape.a, MmaTy::E4m3 | MmaTy::E5m2) => {
             if shape.acc == MmaTy::F16 {
                 87
@@ -87,7 +87,8 @@ fn first_version(op: Op, target: &Target) -> PtxVersion {
         }
         Op::CpAsync { prefetch: Prefetch::Bytes128 | Prefetch::Bytes256, .. } | Op::CreatePolicy(_) => 74,
         Op::Elect | Op::ClusterArrive { .. } | Op::MbarrierArrive { .. } | Op::MbarrierArriveExpectTx => 80,
-        Op::TensorLoad { .. }
+        Op::MbarrierCompleteTx
+        | Op::TensorLoad { .. }
         | Op::TensorStore
         | Op::BulkCommit
         | Op::BulkWait { .. }
@@ -97,6 +98,7 @@ fn first_version(op: Op, target: &Target) -> PtxVersion {
         ) => 80,
         Op::Cvt { to, from, .. } if is_fp8(to) || is_fp8(from) => target.fp8_cvt_ptx,
         Op::Fence(Fence::ProxyAlias) => 75,
+        Op::Multimem { .. } if inst.sums_copies_in_f32() => 82,
         Op::Multimem { .. } => 81,
         Op::Fence(Fence::TensorMapRelease) | Op::TensorMapPublish | Op::TensorMapAcquire => 83,
         Op::Wgmma(shape) if shape.acc == MmaTy::S32 && shape.a != shape.b => 84,

@@ -113,7 +113,7 @@ pub(super) fn emit(
         return Some(inline(b, operands));
     };
     let arguments: Vec<_> = operands.iter().map(|&operand| (ty.class(), operand)).collect();
-    Some(b.call(name, &arguments, |b, params| vec![(ty.class(), inline(b, params))])[0])
+    Some(b.call(name, &arguments, ty.class(), inline))
 }
 
 /// A constant exponent for which plain multiplication is as accurate.

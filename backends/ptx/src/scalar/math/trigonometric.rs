@@ -18,14 +18,23 @@ fn reduce<'a, 'b>(a: Real<'a, 'b>) -> (Real<'a, 'b>, Operand) {
     let (r, quadrant) = math.with(|b| {
         let vars = [b.var_with(ty, r.operand), b.var_with(U32, quadrant)];
         b.if_(huge, false);
-        let wide = if ty == F32 { b.cvt_float(F64, F32, Round::Exact, &[a.operand]) } else { a.operand };
-        let exact = b.call("reduce_huge", &[(Class::B64, wide)], |b, params| reduce_huge(b, params[0]));
-        let r = if ty == F32 { b.cvt_float(F32, F64, Round::Rn, &exact[..1]) } else { exact[0] };
-        b.assign_all(&vars, &[r, exact[1]]);
+        // Functions of `f64` are subroutines already.
+        let exact = if ty == F32 { reduce_huge_f32(b, a.operand) } else { reduce_huge(b, a.operand) };
+        b.assign_all(&vars, &exact);
         b.end_if();
         (b.snapshot(vars[0]), b.snapshot(vars[1]))
     });
     (math.real(r), quadrant)
+}
+
+fn reduce_huge_f32(b: &mut Builder, a: Operand) -> [Operand; 2] {
+    let both = b.call("reduce_huge_f32", &[(Class::B32, a)], Class::B64, |b, params| {
+        let wide = b.cvt_float(F64, F32, Round::Exact, params);
+        let [r, quadrant] = reduce_huge(b, wide);
+        let r = b.cvt_float(F32, F64, Round::Rn, &[r]);
+        b.join(Class::B64, r, quadrant)
+    });
+    b.split(Class::B64, both)
 }
 
 /// The 192 bits of 2/π that matter to a number whose last place is `2^(field - 1075)`. Earlier ones give
@@ -47,7 +56,7 @@ fn window(b: &mut Builder, field: Operand) -> [Operand; 3] {
 }
 
 /// Payne and Hanek's reduction of a large positive `f64`: its product with 2/π, modulo 4, in integers.
-fn reduce_huge(b: &mut Builder, a: Operand) -> Vec<(Class, Operand)> {
+fn reduce_huge(b: &mut Builder, a: Operand) -> [Operand; 2] {
     let (field, fraction) = (b.shr(U64, a, 52), b.bfe(U64, a, 0, 52));
     let (field, significand) = (b.cvt(U32, U64, field), b.or(U64, fraction, 1u64 << 52));
     let [first, second, third] = window(b, field);
@@ -69,7 +78,7 @@ fn reduce_huge(b: &mut Builder, a: Operand) -> Vec<(Class, Operand)> {
     let (turn, error) = (first * 2f64.powi(-53)).exact_sum(second * 2f64.powi(-106));
     let [half_pi, half_pi_rest, _] = math.table.half_pi;
     let r = turn.fma(half_pi, turn.fma(half_pi_rest, third.fma(2f64.powi(-126), error) * half_pi));
-    vec![(Class::B64, r.operand), (Class::B32, quadrant)]
+    [r.operand, quadrant]
 }
 
 fn sine_and_cosine<'a, 'b>(r: Real<'a, 'b>) -> (Real<'a, 'b>, Real<'a, 'b>) {
