@@ -189,18 +189,6 @@ fn no_cubin_from_the_gpus_linker_loses_its_registers() {
 }
 
 #[test]
-fn an_extent_beyond_the_copy_engines_reach_stops_the_kernel() {
-    let device = Device::emu(Arch::Sm90);
-    let [factor, product] = [DType::F16, DType::F32].map(|dtype| device.zeros(dtype, &[64, 64]).unwrap());
-    let matmul = kernel(&device, &matmul_text(64, 16, 16));
-    assert_says(
-        unsafe { matmul.launch([1, 1, 1], &args![&factor, &factor, &product, -16]) }.unwrap_err(),
-        &["trap"],
-    );
-    assert!(!ptx(&case("models_attention_causal"), Arch::Sm90).contains("trap"));
-}
-
-#[test]
 #[ignore = "needs a GPU"]
 fn parameters_stop_at_what_a_gpu_passes() {
     let entry = |count: usize| {

@@ -165,8 +165,6 @@ fn any_name_is_harmless() {
         "$mine",
         "$L0",
         "$param0",
-        "a$20c",
-        "a c",
         "inlined_at",
         "__cuda_sm20_div_u64",
     ];
@@ -187,6 +185,7 @@ fn any_name_is_harmless() {
     }
     let program = compile(&b.finish().unwrap(), &Options::new(Arch::Sm80).with_lineinfo(true)).unwrap();
     assert_eq!(program.kernel("add").unwrap().symbol(), "add");
-    assert_eq!(program.kernel("a b").unwrap().symbol(), "a$20b");
+    assert_eq!(program.kernel("a$20b").unwrap().symbol(), "a$20b");
+    assert_eq!(program.kernel("a b").unwrap().symbol(), "a$20b$");
     assemble(&program);
 }

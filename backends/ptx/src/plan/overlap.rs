@@ -8,6 +8,7 @@ use super::pipeline::Pipeline;
 use super::role::Role;
 use super::{Facts, Remark};
 use tegula_passes::analysis::flow::{ancestor_in, carried_args, is_exit, nested};
+use tegula_passes::analysis::tokens::acts_as_write;
 
 /// Registers that a thread may spend on tiles while two products are in flight.
 const DEFERRED_REGISTERS: u32 = 200;
@@ -137,7 +138,9 @@ impl Body<'_> {
                 && group.last_user == last
                 && !group.is_read_by_threads
                 && !self.products.iter().any(shares)
-                && group.loads.iter().all(|&load| !self.facts.tokens.precedes_write(m, load))
+                // The wait for it is put off too, but not past the loop's end.
+                && (!nested(m, self.op).any(|op| acts_as_write(m, op))
+                    || group.loads.iter().all(|&load| !self.facts.tokens.precedes_write(m, load)))
         };
         let accumulator = carried_args(m, self.op)[carried];
         if !self.compute.is_held(accumulator) {

@@ -14,6 +14,7 @@ use super::{Facts, Remark, Setback, assign};
 use tegula_passes::analysis::flow::{
     ancestor_in, index_bits, is_exit, is_loop, nested, source_map, tile_bytes,
 };
+use tegula_passes::analysis::tokens::acts_as_write;
 use tegula_passes::layout::bits::Bits;
 use tegula_passes::layout::shared::SharedLayout;
 
@@ -294,10 +295,22 @@ fn refusal(facts: &Facts, load: Op, live: &Slice, guards: &Guards) -> Option<Str
         }
         readers.remove(&op);
     }
+    // No write can overtake what the producer reads for an address, if all of them wait for the load itself.
+    let outermost = m.ancestors(load).last().unwrap_or(load);
+    let up_to_load = std::iter::successors(Some(outermost), |&op| m.previous_op(op));
+    let writes_wait =
+        || !up_to_load.clone().flat_map(|op| nested(m, op).chain([op])).any(|op| acts_as_write(m, op));
+    let is_for_address = |op: Op| {
+        !Slice::of(facts, m.ancestors(load).chain(guards.asserts.iter().copied()), |_| false).runs(op)
+    };
+    let may_read_ahead = |op: Op| {
+        facts.tokens.is_free_load(m, op)
+            || facts.tokens.may_run_early(m, op) && writes_wait() && is_for_address(op)
+    };
     let is_blocking = |&op: &Op| match m.kind(op).effects() {
         _ if op == load || m.kind(op) == OpKind::Assert => false,
         tegula_ir::Effects::Nested | tegula_ir::Effects::Terminator => false,
-        effects => is_mma(m, op) || !(effects.is_none() || facts.tokens.is_free_load(m, op)),
+        effects => is_mma(m, op) || !(effects.is_none() || may_read_ahead(op)),
     };
     let blocker = producer_slice(facts, guards, std::iter::once(load)).ops().filter(is_blocking).min()?;
     Some(format!(

@@ -45,7 +45,7 @@ pub(super) fn choose(
     );
     let is_legal = compute.warps == 4
         && facts.request.tuning.resident.is_none()
-        && !(facts.hint("occupancy").and(facts.expected_residents())).is_some_and(|blocks| blocks > 1)
+        && facts.hint("occupancy").and(facts.expected_residents()).is_none_or(|blocks| blocks == 1)
         && facts.may_rebalance_registers()
         && !overlaps.is_empty()
         && overlaps.values().all(|overlap| *overlap == Overlap::Accumulate)

@@ -27,7 +27,7 @@ fn ahead(facts: &Facts, compute: &Role, op: Op) -> Vec<Op> {
     for inner in m.ops(body).filter(|&inner| compute.slice.runs(inner)) {
         let is_known =
             |value: &Value| m.is_token(*value) || m.def_region(*value) != body || known.contains(value);
-        let is_load = facts.tokens.is_free_load(m, inner);
+        let is_load = facts.tokens.may_run_early(m, inner);
         let is_index = |&result: &Value| !compute.is_held(result) || m.element_count(result) == 1;
         if m.operands(inner).iter().all(is_known)
             && (is_load || m.kind(inner).effects().is_none() && m.results(inner).iter().all(is_index))
@@ -50,7 +50,7 @@ pub(super) fn choose(facts: &Facts, compute: &Role, pressure: u32) -> FxHashMap<
                     OpKind::If | OpKind::MmaF | OpKind::MmaI | OpKind::Assert | OpKind::GdcWait
                 )
         };
-        let loads = nested(m, op).filter(|&inner| facts.tokens.is_free_load(m, inner));
+        let loads = nested(m, op).filter(|&inner| facts.tokens.may_run_early(m, inner));
         let loads = loads.filter_map(|load| {
             Some((compute.working.get(&load)?.per_thread() as u32 * facts.accesses[&load].width).div_ceil(32))
         });
