@@ -9,6 +9,8 @@ use tegula::ir::{
 };
 use tegula::runtime::{Arch, Array, Device, Options, args};
 
+use crate::support::this_test_again;
+
 type Result<T = Value> = std::result::Result<T, Diagnostic>;
 
 const TYPES: [ScalarType; 15] =
@@ -287,37 +289,45 @@ fn differences(device: &Device, arch: Arch, case: &(Variant, Elementwise)) -> Ve
     sheet.results.iter().filter_map(first_difference).collect()
 }
 
-/// Runs every `stride`th variant.
-fn check(device: &Device, arch: Arch, stride: usize) {
+/// Runs every `stride`th variant from the `first`.
+fn check(device: &Device, arch: Arch, first: usize, stride: usize) {
     let variants = variants();
     assert!(variants.len() > 700, "only {} variants verify", variants.len());
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let share = |thread: usize| variants.iter().step_by(stride).skip(thread).step_by(threads);
-    let failures: Vec<String> = std::thread::scope(|scope| {
-        let work = |thread| {
-            scope
-                .spawn(move || Vec::from_iter(share(thread).flat_map(|case| differences(device, arch, case))))
-        };
-        Vec::from_iter((0..threads).map(work)).into_iter().flat_map(|worker| worker.join().unwrap()).collect()
-    });
+    let share = variants.iter().skip(first).step_by(stride);
+    let failures: Vec<String> = share.flat_map(|case| differences(device, arch, case)).collect();
     assert!(failures.is_empty(), "{} differences:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// The driver compiles one module at a time in a process, so each core gets a process.
+fn check_on_the_gpu(arch: Option<Arch>) {
+    const SHARE: &str = "TEGULA_TEST_SHARE";
+    let shares = std::thread::available_parallelism().map_or(1, usize::from);
+    if let Ok(share) = std::env::var(SHARE) {
+        let device = Device::cuda(0).unwrap();
+        return check(&device, arch.unwrap_or(device.arch()), share.parse().unwrap(), shares);
+    }
+    let start = |share: usize| this_test_again("").env(SHARE, share.to_string()).spawn().unwrap();
+    let passed = Vec::from_iter((0..shares).map(start))
+        .iter_mut()
+        .map(|child| child.wait().unwrap().success())
+        .collect::<Vec<_>>();
+    assert_eq!(passed, vec![true; shares]);
 }
 
 #[test]
 fn edge_values_agree_on_the_emulator() {
-    check(&Device::emu(Arch::Sm90), Arch::Sm90, 1);
-    check(&Device::emu(Arch::Sm75), Arch::Sm75, 3);
+    check(&Device::emu(Arch::Sm90), Arch::Sm90, 0, 1);
+    check(&Device::emu(Arch::Sm75), Arch::Sm75, 0, 3);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn edge_values_agree_on_the_gpu() {
-    let device = Device::cuda(0).unwrap();
-    check(&device, device.arch(), 1);
+    check_on_the_gpu(None);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn edge_values_in_code_for_the_oldest_target_agree_on_the_gpu() {
-    check(&Device::cuda(0).unwrap(), Arch::Sm75, 1);
+    check_on_the_gpu(Some(Arch::Sm75));
 }

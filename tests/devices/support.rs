@@ -102,7 +102,9 @@ pub fn this_test_again(shell: &str) -> Command {
     if !shell.is_empty() {
         command.args(["-c", &format!(r#"{shell}; exec "$0" "$@""#)]).arg(&program);
     }
-    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, "1");
+    command
+        .args(["--exact", std::thread::current().name().unwrap(), "--nocapture", "--include-ignored"])
+        .env(CHILD, "1");
     command
 }
 

@@ -104,6 +104,17 @@ impl Ranges {
         hull(values.into_iter().flat_map(|value| <[i128; 2]>::from(self.signed(value))))
     }
 
+    /// The most that dimension `dim` of the tensor under `view` can hold.
+    fn longest_extent(&self, m: &Module, view: Value, dim: usize) -> Option<i128> {
+        let source = |&op: &Op| m.def_op(*m.operands(op).first()?).filter(|_| m.regions(op).is_empty());
+        let maker = std::iter::successors(m.def_op(view), source).find(|&op| m.kind(op) == MakeTensorView)?;
+        let shape = &m.tensor_view(m.result(maker))?.shape;
+        let dynamic = m
+            .group(maker, tegula_ir::Role::Shape)
+            .get(shape[..dim].iter().filter(|size| size.is_none()).count());
+        shape[dim].map(i128::from).or_else(|| Some(self.read(m, *dynamic?, Signedness::Unsigned).1))
+    }
+
     fn result(&self, m: &Module, op: Op, position: usize) -> Option<Wide> {
         let (operands, result) = (m.operands(op), m.results(op)[position]);
         let ty = m.scalar_type(result);
@@ -112,6 +123,11 @@ impl Ranges {
             Iota => (0, m.element_count(result) as i128 - 1),
             GetTileBlockId => (0, i128::from(i32::MAX) - 1),
             GetNumTileBlocks => (1, i32::MAX.into()),
+            GetIndexSpaceShape => {
+                let view = m.tiled_view(operands[0])?;
+                let longest = self.longest_extent(m, operands[0], view.dim_map[position])?;
+                (0, (longest + view.step(position) as i128 - 1) / view.step(position) as i128)
+            }
             Broadcast | Extract | Permute | Reshape | TruncI => self.signed(operands[0]),
             ExtI => self.read(m, operands[0], m.signedness(op)),
             Cat | Insert => self.union(operands[..2].iter().copied()),

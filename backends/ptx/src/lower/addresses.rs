@@ -183,6 +183,10 @@ impl<'a> Lowerer<'a> {
     pub(super) fn starts_past(&mut self, op: Op, dim: usize, limit: u64) -> Result<Operand> {
         let index = Size::Dynamic(self.m.indices(op)[dim]);
         let (ty, last) = (self.type_for(&[index]), limit / self.tiled_view(op)?.step(dim) as u64);
+        let range = index.value().and_then(|index| self.plan.facts.ranges.get(index));
+        if range.is_some_and(|range| range.min >= 0 && range.max as u64 <= last) {
+            return Ok(Operand::FALSE);
+        }
         let index = self.size(index, ty);
         Ok(self.b.setp(Cmp::Gt, ty, index, last.min(ty.mask())))
     }
