@@ -8,8 +8,8 @@ use tegula::smith::Program;
 
 const PASSES: &str = "canonicalize,licm,split-loops,unroll,ranges,simplify-tokens,cse,dce";
 
-libfuzzer_sys::fuzz_target!(|recipe: &[u8]| {
-    let (program, arch) = (Program::from_recipe(recipe), [Arch::Sm80, Arch::Sm90][recipe.len() % 2]);
+libfuzzer_sys::fuzz_target!(|program: Program| {
+    let arch = [Arch::Sm80, Arch::Sm90][program.recipe().len() % 2];
     let module = Pipeline::parse(PASSES).unwrap().run(program.module.clone().into_inner()).unwrap();
     let reference = Reference::of(&program).unwrap();
     for level in [0, 3] {

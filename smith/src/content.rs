@@ -11,6 +11,8 @@ pub(crate) enum Content {
     Any,
     /// Only edge values.
     Edges,
+    /// Floats around the least normal number, and small integers.
+    Tiny,
     /// Whole numbers of at most this magnitude.
     Small(u64),
     /// As `Small`, but each a little nearer to zero, which rounding to `tf32` undoes and truncating does not.
@@ -51,6 +53,11 @@ impl Content {
             Content::AlmostSmall(bound) => small(bound) * (1.0 - 1.0 / 8192.0),
             Content::Below(bound) => (noise % bound as u64) as f64,
             Content::All(value) => value as f64,
+            Content::Tiny if let Some(format) = ty.float() => {
+                return ty.decode(noise >> 8 & ((4 << format.fraction_bits()) - 1))
+                    | ((noise & 1) * format.sign_bit());
+            }
+            Content::Tiny => small(3),
             Content::Edges => return edge(ty, noise),
             Content::Any if noise >> 59 == 0 || ty.is_integer() && noise >> 63 == 1 => {
                 return Number::from_bits(ty, source.next()).bits;

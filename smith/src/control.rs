@@ -108,7 +108,9 @@ impl Smith<'_> {
         // With the last start, a step past the upper bound comes close to wrapping.
         let start = self.dice.pick(&[0, 0, 1, -3, 32, i32::MAX - 7 * stride as i32]);
         let (lower, step) = (self.b.scalar(start)?, self.maybe_known(stride)?);
-        let mut bounds = [lower, self.shifted(lower, trips, stride)?, step];
+        // The last step may pass the upper bound.
+        let (whole, short) = (self.shifted(lower, trips, stride)?, self.dice.below(stride));
+        let mut bounds = [lower, if short > 0 { self.by(SubI, whole, short)? } else { whole }, step];
         if self.dice.one_in(6) {
             for bound in &mut bounds {
                 *bound = self.b.exti(*bound, I64, Signedness::Signed)?;

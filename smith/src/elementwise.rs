@@ -10,6 +10,11 @@ use crate::smith::{Made, Smith};
 impl Smith<'_> {
     pub(crate) fn arithmetic(&mut self) -> Made {
         let lhs = self.recent();
+        self.arithmetic_on(lhs, None)
+    }
+
+    /// Any op on `lhs`, with `rhs` or else some tile as its other operands.
+    pub(crate) fn arithmetic_on(&mut self, lhs: Value, rhs: Option<Value>) -> Made {
         let (shape, ty) = (self.shape(lhs), self.ty(lhs));
         let kind = self.dice.pick(match ty {
             I1 => &[XorI, AndI, OrI, Select, CmpI, AddI, MaxI],
@@ -23,7 +28,7 @@ impl Smith<'_> {
         });
         let mut operands = if kind == Select { vec![self.tile(&shape, I1)?, lhs] } else { vec![lhs] };
         while operands.len() < kind.info().operands.len() {
-            operands.push(self.tile(&shape, ty)?);
+            operands.push(rhs.map_or_else(|| self.tile(&shape, ty), Ok)?);
         }
         match kind {
             DivI | RemI => operands[1] = self.divisor(operands[1])?,
@@ -62,7 +67,7 @@ impl Smith<'_> {
                 AttrKey::Comparison => Some(self.dice.pick(Comparison::ALL).into()),
                 AttrKey::NanOrdering => Some(self.dice.pick(NanOrdering::ALL).into()),
                 AttrKey::PropagateNan if self.dice.one_in(2) => Some(Attr::PropagateNan),
-                AttrKey::FlushToZero if self.ty(operands[0]) == F32 && self.dice.one_in(6) => {
+                AttrKey::FlushToZero if self.ty(operands[0]) == F32 && self.dice.one_in(3) => {
                     Some(Attr::FlushToZero)
                 }
                 AttrKey::Rounding if self.dice.one_in(4) => Some(

@@ -23,7 +23,13 @@ impl Smith<'_> {
         self.shown = self.dice.pick(&[0, 3, 3, 1]);
         self.fuel = (6 + self.dice.below(30)).min(self.config.max_statements);
         self.statements(self.fuel)?;
-        self.keep_results(0)
+        self.keep_results(0)?;
+        // Under tight limits, all of that may have been left out, or be in a loop of no trips.
+        self.within_limits(|smith| {
+            let tile = smith.recent_array()?;
+            smith.keep(tile)
+        })
+        .map(drop)
     }
 
     /// Picks the grid, and numbers its blocks.

@@ -3,7 +3,7 @@
 //! Three kinds of memory keep them free of races. Each load of new data has a buffer that nothing writes. Each store of
 //! a result has a buffer with room for every visit. And each block has scratch memory, whose accesses tokens order.
 
-use tegula_ir::OpKind::{AddI, AndI, MulI, XorI};
+use tegula_ir::OpKind::{AddI, AndI, LoadPtr, LoadView, MulI, StoreView, XorI};
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Number, Padding, Tiling, Value};
 
@@ -44,10 +44,12 @@ impl Smith<'_> {
         if stored == F4E2M1FN && shape.iter().product::<usize>() == 1 {
             stored = ty;
         }
+        let has = |kind| self.config.ops.contains(&kind);
         let tile = match self.dice.below(5) {
             // No pointer can name the upper half of a byte.
             _ if stored == F4E2M1FN => self.load_from_view(shape, stored)?,
-            0..=2 if !shape.is_empty() => self.load_from_view(shape, stored)?,
+            0..=2 if !shape.is_empty() && has(LoadView) => self.load_from_view(shape, stored)?,
+            _ if !shape.is_empty() && !has(LoadPtr) => self.load_from_view(shape, stored)?,
             _ => self.load_from_pointers(shape, stored)?,
         };
         self.convert(tile, ty)
@@ -193,7 +195,7 @@ impl Smith<'_> {
             let slice = self.b.reshape(tile, &[&[1], &shape[..]].concat())?;
             return self.keep_in_view(slice, (0..=shape.len()).collect(), 0, aligned);
         }
-        if shape.is_empty() || self.dice.one_in(3) {
+        if shape.is_empty() || self.dice.one_in(3) || !self.config.ops.contains(&StoreView) {
             let (base, positions) =
                 (self.buffer(ty, count * visits, Content::Any, aligned)?, self.positions(&shape)?);
             let offsets = self.shifted(positions, visit, count)?;

@@ -1,5 +1,6 @@
 //! A generated program: making, comparing and shrinking one.
 
+use arbitrary::{Arbitrary, Unstructured};
 use tegula_ir::{ScalarType, Verified};
 
 use crate::Config;
@@ -85,6 +86,17 @@ pub struct Program {
     pub(crate) config: Config,
 }
 
+/// A fuzzer's bytes are a program's recipe. For a program within limits, see [`Config::program_from_recipe`].
+impl<'a> Arbitrary<'a> for Program {
+    fn arbitrary(bytes: &mut Unstructured<'a>) -> arbitrary::Result<Program> {
+        bytes.arbitrary().map(Program::from_recipe)
+    }
+
+    fn arbitrary_take_rest(bytes: Unstructured<'a>) -> arbitrary::Result<Program> {
+        Ok(Program::from_recipe(bytes.take_rest()))
+    }
+}
+
 impl Program {
     /// The name of the kernel.
     pub const ENTRY: &str = "generated";
@@ -145,7 +157,8 @@ impl Program {
         ))
     }
 
-    /// Looks for a smaller program that `fails` too, by trying at most `attempts` simpler recipes.
+    /// Looks for a smaller program that `fails` too, by trying at most `attempts` simpler recipes. It is still a
+    /// generated program; `tegula::reduce` goes much further, to a plain module.
     ///
     /// ```
     /// use tegula_ir::OpKind;

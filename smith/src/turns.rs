@@ -44,7 +44,7 @@ pub(crate) fn split_k(smith: &mut Smith) -> Made<()> {
         let (left, right) = (smith.read(&lhs, [tile, step])?, smith.read(&rhs, [step, zero])?);
         Ok(vec![smith.b.mmaf(left, right, carried[0])?])
     })?[0];
-    if smith.dice.one_in(3) {
+    if smith.dice.one_in(2) {
         sum = add_split_from_alloca(smith, sum, split)?;
     }
 
