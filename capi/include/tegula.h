@@ -4,71 +4,229 @@
  * What a result points to belongs to it, and lasts until tegula_result_free.
  *
  * Later releases keep this interface, in source and in binary form. They may add functions, flags, and fields at the
- * end of a struct. So only the library makes these structs: never copy one or step from one to the next. */
+ * end of a struct. So only the library makes these structs: never copy one or step from one to the next.
+ *
+ * cbindgen makes this file from capi/src. */
 
 #ifndef TEGULA_H
 #define TEGULA_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+/*
+ A flag for tegula_compile: map the PTX to source lines.
+ */
+#define TEGULA_LINEINFO 1
 
-/* Flags for tegula_compile. */
-#define TEGULA_LINEINFO 1u /* map the PTX to source lines */
+/*
+ The settings of a compilation. A wrong one is reported by tegula_compile_with, as a diagnostic.
+ The setters do nothing with NULL. Several threads may compile with one tegula_options while none changes it.
+ */
+typedef struct tegula_options tegula_options;
 
+/*
+ PTX with its kernels, or else diagnostics.
+ */
 typedef struct tegula_result tegula_result;
 
-typedef struct tegula_parameter {
-    const char *type; /* as in Tile IR: "i32", "ptr<f16>" */
-    uint32_t size;    /* bytes to pass */
-    uint64_t divisor; /* the kernel assumes a multiple of this; for a pointer, its alignment */
-} tegula_parameter;
-
-/* Launch with the parameters in order, one grid point for each tile block, a block of (1, 1, 1),
- * and no dynamic shared memory. Drivers before CUDA 13 need a block of (threads, 1, 1). */
+/*
+ Launch with the parameters in order, one grid point for each tile block, a block of (1, 1, 1),
+ and no dynamic shared memory. Drivers before CUDA 13 need a block of (threads, 1, 1).
+ */
 typedef struct tegula_kernel {
-    const char *name;      /* in Tile IR */
-    const char *symbol;    /* for cuModuleGetFunction */
-    uint32_t threads;      /* for each thread block */
-    uint32_t cluster;      /* thread blocks for each tile block */
-    uint32_t shared_bytes; /* static shared memory */
+    /*
+     In Tile IR.
+     */
+    const char *name;
+    /*
+     For cuModuleGetFunction.
+     */
+    const char *symbol;
+    /*
+     For each thread block.
+     */
+    uint32_t threads;
+    /*
+     Thread blocks for each tile block.
+     */
+    uint32_t cluster;
+    /*
+     Static shared memory.
+     */
+    uint32_t shared_bytes;
+    /*
+     See tegula_result_parameter.
+     */
     size_t parameter_count;
 } tegula_kernel;
 
+/*
+ One parameter of a kernel.
+ */
+typedef struct tegula_parameter {
+    /*
+     As in Tile IR: "i32", "ptr<f16>".
+     */
+    const char *type;
+    /*
+     The bytes to pass.
+     */
+    uint32_t size;
+    /*
+     The kernel assumes a multiple of this; for a pointer, its alignment.
+     */
+    uint64_t divisor;
+} tegula_parameter;
+
+/*
+ One error.
+ */
 typedef struct tegula_diagnostic {
-    const char *text;    /* place, cause and notes, ready to print */
-    const char *message; /* the cause alone */
-    const char *file;    /* the front end's source if the module names it, or else the input; may be "" */
-    uint32_t line;       /* 0 if unknown */
+    /*
+     Place, cause and notes, ready to print.
+     */
+    const char *text;
+    /*
+     The cause alone.
+     */
+    const char *message;
+    /*
+     The front end's source if the module names it, or else the input; may be "".
+     */
+    const char *file;
+    /*
+     0 if unknown.
+     */
+    uint32_t line;
+    /*
+     0 if unknown.
+     */
     uint32_t column;
-    int64_t byte_offset; /* in bytecode input; -1 if unknown */
+    /*
+     In bytecode input; -1 if unknown.
+     */
+    int64_t byte_offset;
 } tegula_diagnostic;
 
-/* The library's version, such as "0.2.0". */
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/*
+ The library's version, such as "0.2.0".
+ */
 const char *tegula_version(void);
 
-/* Verifies and compiles `size` bytes of bytecode or text. Never returns NULL.
- * `name` is what diagnostics call the input, and may be NULL.
- * `arch` is a name such as "sm_90", and `opt_level` is from 0 to 3. An unknown flag is an error. */
-tegula_result *tegula_compile(const void *input, size_t size, const char *name, const char *arch,
-                              uint32_t opt_level, uint32_t flags);
+/*
+ Verifies and compiles `size` bytes of bytecode or text. Never returns NULL.
 
-/* The PTX, or NULL if compiling failed: then there is at least one diagnostic. */
-const char *tegula_result_ptx(const tegula_result *result);
+ # Safety
+ `input` points to `size` bytes. `name`, which is what diagnostics call the input, is NULL or a string.
+ */
+struct tegula_result *tegula_compile_with(const void *input,
+                                          size_t size,
+                                          const char *name,
+                                          const struct tegula_options *options);
 
-/* Each of these returns NULL for an index past the last. */
-const tegula_kernel *tegula_result_kernel(const tegula_result *result, size_t index);
-const tegula_parameter *tegula_result_parameter(const tegula_result *result, size_t kernel, size_t index);
-const tegula_diagnostic *tegula_result_diagnostic(const tegula_result *result, size_t index);
+/*
+ tegula_compile_with, for the usual options. `opt_level` is from 0 to 3. An unknown flag is an error.
 
-/* Does nothing with NULL. */
-void tegula_result_free(tegula_result *result);
+ # Safety
+ As for tegula_compile_with. `arch` is a string such as "sm_90".
+ */
+struct tegula_result *tegula_compile(const void *input,
+                                     size_t size,
+                                     const char *name,
+                                     const char *arch,
+                                     uint32_t opt_level,
+                                     uint32_t flags);
+
+/*
+ The name of one of the architectures, such as "sm_90"; NULL for an index past the last.
+ */
+const char *tegula_arch_name(size_t index);
+
+/*
+ Options with no target yet, optimization level 3, no line information and no passes. Never returns NULL.
+ */
+struct tegula_options *tegula_options_new(void);
+
+/*
+ Sets the target by a name that tegula_arch_name gives.
+
+ # Safety
+ `arch` is NULL or a string.
+ */
+void tegula_options_set_arch(struct tegula_options *options, const char *arch);
+
+/*
+ Sets the target to the best one for a card, from what cuDeviceGetAttribute says of it.
+ */
+void tegula_options_set_compute_capability(struct tegula_options *options, uint32_t major, uint32_t minor);
+
+/*
+ Keeps the PTX to what one CUDA release can load. `version` is as cuDriverGetVersion gives it: 12040 for 12.4.
+ */
+void tegula_options_set_cuda_version(struct tegula_options *options, uint32_t version);
+
+/*
+ Sets the optimization level, from 0 to 3.
+ */
+void tegula_options_set_opt_level(struct tegula_options *options, uint32_t level);
+
+/*
+ Sets whether the PTX is mapped to source lines.
+ */
+void tegula_options_set_lineinfo(struct tegula_options *options, bool lineinfo);
+
+/*
+ Sets the passes that run before compiling, as in "infer-types,unroll{max=8},cse". With "infer-types" first, the
+ input may leave types open.
+
+ # Safety
+ `passes` is NULL, for none, or a string.
+ */
+void tegula_options_set_passes(struct tegula_options *options, const char *passes);
+
+/*
+ Frees options. Does nothing with NULL.
+ */
+void tegula_options_free(struct tegula_options *options);
+
+/*
+ The PTX, or NULL if compiling failed: then there is at least one diagnostic.
+ */
+const char *tegula_result_ptx(const struct tegula_result *result);
+
+/*
+ The Tile IR that was compiled, as text, after the passes of its options; or NULL if compiling failed.
+ */
+const char *tegula_result_text(const struct tegula_result *result);
+
+/*
+ How to launch one kernel; NULL for an index past the last.
+ */
+const struct tegula_kernel *tegula_result_kernel(const struct tegula_result *result, size_t index);
+
+/*
+ One parameter of one kernel; NULL for an index past the last.
+ */
+const struct tegula_parameter *tegula_result_parameter(const struct tegula_result *result, size_t kernel, size_t index);
+
+/*
+ One error; NULL for an index past the last.
+ */
+const struct tegula_diagnostic *tegula_result_diagnostic(const struct tegula_result *result, size_t index);
+
+/*
+ Frees a result. Does nothing with NULL.
+ */
+void tegula_result_free(struct tegula_result *result);
 
 #ifdef __cplusplus
-}
-#endif
+}  // extern "C"
+#endif  // __cplusplus
 
-#endif
+#endif  /* TEGULA_H */

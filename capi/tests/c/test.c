@@ -42,16 +42,57 @@ static void compiles(void) {
 /* Frees the result, which must be a failure that mentions `cause` at this line and byte. */
 static void fails(tegula_result *result, const char *cause, uint32_t line, int has_offset) {
     const tegula_diagnostic *diagnostic = tegula_result_diagnostic(result, 0);
-    CHECK(!tegula_result_ptx(result) && !tegula_result_kernel(result, 0));
+    CHECK(!tegula_result_ptx(result) && !tegula_result_text(result) && !tegula_result_kernel(result, 0));
     CHECK(strstr(diagnostic->text, cause) && strstr(diagnostic->text, diagnostic->message));
     CHECK(diagnostic->line == line && (diagnostic->byte_offset >= 0) == has_offset);
     CHECK((diagnostic->column > 0) == (line > 0) && strstr(diagnostic->text, diagnostic->file));
     tegula_result_free(result);
 }
 
+static void takes_options(void) {
+    static const char OPEN[] = "entry @k(%p: tile<ptr<f16>>) {\n"
+                               "  %two = constant <i32: 2> : _\n"
+                               "  %t = store_ptr_tko weak %p, %two : _, _ -> token\n"
+                               "}\n";
+    tegula_options *options = tegula_options_new();
+    tegula_result *result;
+    fails(tegula_compile_with(GOOD, strlen(GOOD), NULL, options), "no architecture", 0, 0);
+    tegula_options_set_compute_capability(options, 7, 0);
+    fails(tegula_compile_with(GOOD, strlen(GOOD), NULL, options), "7.0 has no target", 0, 0);
+    tegula_options_set_compute_capability(options, 12, 0);
+    tegula_options_set_cuda_version(options, 12040);
+    fails(tegula_compile_with(GOOD, strlen(GOOD), NULL, options), "CUDA 12.4", 2, 0);
+    tegula_options_set_compute_capability(options, 8, 6);
+    fails(tegula_compile_with(OPEN, strlen(OPEN), "open.mlir", options), "infer-types", 2, 0);
+    tegula_options_set_passes(options, "infer-type");
+    fails(tegula_compile_with(OPEN, strlen(OPEN), NULL, options), "no pass `infer-type`", 0, 0);
+
+    tegula_options_set_passes(options, "infer-types,canonicalize");
+    tegula_options_set_lineinfo(options, true);
+    result = tegula_compile_with(OPEN, strlen(OPEN), "open.mlir", options);
+    CHECK(strstr(tegula_result_ptx(result), ".target sm_86"));
+    CHECK(strstr(tegula_result_ptx(result), "open.mlir") && strstr(tegula_result_text(result), "<f16: 2.0"));
+    tegula_result_free(result);
+    tegula_options_free(options);
+
+    options = tegula_options_new();
+    for (size_t i = 0; tegula_arch_name(i); i++) {
+        tegula_options_set_arch(options, tegula_arch_name(i));
+        result = tegula_compile_with(GOOD, strlen(GOOD), NULL, options);
+        CHECK(tegula_result_ptx(result));
+        tegula_result_free(result);
+    }
+    CHECK(!strcmp(tegula_arch_name(0), "sm_75"));
+    tegula_options_free(options);
+    tegula_options_set_opt_level(NULL, 1);
+    tegula_options_free(NULL);
+    fails(tegula_compile_with(GOOD, strlen(GOOD), NULL, NULL), "options are NULL", 0, 0);
+}
+
 int main(void) {
     CHECK(strchr(tegula_version(), '.'));
     compiles();
+    takes_options();
     fails(tegula_compile(BAD, strlen(BAD), "bad.mlir", "sm_80", 0, 0), "bad.mlir:3:", 3, 0);
     fails(tegula_compile("\x7fTileIR\0\x0d\x03", 10, NULL, "sm_80", 3, 0), "byte", 0, 1);
     fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_1", 3, 0), "sm_75", 0, 0);
