@@ -4,6 +4,7 @@
 mod elements;
 mod shapes;
 
+use tegula_ir::scalar::Rounding::NearestEven;
 use tegula_ir::{
     Attr, Def, Dense, Diagnostic, Element, Module, Number, Op, OpKind, ScalarType, TypeData, Value, ValueMap,
 };
@@ -133,11 +134,19 @@ fn convert(number: Number, to: ScalarType) -> std::result::Result<Number, String
         if number.ty == ScalarType::I1 { number.bits as i64 } else { number.ty.sign_extend(number.bits) };
     match (number.ty.float(), to.float()) {
         _ if number.ty == to => Ok(number),
-        (Some(format), Some(_)) => Ok(Number::from_f64(to, format.to_f64(number.bits))),
-        (None, Some(format)) => {
-            let mode = tegula_ir::scalar::Rounding::NearestEven;
-            Ok(Number::from_bits(to, format.from_int(ScalarType::I64.int(), integer as u64, true, mode)))
+        // Conversions to 8 bits and fewer saturate.
+        (Some(from), Some(format)) if format.bits() <= 8 => {
+            Ok(Number::from_bits(to, format.convert_saturating(from, number.bits, NearestEven)))
         }
+        (None, Some(format)) if format.bits() <= 8 => Ok(Number::from_bits(
+            to,
+            format.from_int_saturating(ScalarType::I64.int(), integer as u64, true, NearestEven),
+        )),
+        (Some(format), Some(_)) => Ok(Number::from_f64(to, format.to_f64(number.bits))),
+        (None, Some(format)) => Ok(Number::from_bits(
+            to,
+            format.from_int(ScalarType::I64.int(), integer as u64, true, NearestEven),
+        )),
         (None, None) if [true, false].iter().any(|&signed| to.int().holds(integer.into(), signed)) => {
             Ok(Number::from_bits(to, integer as u64))
         }

@@ -20,3 +20,14 @@ entry @k() {
   %b = constant <f16: 1.0> : tile<f16> // expected-note {{this is f16}}
   %c = addf %a, %b : _ // expected-error {{the types f32 and f16 must be the same}}
 }
+
+// -----
+// A literal saturates as `itof` and `ftof` do.
+// CHECK: constant <f8E4M3FN: -4.480000e+02>
+// CHECK: constant <f8E4M3FN: 4.480000e+02>
+entry @k(%p: tile<ptr<f8E4M3FN>>) {
+  %integer = constant <i32: -1000> : _
+  %float = constant <f32: 1000.0> : _
+  store_ptr_tko weak %p, %integer : _, _ -> token
+  store_ptr_tko weak %p, %float : _, _ -> token
+}
