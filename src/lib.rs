@@ -58,6 +58,7 @@
 //! | launch, cache and tune | [`runtime::Jit`], [`runtime::Autotuner`] |
 //! | find undefined behaviour with no GPU | [`runtime::Device::cpu_checked`] |
 //! | test with random programs | [`smith`], [`differential`] |
+//! | shrink a kernel that fails | [`reduce`] |
 //! | test a pass with text files | [`filetest`] |
 //!
 //! The package's `docs` folder is the manual, and `examples` has whole programs.
@@ -71,24 +72,33 @@
 //! | `cli` | Builds the `tegula` command, and [`filetest`]. A library that leaves it out does not build `clap`. |
 //! | `pin-cuda-version` | Builds `cudarc` for CUDA 12.8, whatever is installed. Leave it out only if your own `cudarc` names another version; if none is named, `cudarc` asks `nvcc`. |
 //!
+//! For `wasm32`, leave out both. The crate then has [`ir`], [`bytecode`], [`passes`], [`ptx`] and [`smith`].
+//!
 #![doc = include_str!("../docs/compatibility.md")]
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(not(target_family = "wasm"))]
 pub mod differential;
 #[cfg(feature = "cli")]
 pub mod filetest;
 #[cfg(feature = "cli")]
 mod process;
+#[cfg(not(target_family = "wasm"))]
+pub mod reduce;
 
+#[cfg(not(target_family = "wasm"))]
+#[doc(inline)]
+pub use tegula_frontend as frontend;
 // Inlined, it would bring the thousand pages of `cudarc` with it.
+#[cfg(not(target_family = "wasm"))]
 #[doc(no_inline)]
 pub use tegula_runtime as runtime;
 #[doc(inline)]
 pub use {
-    tegula_bytecode as bytecode, tegula_frontend as frontend, tegula_ir as ir, tegula_passes as passes,
-    tegula_ptx as ptx, tegula_smith as smith,
+    tegula_bytecode as bytecode, tegula_ir as ir, tegula_passes as passes, tegula_ptx as ptx,
+    tegula_smith as smith,
 };
 
 /// Reads a module from the contents of a file, be they text or bytecode. `name` is for diagnostics.
@@ -117,6 +127,10 @@ struct BuilderPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/back-ends.md")]
+struct BackEndsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]

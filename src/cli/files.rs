@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use crate::ir::{Module, Verified, limits};
+use crate::ir::{Module, Verified, Version, limits};
 
 use super::Result;
 
@@ -44,6 +44,11 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 /// Reads text or bytecode, without verifying it.
 pub fn load_unverified(path: &Path) -> Result<Module> {
+    load_with_version(path).map(|(module, _)| module)
+}
+
+/// As [`load_unverified`], with the version if it is bytecode.
+pub fn load_with_version(path: &Path) -> Result<(Module, Option<Version>)> {
     let contents = read(path, limits::MAX_FILE_BYTES)?;
     let name = if is_standard(path) { "<stdin>".into() } else { path.to_string_lossy() };
     let module = crate::load(&name, &contents);
@@ -52,7 +57,7 @@ pub fn load_unverified(path: &Path) -> Result<Module> {
     {
         LOADED_TEXT.get_or_init(|| text.into_owned());
     }
-    Ok(module?)
+    Ok((module?, crate::bytecode::version_of(&contents).ok()))
 }
 
 /// Reads and verifies text or bytecode.

@@ -7,10 +7,13 @@ mod as_bytecode;
 mod assemble;
 mod codegen;
 mod compile;
+mod differential;
 mod dis;
 mod explain;
 mod files;
+mod launch;
 mod opt;
+mod reduce;
 mod remarks;
 mod run;
 mod shim;
@@ -52,6 +55,8 @@ enum Command {
     Compile(compile::Args),
     Explain(explain::Args),
     Run(run::Args),
+    Differential(differential::Args),
+    Reduce(reduce::Args),
     Test(test::Args),
     Shim(shim::Args),
     #[command(hide = true)]
@@ -75,6 +80,8 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Compile(args) => compile::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Run(args) => run::run(args),
+        Command::Differential(args) => differential::run(args),
+        Command::Reduce(args) => reduce::run(args),
         Command::Test(args) => test::run(args),
         Command::Shim(args) => shim::run(args),
         Command::Tileiras(args) => tileiras::run(&args),

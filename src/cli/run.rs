@@ -65,7 +65,7 @@ enum Choice {
     Cuda,
 }
 
-fn parse_grid(text: &str) -> std::result::Result<[u32; 3], String> {
+pub fn parse_grid(text: &str) -> std::result::Result<[u32; 3], String> {
     let mut grid = [1; 3];
     for (axis, extent) in text.split(',').enumerate() {
         let slot = grid.get_mut(axis).ok_or("a grid has at most three extents")?;

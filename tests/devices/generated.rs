@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use tegula::differential::Reference;
 use tegula::ir::{AttrKey, Module, OpKind, ScalarType, Value};
+use tegula::passes::facts::{Contiguity, Runs};
 use tegula::runtime::{Arch, Device, DeviceKind, Options, read_safetensors};
 use tegula::smith::{Argument, Config, Family, Program};
 use tegula_cpu::{Buffer, Interpreter, Launch};
 use tegula_passes::analysis::axis::{Axes, Axis};
 
-use crate::support::{Folder, assert_exits, assert_says, gpu};
+use crate::support::{Folder, assert_exits, assert_says};
 
 /// Each seed runs on sm_90 and on one other architecture at `-O3`, and on one at `-O0`.
 fn agree(device: &Device, family: Family, seeds: u64, archs: &[Arch]) {
@@ -53,12 +54,10 @@ fn blocks_that_take_turns_agree_on_the_emulator() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn programs_agree_on_the_gpu() {
-    if let Some(device) = gpu() {
-        for &family in Family::ALL {
-            agree(&device, family, 4, &[Arch::Sm75]);
-        }
-    }
+    let device = Device::cuda(0).unwrap();
+    Family::ALL.iter().for_each(|&family| agree(&device, family, 4, &[Arch::Sm75]));
 }
 
 #[test]
@@ -170,6 +169,20 @@ fn false_claim(module: &Module, value: Value, axis: &Axis, elements: &[u64]) -> 
     None
 }
 
+fn runs_hold(module: &Module, tile: Value, dim: usize, runs: Runs, elements: &[u64]) -> bool {
+    let (shape, element) = (module.shape(tile), module.element(tile));
+    let (inner, unit) =
+        (shape[dim + 1..].iter().product::<usize>(), element.pointee().map_or(1, |ty| ty.bytes()));
+    elements.iter().enumerate().all(|(index, &own)| {
+        let position = index / inner % shape[dim];
+        let first = |run: usize| elements[index - position % run * inner];
+        let distance = (position % runs.contiguous * unit) as u64;
+        own == element.storage().int().add(first(runs.contiguous), distance)
+            && own == first(runs.constant)
+            && first(runs.contiguous).is_multiple_of(runs.divisor)
+    })
+}
+
 #[test]
 fn what_the_axis_analysis_claims_is_true() {
     let mut claims = 0;
@@ -178,6 +191,7 @@ fn what_the_axis_analysis_claims_is_true() {
             Program::of_family(if seed % 10 == 0 { Family::Matmul } else { Family::General }, seed);
         let module = Arc::new(program.module);
         let axes = Axes::of(&module, module.entries()[0].body);
+        let contiguity = Contiguity::of(&module);
         // Addresses are multiples of 16 and of nothing larger, which is all that a program may assume.
         let address = |buffer: usize| ((buffer as u64 + 1) << 32) + 16;
         let bits = |argument: &Argument| match *argument {
@@ -188,6 +202,13 @@ fn what_the_axis_analysis_claims_is_true() {
         let arguments: Vec<_> = program.arguments.iter().map(bits).collect();
         let mut observer = |value: Value, elements: &[u64]| {
             claims += axes[value].known().count_ones();
+            for dim in 0..module.shape(value).len() {
+                let runs = contiguity.along(value, dim);
+                assert!(
+                    runs.is_none_or(|runs| runs_hold(&module, value, dim, runs, elements)),
+                    "seed {seed}: {runs:?}"
+                );
+            }
             if let Some(claim) = false_claim(&module, value, &axes[value], elements) {
                 let kind = module.def_op(value).map(|op| module.kind(op));
                 panic!("seed {seed}, {value:?} from {kind:?}: {claim}: {:?}", axes[value]);

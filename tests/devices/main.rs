@@ -44,6 +44,7 @@ mod matrices;
 #[cfg(target_os = "linux")]
 mod mock;
 mod plans;
+mod reduce;
 mod run_command;
 mod shim;
 mod streams;
