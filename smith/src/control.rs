@@ -18,13 +18,14 @@ impl Smith<'_> {
             return Ok(());
         }
         let values: Vec<_> = (0..self.dice.below(3) + 1).map(|_| self.recent()).collect();
-        let may_loop = self.visit.1 * MAX_TRIPS <= MAX_VISITS;
+        let (may_loop, ops) = (self.visit.1 * MAX_TRIPS <= MAX_VISITS, &self.config.ops);
         let results = match self.dice.below(12) {
-            4..=8 if may_loop => {
+            4..=8 if may_loop && ops.contains(&For) => {
                 let trips = self.trips()?;
                 self.counted_loop(trips, &values, |smith, trip, carried| smith.trip(trip, carried, Continue))?
             }
-            9 | 10 if may_loop => {
+            _ if !ops.contains(&If) => Vec::new(),
+            9 | 10 if may_loop && ops.contains(&Loop) => {
                 let (trips, returns) = (self.trips()?, self.depth == 0 && self.dice.one_in(4));
                 self.open_loop(trips, &values, |smith, trip, carried| {
                     smith.trip(trip, carried, if returns { Return } else { Break })

@@ -133,7 +133,7 @@ impl Smith<'_> {
         let count: usize = shape.iter().product();
         let mut offsets =
             if self.dice.one_in(4) { self.tile(shape, I32)? } else { self.index_pattern(shape)? };
-        let (masked, size) = (self.dice.one_in(2), (2 * count).max(16));
+        let (masked, size) = (self.dice.one_in(2) && self.config.has_type(I1), (2 * count).max(16));
         let size = if masked { self.extent(size, 1) } else { size };
         let base = if self.dice.one_in(8) {
             let (name, stored) =

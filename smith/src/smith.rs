@@ -13,7 +13,7 @@ use crate::{Argument, Buffer, Config, Family, Program, turns};
 pub(crate) type Made<T = Value> = Result<T, Diagnostic>;
 
 /// How often a statement is tried before it is left out for breaking a limit.
-const TRIES: usize = 12;
+const TRIES: usize = 32;
 
 pub(crate) struct Smith<'a> {
     pub config: &'a Config,
@@ -84,7 +84,8 @@ impl Smith<'_> {
 
     /// Runs `make` until what it adds keeps to the limits, and undoes each try that does not.
     pub(crate) fn within_limits<T>(&mut self, mut make: impl FnMut(&mut Self) -> Made<T>) -> Made<Option<T>> {
-        for _ in 0..TRIES {
+        // Tries inside a region multiply with those of the statement around it, and would use up the recipe.
+        for _ in 0..if self.depth == 0 { TRIES } else { TRIES / 8 } {
             let (last, globals) =
                 (self.b.module().ops(self.current).next_back(), self.b.module().globals().len());
             let lengths = [self.pool.len(), self.scratch.len(), self.buffers.len(), self.arguments.len()];

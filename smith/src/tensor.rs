@@ -1,7 +1,7 @@
 //! Buffers, and views of them.
 
 use tegula_ir::ScalarType::{self, F4E2M1FN, I8, I32, I64};
-use tegula_ir::{Assumption, Element, Hints, Size, Value};
+use tegula_ir::{Assumption, Element, Hints, OpKind, Size, Value};
 
 use crate::content::Content;
 use crate::dice::Dice;
@@ -59,7 +59,8 @@ impl Smith<'_> {
         let argument = Argument::Pointer { buffer: self.buffers.len(), offset: skipped * ty.bytes() };
         self.buffers.push(Buffer { element, bytes });
         let pointer = self.parameter(Element::pointer(ty), argument)?;
-        if aligned { self.b.assume(pointer, Assumption::div_by(VECTOR_BYTES as u64)) } else { Ok(pointer) }
+        let tells = aligned && self.config.ops.contains(&OpKind::Assume);
+        if tells { self.b.assume(pointer, Assumption::div_by(VECTOR_BYTES as u64)) } else { Ok(pointer) }
     }
 
     /// An extent or stride: static, or a parameter, whose factors of two are then told if `tell`.
@@ -68,7 +69,7 @@ impl Smith<'_> {
             return Ok(Size::Static(size as i64));
         }
         let mut value = self.parameter(width, Argument::Integer(size as i64))?;
-        if tell {
+        if tell && self.config.ops.contains(&OpKind::Assume) {
             value = self.b.assume(value, Assumption::Bounded { lower: Some(0), upper: None })?;
             value = self.b.assume(value, Assumption::div_by(1 << size.trailing_zeros().min(5)))?;
         }

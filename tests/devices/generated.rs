@@ -141,7 +141,7 @@ fn programs_keep_to_the_limits_of_a_small_back_end_and_still_compute() {
         assert!(module.walk_all().all(|op| config.allows(module, op)), "seed {seed}");
         let (reference, mut before) = (Reference::of(&program).unwrap(), program.buffers.iter());
         let changes = reference.expected().iter().any(|after| after.bytes() != before.next().unwrap().bytes);
-        assert!(changes, "seed {seed} stores nothing");
+        assert!(changes, "seed {seed} stores nothing:\n{module}");
         used.extend(module.walk_all().map(|op| module.kind(op)));
     }
     assert!(config.ops.iter().all(|kind| used.contains(kind)), "{used:?}");
