@@ -143,6 +143,18 @@ fn false_assumptions_are_reported() {
 }
 
 #[test]
+fn the_stride_of_an_extent_of_one_may_be_said_to_be_anything() {
+    let view = |extent: u32| {
+        format!(
+            "%a = assume div_by<4>, %one : tile<i32>
+            %t = make_tensor_view %p, shape = [{extent}], strides = [%a] : tile<i32> -> tensor_view<{extent}xi32, strides=[?]>"
+        )
+    };
+    clean(1, &view(1));
+    reported_by_check(1, &view(2), &["1 is no multiple of 4"]);
+}
+
+#[test]
 fn broken_overflow_promises_are_reported() {
     let add = |promise: &str| {
         format!(

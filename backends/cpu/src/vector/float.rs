@@ -97,7 +97,8 @@ fn by_library<F: Format>(function: fn(f64) -> f64) -> Loop {
 fn exponential<F: Format>(scale: f64, library: fn(f64) -> f64) -> Loop {
     /// The series errs by less than a quarter of this.
     const MARGIN: f64 = 1.0 / (1u64 << 34) as f64;
-    const FACTORIALS: [f64; 10] = [1.0, 1.0, 2.0, 6.0, 24.0, 120.0, 720.0, 5040.0, 40320.0, 362880.0];
+    const FACTORIALS: [[f64; 2]; 5] =
+        [[1.0, 1.0], [2.0, 6.0], [24.0, 120.0], [720.0, 5040.0], [40320.0, 362880.0]];
     if size_of::<F::Bits>() == 8 {
         return by_library::<F>(library);
     }
@@ -107,7 +108,9 @@ fn exponential<F: Format>(scale: f64, library: fn(f64) -> f64) -> Loop {
             let power = (F::value(a).into() * scale).clamp(-200.0, 200.0);
             let rounded = power + ROUNDER;
             let rest = (power - (rounded - ROUNDER)) * LN_2;
-            let fraction = FACTORIALS.iter().rfold(0.0, |sum, factorial| sum * rest + factorial.recip());
+            // By pairs of terms, which halves the chain of dependent operations.
+            let pairs = FACTORIALS.map(|[even, odd]| even.recip() + odd.recip() * rest);
+            let fraction = pairs[..4].iter().rfold(pairs[4], |sum, pair| sum * (rest * rest) + pair);
             let value = fraction * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
             let (low, high) = (F::from_f64(value * (1.0 - MARGIN)), F::from_f64(value * (1.0 + MARGIN)));
             if low == high { low } else { F::from_f32(f32::NAN) }
@@ -116,9 +119,13 @@ fn exponential<F: Format>(scale: f64, library: fn(f64) -> f64) -> Loop {
     Loop(Box::new(move |operands, result| {
         series.run(operands, result);
         let results: &mut [F::Bits] = cast_slice_mut(result);
-        for (result, &a) in results.iter_mut().zip(cast_slice(operands[0])) {
-            if *result == F::from_f32(f32::NAN) {
-                *result = F::from_f64(library(F::value(a).into()));
+        let unsure = F::from_f32(f32::NAN);
+        for (results, operands) in results.chunks_mut(32).zip(cast_slice(operands[0]).chunks(32)) {
+            if results.iter().fold(false, |any, &result| any | (result == unsure)) {
+                for (result, &a) in results.iter_mut().zip(operands).filter(|(result, _)| **result == unsure)
+                {
+                    *result = F::from_f64(library(F::value(a).into()));
+                }
             }
         }
     }))

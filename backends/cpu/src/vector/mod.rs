@@ -143,36 +143,49 @@ fn unary<A: Pod, R: Pod>(function: impl Fn(A) -> R + Lane) -> Loop {
 fn commutative<T: Pod>(function: impl Fn(T, T) -> T + Lane) -> Vectorised {
     let scan = move |bytes: &mut [u8], step: usize, reverse: bool| {
         let elements: &mut [T] = cast_slice_mut(bytes);
-        let length = elements.len() / step;
-        for line in 0..step {
-            let index =
-                |position: usize| line + step * if reverse { length - 1 - position } else { position };
-            let mut total = elements[index(0)];
-            for position in 1..length {
-                total = function(total, elements[index(position)]);
-                elements[index(position)] = total;
-            }
+        if step == 1 {
+            let add = |total: Option<T>, element: &mut T| {
+                *element = total.map_or(*element, |total| function(total, *element));
+                Some(*element)
+            };
+            let _ = if reverse {
+                elements.iter_mut().rfold(None, add)
+            } else {
+                elements.iter_mut().fold(None, add)
+            };
+            return;
+        }
+        let mut slices = elements.chunks_mut(step);
+        let mut next = || if reverse { slices.next_back() } else { slices.next() };
+        let Some(mut totals) = next() else { return };
+        while let Some(slice) = next() {
+            slice.iter_mut().zip(totals).for_each(|(element, total)| *element = function(*total, *element));
+            totals = slice;
         }
     };
     Vectorised { scan: Some(Box::new(scan)), ..binary(function).into() }
 }
 
-/// One loop serves every comparison, by which of less, equal, greater and unordered it accepts.
+/// `unordered` is the result where either value is a NaN.
 fn compare<T: Pod, V: PartialOrd>(
     comparison: Comparison,
     unordered: bool,
     value: impl Fn(T) -> V + Lane,
 ) -> Loop {
     use std::cmp::Ordering::*;
-    let [less, equal, greater] = [Less, Equal, Greater].map(|order| comparison.holds(order));
-    binary(
-        #[inline(always)]
-        move |a, b| {
-            let (a, b) = (value(a), value(b));
-            let (below, level, above) = (a < b, a == b, a > b);
-            u8::from(below & less | level & equal | above & greater | !(below | level | above) & unordered)
-        },
-    )
+    // An unordered comparison is the negation of an ordered one.
+    let [less, equal, greater] = [Less, Equal, Greater].map(|order| comparison.holds(order) != unordered);
+    let flip = u8::from(unordered);
+    match (less, equal, greater) {
+        (true, false, false) => binary(move |a, b| u8::from(value(a) < value(b)) ^ flip),
+        (true, true, false) => binary(move |a, b| u8::from(value(a) <= value(b)) ^ flip),
+        (false, false, true) => binary(move |a, b| u8::from(value(a) > value(b)) ^ flip),
+        (false, true, true) => binary(move |a, b| u8::from(value(a) >= value(b)) ^ flip),
+        (false, true, false) => binary(move |a, b| u8::from(value(a) == value(b)) ^ flip),
+        _ => binary(move |a, b| {
+            u8::from(value(a).partial_cmp(&value(b)).is_some_and(|order| order.is_ne())) ^ flip
+        }),
+    }
 }
 
 pub(crate) fn greatest_u32() -> Loop {
