@@ -15,9 +15,8 @@ use tegula_ir::limits::{MAX_GRID_EXTENT, MAX_GRID_HEIGHT};
 use tegula_ptx::thread::Program;
 
 use crate::argument::Given;
-use crate::device::Backend;
 use crate::work::Work;
-use crate::{Arg, Device, Error, ErrorKind, Parameter, lock};
+use crate::{Arg, Device, Error, ErrorKind, Parameter};
 
 #[derive(Clone)]
 pub(crate) enum Code {
@@ -113,33 +112,6 @@ impl Kernel {
             unreachable!("devices that share memory are of one kind")
         };
         function
-    }
-
-    pub(crate) fn run_on_host(&self, device: &Device, grid: [u32; 3], bits: &[u64]) -> Result<(), Error> {
-        let outcome = match (&self.code, &device.backend) {
-            (Code::Cpu(interpreter), Backend::Cpu(host, options)) => host.lend(|buffers, output| {
-                let mut launch = tegula_cpu::Launch::new(grid, bits);
-                (launch.check, launch.step_limit) = (options.check, options.step_limit);
-                launch.output = Some(output);
-                let buffers =
-                    buffers.into_iter().map(|(address, bytes)| tegula_cpu::Buffer { address, bytes });
-                lock(interpreter).launch(&self.name, launch, buffers.collect())
-            }),
-            (Code::Emu(loaded), Backend::Emu(host)) => host.lend(|mut buffers, output| {
-                let (program, globals) = &**loaded;
-                let kernel = program.kernel(&self.name).expect("every entry is compiled");
-                tegula_emu::launch(
-                    program,
-                    kernel,
-                    &mut lock(globals),
-                    tegula_emu::Launch::new(grid, bits),
-                    &mut buffers,
-                    output,
-                )
-            }),
-            _ => unreachable!("devices that share memory are of one kind"),
-        };
-        outcome.map_err(|fault| Error::of(ErrorKind::Fault, fault))
     }
 
     fn refusal(&self, problem: fmt::Arguments<'_>) -> Diagnostic {

@@ -74,6 +74,11 @@ impl Parameter {
         self.divisor.max(self.ty.pointee().map_or(1, |pointee| pointee.bytes() as u64))
     }
 
+    /// Whether it is a pointer that takes an array of `dtype`.
+    pub fn can_point_into(&self, dtype: DType) -> bool {
+        self.ty.pointee().is_some_and(|pointee| holds(dtype, pointee))
+    }
+
     fn assume(&mut self, fact: &Assumption, place: Place) {
         match *fact {
             Assumption::DivBy { divisor, .. } if divisor > self.divisor => {

@@ -30,8 +30,6 @@ use std::sync::OnceLock;
 
 use crate::ir::{Diagnostic, Diagnostics};
 use crate::runtime;
-pub use shim::install as install_shim;
-
 use clap::{CommandFactory, Parser};
 
 pub(crate) use self::opt::in_process as opt_in_process;

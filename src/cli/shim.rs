@@ -32,7 +32,7 @@ fn shell_quoted(path: &Path) -> Result<String> {
 }
 
 /// Writes the stand-ins into `dir`, unless one of NVIDIA's tools is there.
-pub fn install(dir: &Path) -> Result {
+fn install(dir: &Path) -> Result {
     let header = |tool| format!("#!/bin/sh\n# Written by `tegula shim`: stands in for NVIDIA's {tool}.\n");
     for tool in TOOLS {
         let path = dir.join(tool);

@@ -12,6 +12,7 @@
 mod borrowed;
 mod buffer;
 mod context;
+mod current;
 mod driver;
 mod error;
 mod event;
@@ -28,6 +29,7 @@ mod sys;
 pub use borrowed::BorrowedSlice;
 pub use buffer::Buffer;
 pub use cudarc;
+pub use current::{CurrentContext, capabilities, context_of_stream};
 pub use driver::{driver_version, ordinal_of_address};
 pub use error::Error;
 pub use event::Event;
