@@ -64,7 +64,7 @@ impl Smith<'_> {
     }
 
     /// An extent or stride: static, or a parameter, whose factors of two are then told if `tell`.
-    fn size(&mut self, size: usize, width: ScalarType, tell: bool) -> Made<Size> {
+    fn size(&mut self, size: u64, width: ScalarType, tell: bool) -> Made<Size> {
         if size > 0 && self.dice.below(3) == 0 {
             return Ok(Size::Static(size as i64));
         }
@@ -108,11 +108,11 @@ impl Smith<'_> {
         let mut sizes = [Vec::new(), Vec::new()];
         for (&extent, &stride) in extents.iter().zip(&strides) {
             let tell = !self.dice.one_in(5);
-            sizes[0].push(self.size(extent, width, tell)?);
+            sizes[0].push(self.size(extent as u64, width, tell)?);
             sizes[1].push(if stride == 1 && (aligned || tell) {
                 Size::Static(1)
             } else {
-                self.size(stride, width, aligned)?
+                self.size(stride as u64, width, aligned)?
             });
         }
         Ok(Tensor { base, extents: extents.to_vec(), strides, sizes, width })
