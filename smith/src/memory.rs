@@ -110,7 +110,7 @@ impl Smith<'_> {
         };
         let (aligned, content) = (!self.dice.one_in(3), self.content());
         let mut tensor = self.tensor(ty, &scattered(&extents, &dim_map), content, aligned)?;
-        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim])? {
+        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim], shape[dim])? {
             indices[dim] = self.b.addi(indices[dim], far)?;
         }
         let tensor = self.tensor_view(&tensor)?;
@@ -225,7 +225,7 @@ impl Smith<'_> {
         let mut tensor = self.tensor(self.ty(tile), &scattered(&extents, &dim_map), Content::Any, aligned)?;
         let mut indices = vec![self.index(0)?; shape.len()];
         indices[along] = visit;
-        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim])? {
+        if let Some(far) = self.make_odd(oddity, &mut tensor, dim_map[dim], shape[dim])? {
             indices[dim] = self.b.addi(indices[dim], far)?;
         }
         let tensor = self.tensor_view(&tensor)?;

@@ -106,7 +106,12 @@ impl Smith<'_> {
         let aligned = self.tidy || !self.dice.one_in(8);
         let mut tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
         let dim = self.dice.below(stored.len());
-        let far = self.make_odd(oddity, &mut tensor, dim)?.map(|far| (dim, far));
+        let tile_extent = match route {
+            Route::Permute | Route::DimMap => tile[1 - dim],
+            Route::Batched => [1, tile[0], tile[1]][dim],
+            _ => tile[dim],
+        };
+        let far = self.make_odd(oddity, &mut tensor, dim, tile_extent)?.map(|far| (dim, far));
         let ragged = rows % tile[0] != 0 || columns % tile[1] != 0 || oddity.is_some();
         let padding = (ragged || self.dice.one_in(2)).then_some(Padding::Zero);
         let mut matrix = Matrix { tensor, tile, ty, route, padding, view: None, table: None, far };
@@ -161,6 +166,7 @@ impl Smith<'_> {
             _ => vec![row, column],
         };
         if let Some((dim, far)) = matrix.far {
+            let dim = if matrix.route == Route::DimMap { 1 - dim } else { dim };
             indices[dim] = self.b.addi(indices[dim], far)?;
         }
         Ok(indices)

@@ -19,12 +19,15 @@ pub(crate) enum Oddity {
     Huge,
     /// Every index is far outside it.
     FarIndex,
+    /// The buffer is the last part of a tensor of gigabytes, so that offsets from its base need more than 32 bits.
+    Distant,
 }
 
 impl Oddity {
     /// Mostly `None`, since an empty view or a far index hides what goes through it.
     pub(crate) fn pick(dice: &mut Dice) -> Option<Oddity> {
         match dice.below(40) {
+            34 | 35 => Some(Oddity::Distant),
             36 => Some(Oddity::Empty),
             37 => Some(Oddity::FarIndex),
             38 | 39 => Some(Oddity::Huge),
@@ -118,20 +121,34 @@ impl Smith<'_> {
         Ok(Tensor { base, extents: extents.to_vec(), strides, sizes, width })
     }
 
-    /// Gives `tensor` an oddity along `dim`. If that is far indices, gives what to add to each.
+    /// Gives `tensor` an oddity along `dim`. Gives what to add to each index of a tile of extent `tile`, if anything.
     pub(crate) fn make_odd(
         &mut self,
         oddity: Option<Oddity>,
         tensor: &mut Tensor,
         dim: usize,
+        tile: usize,
     ) -> Made<Option<Value>> {
         match oddity {
             Some(Oddity::Empty) => tensor.sizes[0][dim] = self.size(0, tensor.width, true)?,
             Some(Oddity::Huge) => self.claim_huge(tensor, dim)?,
             Some(Oddity::FarIndex) => return self.far_index().map(Some),
-            None => {}
+            Some(Oddity::Distant) if self.b.module().element(tensor.base).pointee() != Some(F4E2M1FN) => {
+                return self.move_base_back(tensor, dim, tile).map(Some);
+            }
+            Some(Oddity::Distant) | None => {}
         }
         Ok(None)
+    }
+
+    fn move_base_back(&mut self, tensor: &mut Tensor, dim: usize, tile: usize) -> Made {
+        let stride = tensor.strides[dim] as u64;
+        let skipped = ((1 << 32) / stride).next_power_of_two().min(self.dice.pick(&[1 << 30, 1 << 31]));
+        let back = self.b.scalar(-((skipped * stride) as i64))?;
+        tensor.base = self.b.offset(tensor.base, back)?;
+        tensor.sizes[0][dim] =
+            self.size(skipped + tensor.extents[dim] as u64, tensor.width, skipped < 1 << 31)?;
+        self.parameter(I32, Argument::Integer((skipped / tile as u64) as i64))
     }
 
     fn claim_huge(&mut self, tensor: &mut Tensor, dim: usize) -> Made<()> {

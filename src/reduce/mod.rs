@@ -52,7 +52,7 @@ fn chunks<T: Clone>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
 }
 
 /// Those that make later tests cheap come first.
-const STEPS: [Step; 16] = [
+const STEPS: [Step; 17] = [
     launch::symbols,
     ops::effects,
     launch::parameters,
@@ -65,6 +65,7 @@ const STEPS: [Step; 16] = [
     ops::bypass,
     ops::passes,
     tiles::shrink,
+    tiles::scalars,
     ops::attributes,
     launch::integers,
     tiles::simpler_constants,

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::draft::Draft;
 use super::trace::Trace;
 use super::{Edit, edit};
-use crate::differential::Case;
-use crate::ir::{Attr, AttrKey, Dense, Module, Number, Shape, TypeData, Value};
+use crate::differential::{Argument, Case};
+use crate::ir::{Attr, AttrKey, Dense, Module, Number, OpKind, Role, Shape, TypeData, Value};
 
 /// Which extents to halve. Ops tie shapes together in many ways, and each of these keeps some of them.
 #[derive(Clone)]
@@ -63,11 +63,12 @@ fn corner(elements: &Dense, whole: &[usize], part: &[usize], is_last: bool) -> D
     Dense::new(elements.element(), (0..count).map(|index| elements.bits(position(index))))
 }
 
-fn halve(draft: &mut Draft, halving: &Halving, keeps_last: bool) {
+/// Gives every tile and view the shape that `change` makes of its own.
+fn reshape_all(draft: &mut Draft, change: impl Fn(&[usize]) -> Shape, keeps_last: bool) {
     let m = &mut draft.m;
     for value in values(m) {
         let (old, mut data) = (Shape::from(m.shape(value)), m.type_of(value).clone());
-        let new = halving.apply(&old);
+        let new = change(&old);
         match &mut data {
             TypeData::Tile(tile) => tile.shape.clone_from(&new),
             TypeData::TiledView(view) => view.tile_shape.clone_from(&new),
@@ -107,12 +108,45 @@ pub(super) fn shrink<'a>(case: &Case, _: &'a Trace) -> Vec<Edit<'a>> {
         [false, true].map(|keeps_last| {
             let halving = halving.clone();
             edit(move |draft| {
-                halve(draft, &halving, keeps_last);
+                reshape_all(draft, |shape| halving.apply(shape), keeps_last);
                 Some(())
             })
         })
     };
     extents.chain(repeated).chain(dimensions).flat_map(both_halves).collect()
+}
+
+/// Where every tile has one element, makes them scalars, which need no views.
+pub(super) fn scalars<'a>(_: &Case, trace: &'a Trace) -> Vec<Edit<'a>> {
+    let change = move |draft: &mut Draft| {
+        values(&draft.m).into_iter().all(|value| draft.m.element_count(value) == 1).then_some(())?;
+        reshape_all(draft, |_| Shape::new(), false);
+        for op in draft.m.walk_all().collect::<Vec<_>>().into_iter().rev() {
+            let Some(&result) = draft.m.results(op).first() else { continue };
+            match draft.m.kind(op) {
+                OpKind::Reshape | OpKind::Broadcast | OpKind::Permute | OpKind::Extract => {
+                    draft.m.replace(op, &[draft.m.operands(op)[0]]);
+                }
+                OpKind::LoadView => {
+                    let number = trace.visits(result).first()?.get(0);
+                    let parameter = draft.parameter(number.ty.into(), Argument::Number(number))?;
+                    draft.m.replace_all_uses(result, parameter);
+                    draft.remove(op)?;
+                }
+                OpKind::StoreView => {
+                    let stored = draft.m.operand(op, Role::Value);
+                    let ty = draft.m.scalar_type(stored);
+                    let pointer = draft.tensor(ty, vec![0; ty.bytes()])?;
+                    let token = draft.m.build_before(op, |b| b.store_ptr(pointer, stored)).ok()?;
+                    draft.m.replace(op, &[token]);
+                }
+                _ if draft.m.tiled_view(result).is_some() => draft.m.erase(op),
+                _ => {}
+            }
+        }
+        Some(())
+    };
+    vec![edit(change)]
 }
 
 /// Fills a constant with one number.

@@ -188,7 +188,6 @@ fn loops_branches_and_tiles_shrink_with_no_launch_and_a_test_that_panics() {
         let root = m.walk_all().find(|&op| m.kind(op) == OpKind::Sqrt).expect("it is still there");
         m.is_used(m.result(root))
     });
-    let wanted =
-        "testing$func @f(%x: tile<1x1xf32>) -> tile<1x1xf32> { %s = sqrt %x : tile<1x1xf32> return %s : _ }";
+    let wanted = "testing$func @f(%x: tile<f32>) -> tile<f32> { %s = sqrt %x : tile<f32> return %s : _ }";
     assert_eq!(small.module.to_string(), crate::support::module(wanted).to_string());
 }

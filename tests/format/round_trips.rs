@@ -96,6 +96,7 @@ fn nvidia_reads_the_fixtures_as_intended() {
             let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixture.tilebc");
             std::fs::write(&path, bytecode::write_as(&module, target).unwrap()).unwrap();
             let Ok(output) = Command::new("tileirdisasm").arg(&path).output() else {
+                assert!(std::env::var_os("CI").is_none(), "tileirdisasm is not on PATH");
                 return eprintln!("skipped: tileirdisasm is not on PATH");
             };
             assert!(

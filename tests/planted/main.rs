@@ -17,6 +17,7 @@ use tegula_ptx::thread::Inst;
 use self::bugs::{BUGS, OpChange, Site};
 
 const MAX_PROGRAMS: u64 = 300;
+const STEP_LIMIT: u64 = 1 << 24;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// `case` after `change`, if that bites anywhere.
@@ -50,11 +51,10 @@ fn emulate(case: &Case, arch: Arch, change: fn(&mut Vec<Inst>)) -> Result<Output
 }
 
 /// What the compiler gets wrong on `case`, with the bug or without it.
-fn failure(case: &Case, site: &Site, has_bug: bool) -> Option<Failure> {
+fn failure(case: &Case, site: &Site, has_bug: bool, step_limit: u64) -> Option<Failure> {
     let interpreter = |check| {
         let mut options = CpuOptions::default();
-        // Candidates with endless loops must not take long.
-        (options.check, options.step_limit) = (check, 1 << 24);
+        (options.check, options.step_limit) = (check, step_limit);
         Device::cpu_with(options)
     };
     let reference = interpreter(true);
@@ -88,11 +88,16 @@ struct Catch {
 fn hunt(site: &Site, first_seed: u64) -> Option<Catch> {
     let (programs, case, first) = (1..=MAX_PROGRAMS).find_map(|count| {
         let case = Case::from(&Program::from_seed(first_seed + count - 1));
-        let found = failure(&case, site, true).filter(|_| failure(&case, site, false).is_none())?;
+        let found = failure(&case, site, true, STEP_LIMIT)
+            .filter(|_| failure(&case, site, false, STEP_LIMIT).is_none())?;
         Some((count, case, found))
     })?;
     let (start, before) = (Instant::now(), case.module.walk_all().count());
-    let fails = |case: &Case| failure(case, site, true).is_some_and(|failure| failure.kind() == first.kind());
+    // Many candidates never end, so the interpreter gets as few steps as will do.
+    let is_enough = |&limit: &u64| failure(&case, site, true, limit).is_some_and(|failure| failure == first);
+    let limit = [1 << 20, 1 << 22].into_iter().find(is_enough).unwrap_or(STEP_LIMIT);
+    let fails =
+        |case: &Case| failure(case, site, true, limit).is_some_and(|failure| failure.kind() == first.kind());
     let small = Reducer::new().time_limit(TIME_LIMIT).reduce(case, fails);
     Some(Catch { programs, ops: [before, small.module.walk_all().count()], time: start.elapsed(), small })
 }
@@ -103,7 +108,11 @@ fn a_bug_of_each_stage_is_found_and_reduced() {
     for (name, site) in BUGS.iter().filter(|bug| chosen.iter().any(|words| bug.0.contains(words))) {
         let Catch { ops: [_, ops], small, .. } = hunt(site, 0).unwrap_or_else(|| panic!("not found: {name}"));
         assert!(ops <= 16, "{name}:\n{}", small.module);
-        assert!(failure(&small, site, true).is_some() && failure(&small, site, false).is_none(), "{name}");
+        assert!(
+            failure(&small, site, true, STEP_LIMIT).is_some()
+                && failure(&small, site, false, STEP_LIMIT).is_none(),
+            "{name}"
+        );
     }
 }
 
@@ -120,7 +129,7 @@ fn benchmark() {
             continue;
         };
         // A reduction can stray to a kernel that fails without the bug too.
-        let strayed = failure(&small, site, false).map(|failure| format!(" strayed: {failure}"));
+        let strayed = failure(&small, site, false, STEP_LIMIT).map(|failure| format!(" strayed: {failure}"));
         println!(
             "| {name} | {programs} | {before} | {after} | {:.1} |{}",
             time.as_secs_f64(),

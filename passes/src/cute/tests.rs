@@ -84,6 +84,7 @@ fn without_idle_strides(layout: &Layout) -> Layout {
 #[test]
 fn the_algebra_agrees_with_pycute() {
     if !Command::new("python3").args(["-c", "import pycute"]).output().is_ok_and(|run| run.status.success()) {
+        assert!(std::env::var_os("CI").is_none(), "pycute is not installed");
         return eprintln!("skipped: pycute is not installed (pip install --no-deps nvidia-cutlass)");
     }
     let (mut runner, strategy) = (TestRunner::deterministic(), layouts());
