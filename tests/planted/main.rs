@@ -141,7 +141,7 @@ fn benchmark() {
         sizes.extend((strayed.is_none() && time < TIME_LIMIT).then_some(after));
     }
     sizes.sort_unstable();
-    let median = sizes.get(sizes.len() / 2).copied().unwrap_or(usize::MAX);
+    let median = *sizes.get(sizes.len() / 2).expect("none was found and reduced");
     println!("{} of {count} were found and reduced in time, to a median of {median} ops", sizes.len());
     assert!(sizes.len() * 10 >= count * 9 && median <= 10);
 }
