@@ -14,7 +14,7 @@ pub(crate) type Outcome = Result<(Verified, Compiled), Diagnostics>;
 /// One parameter of a kernel.
 #[repr(C)]
 pub struct CParameter {
-    /// As in Tile IR: "i32", "ptr<f16>".
+    /// As in Tile IR: `i32`, `ptr<f16>`.
     pub r#type: *const c_char,
     /// The bytes to pass.
     pub size: u32,

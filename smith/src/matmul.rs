@@ -68,192 +68,187 @@ fn add(b: &mut Builder, x: Value, y: Value) -> Made {
     if b.module().scalar_type(x).is_float() { b.addf(x, y) } else { b.addi(x, y) }
 }
 
-impl Smith<'_> {
-    pub(crate) fn matmul(&mut self) -> Made<()> {
-        let (ty, sum) = self.dice.pick(&PRODUCTS);
-        if self.dice.one_in(12) {
-            return wide::product(self, ty, sum);
-        }
-        // Products without tensor cores are slow to emulate.
-        let [m, n, k] = match ty {
-            F32 | F64 => [32, 32, 16],
-            _ if self.dice.one_in(8) => {
-                // A tile that is worth a cluster, with operands that the copy engine can fetch.
-                self.b.set_kernel_hints(Hints::default().with("default", "num_cta_in_cga", 2))?;
-                self.tidy = true;
-                self.dice.pick(&[[256, 128, 32], [128, 256, 64], [256, 256, 32]])
-            }
-            _ => self.dice.pick(&TILES),
-        };
-        let trips = self.dice.pick(&[1, 2, 3, 0, 2, 4, 5, 7]);
-        let tiles = self
-            .dice
-            .pick(&[[1, 1], [2, 1], [1, 2], [2, 2], [3, 1], [1, 3]][..if m * n > 1 << 13 { 3 } else { 6 }]);
-        // Now and then, more blocks than a card runs at once.
-        let (tiles, trips) =
-            if m * n <= 1 << 10 && self.dice.one_in(12) { ([31, 23], trips.min(2)) } else { (tiles, trips) };
-        let [rows, columns, depth] =
-            [(m, tiles[0]), (n, tiles[1]), (k, trips)].map(|(tile, tiles)| self.extent(tile, tiles));
-        // Sums stay below 2048 where an accumulator may have as few bits as an `f16`.
-        let bound = match ty {
-            I8 => 127,
-            _ if sum == F16 || ty.bits() == 8 => 1,
-            _ => 3,
-        };
-        let (lhs, rhs) =
-            (self.input(ty, [rows, depth], [m, k], bound)?, self.input(ty, [depth, columns], [k, n], bound)?);
-        let computes = matches!(ty, F16 | BF16 | F32 | F64);
-        let extra = match self.dice.below(14) {
-            8 => Extra::RowSums,
-            9 if m * n <= 1 << 14 => Extra::SecondProduct,
-            10 if computes => Extra::ScaledLeft,
-            11 => Extra::SkippedProducts,
-            12 => Extra::SkippedSteps,
-            // Each column of tiles must have just one reader.
-            5..=7 | 13 if computes && tiles[0] == 1 && rhs.is_writable() && self.dice.one_in(2) => {
-                Extra::Rewrites
-            }
-            1..=7 if lhs.is_through_pointers() => Extra::WalkingPointers,
-            _ => Extra::Nothing,
-        };
-        let second = (extra == Extra::SecondProduct)
-            .then(|| self.input(ty, [depth, columns], [k, n], bound))
-            .transpose()?;
-        let product = Product { lhs, rhs, second, extra, sum };
-        let stored = if sum == F32 {
-            self.dice.pick(&[F32, F16, BF16, F32, F16, BF16, F4E2M1FN, F8E4M3FN])
-        } else {
-            sum
-        };
-        let out = self.output(stored, [rows, columns], [m, n])?;
-        let bias = self.dice.one_in(4).then(|| self.input(sum, [1, columns], [1, n], 3)).transpose()?;
-
-        self.for_each_tile(tiles, |smith, [i, j]| {
-            let (mut first, mut token) = (smith.b.splat(&[m, n], Number::from_f64(sum, 0.0))?, None);
-            if smith.dice.one_in(6) && stored != F4E2M1FN {
-                let [old, read] = smith.read_after(&out, [i, j], None)?;
-                (first, token) = (smith.convert(old, sum)?, Some(read));
-            }
-            let mut tile = smith.accumulate(&product, [i, j], trips, first)?;
-            // A second loop of 7 trips could pass 2048.
-            if extra != Extra::Rewrites && trips <= 3 && smith.dice.one_in(8) {
-                tile = smith.accumulate(&product, [i, j], trips, tile)?;
-            }
-            if let Some(bias) = &bias {
-                let top = smith.index(0)?;
-                let row = smith.read(bias, [top, j])?;
-                let rows = smith.b.broadcast(row, &[m, n])?;
-                tile = add(&mut smith.b, tile, rows)?;
-            }
-            if sum.is_float() && smith.dice.one_in(4) {
-                tile = smith.by(MaxF, tile, 0)?;
-            }
-            if m * n >= 1 << 13 && smith.dice.one_in(16) {
-                calls::print(smith, tile)?;
-            }
-            if stored == F4E2M1FN {
-                // Bytes are compared whole, so the sign of a zero must be settled.
-                tile = smith.by(AddF, tile, 0)?;
-            }
-            let tile = smith.convert(tile, stored)?;
-            if token.is_none()
-                && out.is_plain()
-                && matches!(stored, F16 | F32 | F64 | I32)
-                && smith.dice.one_in(6)
-            {
-                return smith.add_atomically(&out, [i, j], tile);
-            }
-            smith.write(&out, [i, j], tile, token).map(drop)
-        })
+pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
+    let (ty, sum) = smith.dice.pick(&PRODUCTS);
+    if smith.dice.one_in(12) {
+        return wide::product(smith, ty, sum);
     }
+    // Products without tensor cores are slow to emulate.
+    let [m, n, k] = match ty {
+        F32 | F64 => [32, 32, 16],
+        _ if smith.dice.one_in(8) => {
+            // A tile that is worth a cluster, with operands that the copy engine can fetch.
+            smith.b.set_kernel_hints(Hints::default().with("default", "num_cta_in_cga", 2))?;
+            smith.tidy = true;
+            smith.dice.pick(&[[256, 128, 32], [128, 256, 64], [256, 256, 32]])
+        }
+        _ => smith.dice.pick(&TILES),
+    };
+    let trips = smith.dice.pick(&[1, 2, 3, 0, 2, 4, 5, 7]);
+    let tiles = smith
+        .dice
+        .pick(&[[1, 1], [2, 1], [1, 2], [2, 2], [3, 1], [1, 3]][..if m * n > 1 << 13 { 3 } else { 6 }]);
+    // Now and then, more blocks than a card runs at once.
+    let (tiles, trips) =
+        if m * n <= 1 << 10 && smith.dice.one_in(12) { ([31, 23], trips.min(2)) } else { (tiles, trips) };
+    let [rows, columns, depth] =
+        [(m, tiles[0]), (n, tiles[1]), (k, trips)].map(|(tile, tiles)| smith.extent(tile, tiles));
+    // Sums stay below 2048 where an accumulator may have as few bits as an `f16`.
+    let bound = match ty {
+        I8 => 127,
+        _ if sum == F16 || ty.bits() == 8 => 1,
+        _ => 3,
+    };
+    let (lhs, rhs) =
+        (smith.input(ty, [rows, depth], [m, k], bound)?, smith.input(ty, [depth, columns], [k, n], bound)?);
+    let computes = matches!(ty, F16 | BF16 | F32 | F64);
+    let extra = match smith.dice.below(14) {
+        8 => Extra::RowSums,
+        9 if m * n <= 1 << 14 => Extra::SecondProduct,
+        10 if computes => Extra::ScaledLeft,
+        11 => Extra::SkippedProducts,
+        12 => Extra::SkippedSteps,
+        // Each column of tiles must have just one reader.
+        5..=7 | 13 if computes && tiles[0] == 1 && rhs.is_writable() && smith.dice.one_in(2) => {
+            Extra::Rewrites
+        }
+        1..=7 if lhs.is_through_pointers() => Extra::WalkingPointers,
+        _ => Extra::Nothing,
+    };
+    let second = (extra == Extra::SecondProduct)
+        .then(|| smith.input(ty, [depth, columns], [k, n], bound))
+        .transpose()?;
+    let product = Product { lhs, rhs, second, extra, sum };
+    let stored =
+        if sum == F32 { smith.dice.pick(&[F32, F16, BF16, F32, F16, BF16, F4E2M1FN, F8E4M3FN]) } else { sum };
+    let out = smith.output(stored, [rows, columns], [m, n])?;
+    let bias = smith.dice.one_in(4).then(|| smith.input(sum, [1, columns], [1, n], 3)).transpose()?;
 
-    /// The loop over K.
-    fn accumulate(&mut self, product: &Product, at: [Value; 2], trips: usize, first: Value) -> Made {
-        let shape = self.shape(first);
-        let mut carried = vec![first];
-        match product.extra {
-            Extra::RowSums => carried.push(self.b.splat(&shape[..1], Number::from_f64(product.wide(), 0.0))?),
-            Extra::SecondProduct => carried.push(self.like(first, 0.0)?),
-            Extra::Rewrites => carried.push(self.b.make_token()?),
-            Extra::WalkingPointers => {
-                let start = [at[0], self.index(0)?];
-                carried.push(self.tile_pointers(&product.lhs, start)?[0]);
-            }
-            Extra::Nothing | Extra::ScaledLeft | Extra::SkippedProducts | Extra::SkippedSteps => {}
+    smith.for_each_tile(tiles, |smith, [i, j]| {
+        let (mut first, mut token) = (smith.b.splat(&[m, n], Number::from_f64(sum, 0.0))?, None);
+        if smith.dice.one_in(6) && stored != F4E2M1FN {
+            let [old, read] = smith.read_after(&out, [i, j], None)?;
+            (first, token) = (smith.convert(old, sum)?, Some(read));
         }
-        let mut count = self.maybe_known(trips)?;
-        if self.dice.one_in(6) {
-            // As in a triangular product, blocks make different numbers of trips.
-            let coordinate = self.dice.pick(&at);
-            let own = self.by(AddI, coordinate, 1)?;
-            count = self.b.mini(count, own, Signedness::Signed)?;
+        let mut tile = accumulate(smith, &product, [i, j], trips, first)?;
+        // A second loop of 7 trips could pass 2048.
+        if extra != Extra::Rewrites && trips <= 3 && smith.dice.one_in(8) {
+            tile = accumulate(smith, &product, [i, j], trips, tile)?;
         }
-        let results = self.repeat(count, &carried, |smith, step, carried| {
-            if product.extra != Extra::SkippedSteps {
-                return smith.step(product, at, step, trips, carried);
-            }
-            let taken = smith.is_taken(step)?;
-            smith.when(taken, carried, |smith| smith.step(product, at, step, trips, carried))
-        })?;
-        let other = match product.extra {
-            Extra::RowSums => self.along(results[1], &shape, 0)?,
-            Extra::SecondProduct => results[1],
-            _ => return Ok(results[0]),
-        };
-        let other = self.convert(other, product.sum)?;
-        add(&mut self.b, results[0], other)
-    }
+        if let Some(bias) = &bias {
+            let top = smith.index(0)?;
+            let row = smith.read(bias, [top, j])?;
+            let rows = smith.b.broadcast(row, &[m, n])?;
+            tile = add(&mut smith.b, tile, rows)?;
+        }
+        if sum.is_float() && smith.dice.one_in(4) {
+            tile = smith.by(MaxF, tile, 0)?;
+        }
+        if m * n >= 1 << 13 && smith.dice.one_in(16) {
+            calls::print(smith, tile)?;
+        }
+        if stored == F4E2M1FN {
+            // Bytes are compared whole, so the sign of a zero must be settled.
+            tile = smith.by(AddF, tile, 0)?;
+        }
+        let tile = smith.convert(tile, stored)?;
+        if token.is_none()
+            && out.is_plain()
+            && matches!(stored, F16 | F32 | F64 | I32)
+            && smith.dice.one_in(6)
+        {
+            return smith.add_atomically(&out, [i, j], tile);
+        }
+        smith.write(&out, [i, j], tile, token).map(drop)
+    })
+}
 
-    fn is_taken(&mut self, step: Value) -> Made {
-        let phase = self.by(RemI, step, 3)?;
-        self.is_below(phase, 2)
+/// The loop over K.
+fn accumulate(smith: &mut Smith, product: &Product, at: [Value; 2], trips: usize, first: Value) -> Made {
+    let shape = smith.shape(first);
+    let mut carried = vec![first];
+    match product.extra {
+        Extra::RowSums => carried.push(smith.b.splat(&shape[..1], Number::from_f64(product.wide(), 0.0))?),
+        Extra::SecondProduct => carried.push(smith.like(first, 0.0)?),
+        Extra::Rewrites => carried.push(smith.b.make_token()?),
+        Extra::WalkingPointers => {
+            let start = [at[0], smith.index(0)?];
+            carried.push(smith.tile_pointers(&product.lhs, start)?[0]);
+        }
+        Extra::Nothing | Extra::ScaledLeft | Extra::SkippedProducts | Extra::SkippedSteps => {}
     }
+    let mut count = smith.maybe_known(trips)?;
+    if smith.dice.one_in(6) {
+        // As in a triangular product, blocks make different numbers of trips.
+        let coordinate = smith.dice.pick(&at);
+        let own = smith.by(AddI, coordinate, 1)?;
+        count = smith.b.mini(count, own, Signedness::Signed)?;
+    }
+    let results = smith.repeat(count, &carried, |smith, step, carried| {
+        if product.extra != Extra::SkippedSteps {
+            return one_trip(smith, product, at, step, trips, carried);
+        }
+        let taken = is_taken(smith, step)?;
+        smith.when(taken, carried, |smith| one_trip(smith, product, at, step, trips, carried))
+    })?;
+    let other = match product.extra {
+        Extra::RowSums => smith.along(results[1], &shape, 0)?,
+        Extra::SecondProduct => results[1],
+        _ => return Ok(results[0]),
+    };
+    let other = smith.convert(other, product.sum)?;
+    add(&mut smith.b, results[0], other)
+}
 
-    /// One trip of the loop over K.
-    fn step(
-        &mut self,
-        product: &Product,
-        [i, j]: [Value; 2],
-        step: Value,
-        trips: usize,
-        carried: &[Value],
-    ) -> Made<Vec<Value>> {
-        calls::beside_pipeline(self, step)?;
-        let mut lhs = match product.extra {
-            Extra::WalkingPointers => self.read_through(&product.lhs, [i, step], carried[1])?,
-            _ => self.read(&product.lhs, [i, step])?,
-        };
-        let [rhs, read] =
-            self.read_after(&product.rhs, [step, j], (product.extra == Extra::Rewrites).then(|| carried[1]))?;
-        if product.extra == Extra::ScaledLeft {
-            lhs = self.by(MulF, lhs, 2)?;
-        }
-        if product.extra == Extra::SkippedProducts {
-            let taken = self.is_taken(step)?;
-            return self.when(taken, carried, |smith| Ok(vec![smith.product(lhs, rhs, carried[0])?]));
-        }
-        let sum = self.product(lhs, rhs, carried[0])?;
-        let other = match (product.extra, &product.second) {
-            (_, Some(second)) => {
-                let rhs = self.read(second, [step, j])?;
-                self.product(lhs, rhs, carried[1])?
-            }
-            (Extra::RowSums, _) => {
-                let widened = self.convert(lhs, product.wide())?;
-                let sums = self.b.reduce(widened, 1, Number::from_f64(product.wide(), 0.0), add)?;
-                add(&mut self.b, carried[1], sums)?
-            }
-            (Extra::Rewrites, _) => {
-                let (next, negated) = (self.by(AddI, step, 1)?, self.b.negf(rhs)?);
-                let next = self.by(RemI, next, trips.max(1))?;
-                self.write(&product.rhs, [next, j], negated, Some(read))?
-            }
-            (Extra::WalkingPointers, _) => {
-                let advance = self.b.splat(&self.shape(lhs), product.lhs.column_step() as i32)?;
-                self.b.offset(carried[1], advance)?
-            }
-            _ => return Ok(vec![sum]),
-        };
-        Ok(vec![sum, other])
+fn is_taken(smith: &mut Smith, step: Value) -> Made {
+    let phase = smith.by(RemI, step, 3)?;
+    smith.is_below(phase, 2)
+}
+
+/// One trip of the loop over K.
+fn one_trip(
+    smith: &mut Smith,
+    product: &Product,
+    [i, j]: [Value; 2],
+    step: Value,
+    trips: usize,
+    carried: &[Value],
+) -> Made<Vec<Value>> {
+    calls::beside_pipeline(smith, step)?;
+    let mut lhs = match product.extra {
+        Extra::WalkingPointers => smith.read_through(&product.lhs, [i, step], carried[1])?,
+        _ => smith.read(&product.lhs, [i, step])?,
+    };
+    let [rhs, read] =
+        smith.read_after(&product.rhs, [step, j], (product.extra == Extra::Rewrites).then(|| carried[1]))?;
+    if product.extra == Extra::ScaledLeft {
+        lhs = smith.by(MulF, lhs, 2)?;
     }
+    if product.extra == Extra::SkippedProducts {
+        let taken = is_taken(smith, step)?;
+        return smith.when(taken, carried, |smith| Ok(vec![smith.product(lhs, rhs, carried[0])?]));
+    }
+    let sum = smith.product(lhs, rhs, carried[0])?;
+    let other = match (product.extra, &product.second) {
+        (_, Some(second)) => {
+            let rhs = smith.read(second, [step, j])?;
+            smith.product(lhs, rhs, carried[1])?
+        }
+        (Extra::RowSums, _) => {
+            let widened = smith.convert(lhs, product.wide())?;
+            let sums = smith.b.reduce(widened, 1, Number::from_f64(product.wide(), 0.0), add)?;
+            add(&mut smith.b, carried[1], sums)?
+        }
+        (Extra::Rewrites, _) => {
+            let (next, negated) = (smith.by(AddI, step, 1)?, smith.b.negf(rhs)?);
+            let next = smith.by(RemI, next, trips.max(1))?;
+            smith.write(&product.rhs, [next, j], negated, Some(read))?
+        }
+        (Extra::WalkingPointers, _) => {
+            let advance = smith.b.splat(&smith.shape(lhs), product.lhs.column_step() as i32)?;
+            smith.b.offset(carried[1], advance)?
+        }
+        _ => return Ok(vec![sum]),
+    };
+    Ok(vec![sum, other])
 }

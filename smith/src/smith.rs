@@ -8,7 +8,7 @@ use tegula_ir::{
 
 use crate::dice::{Dice, Noise};
 use crate::memory::Scratch;
-use crate::{Argument, Buffer, Config, Family, Program, turns};
+use crate::{Argument, Buffer, Config, Family, Program, attention, matmul, rows, turns};
 
 pub(crate) type Made<T = Value> = Result<T, Diagnostic>;
 
@@ -71,9 +71,9 @@ impl Smith<'_> {
         smith.kernel_hints()?;
         match family {
             Family::General => smith.general()?,
-            Family::Matmul => smith.matmul()?,
-            Family::Attention => smith.attention()?,
-            Family::Rows => smith.rows()?,
+            Family::Matmul => matmul::kernel(&mut smith)?,
+            Family::Attention => attention::kernel(&mut smith)?,
+            Family::Rows => rows::kernel(&mut smith)?,
             Family::Turns => turns::split_k(&mut smith)?,
         }
         let Smith { mut b, dice, grid, buffers, arguments, .. } = smith;

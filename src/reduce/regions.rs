@@ -27,18 +27,7 @@ pub(super) fn inline<'a>(case: &Case, trace: &'a Trace) -> Vec<Edit<'a>> {
 
 fn take_side(draft: &mut Draft, op: Op, side: usize) -> Option<()> {
     let region = draft.m.regions(draft.live(op)?)[side];
-    let (end, m) = (draft.m.terminator(region), &mut draft.m);
-    m.inline_before(op, region, &[]);
-    if m.kind(end) == OpKind::Yield {
-        let values = m.operands(end).to_vec();
-        m.erase(end);
-        m.replace(op, &values);
-    } else {
-        // This side leaves the region around it, so nothing follows.
-        while let Some(unreachable) = m.next_op(end) {
-            m.erase(unreachable);
-        }
-    }
+    draft.m.inline_branch(op, region);
     Some(())
 }
 

@@ -92,6 +92,21 @@ impl Module {
         }
     }
 
+    /// Puts one region of the `if` `op` in its place. If that leaves the region around it, what follows is erased.
+    pub fn inline_branch(&mut self, op: Op, taken: Region) {
+        let end = self.terminator(taken);
+        self.inline_before(op, taken, &[]);
+        if self.kind(end) == OpKind::Yield {
+            let values = self.operands(end).to_vec();
+            self.erase(end);
+            self.replace(op, &values);
+        } else {
+            while let Some(unreachable) = self.next_op(end) {
+                self.erase(unreachable);
+            }
+        }
+    }
+
     /// A copy of `op` and its regions that is in no region yet. Operands go through `map`, which gets the results.
     pub fn clone_op(&mut self, op: Op, map: &mut ValueMap) -> Op {
         let old_regions: SmallVec<[Region; 2]> = self.regions(op).into();

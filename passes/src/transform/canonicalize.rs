@@ -68,17 +68,7 @@ fn simplify(m: &mut Module, op: Op) {
 /// Puts one region of an `if` in its place, and gives the op to go on with.
 fn take_branch(m: &mut Module, op: Op, condition: bool) -> Option<Op> {
     let (taken, parent, previous) = (m.regions(op)[usize::from(!condition)], m.parent(op), m.previous_op(op));
-    let end = m.terminator(taken);
-    m.inline_before(op, taken, &[]);
-    if m.kind(end) == OpKind::Yield {
-        let values = m.operands(end).to_vec();
-        m.erase(end);
-        m.replace(op, &values);
-    } else {
-        while let Some(unreachable) = m.next_op(end) {
-            m.erase(unreachable);
-        }
-    }
+    m.inline_branch(op, taken);
     previous.map_or_else(|| m.ops(parent).next(), |previous| m.next_op(previous))
 }
 
