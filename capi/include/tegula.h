@@ -67,7 +67,7 @@ typedef struct tegula_kernel {
  */
 typedef struct tegula_parameter {
     /*
-     As in Tile IR: "i32", "ptr<f16>".
+     As in Tile IR: `i32`, `ptr<f16>`.
      */
     const char *type;
     /*
