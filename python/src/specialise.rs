@@ -40,7 +40,7 @@ pub struct ArrayFacts {
     alignment: i64,
     overlaps_itself: bool,
     /// A number for each stretch of memory that it shares with another argument.
-    pub alias_groups: Vec<usize>,
+    pub alias_groups: SmallVec<[usize; 2]>,
 }
 
 /// Unless strides nest, two elements may be one.
@@ -87,7 +87,7 @@ impl ArrayAnnotation {
             dims: dims.collect(),
             alignment: if array.address as i64 % DIVISOR == 0 { DIVISOR } else { 1 },
             overlaps_itself: may_overlap_itself(array),
-            alias_groups: Vec::new(),
+            alias_groups: SmallVec::new(),
         })
     }
 

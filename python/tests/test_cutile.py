@@ -47,6 +47,21 @@ def test_strided_transposed_and_broadcast_arrays(device):
     assert (whole == expected).all()
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3), (3, 1)])
+def test_extents_of_one(device, shape):
+    a, out = numbers(*shape) + 1, np.zeros(shape, np.float32)
+    ct.launch(None, (1,), add, (a, a, out, 4))
+    assert (out == a + a).all()
+
+
+def test_pytorchs_tensors(device):
+    torch = pytest.importorskip("torch")
+    a = torch.randn(40, 20, dtype=torch.bfloat16, requires_grad=True).T
+    out = torch.zeros(21, 40, dtype=torch.bfloat16)[1:]
+    ct.launch(None, (2, 3), add, (a, a, out, 16))
+    assert torch.equal(out, a + a)
+
+
 def test_aliased_arguments_see_each_others_stores(device):
     @ct.kernel
     def write_then_read(first, second, out):

@@ -42,6 +42,7 @@ pub(crate) fn parameters(module: &Module, entry: &Entry) -> Result<Vec<Parameter
     for op in module.ops(entry.body).take_while(|op| !may_return(op)) {
         if matches!(module.kind(op), OpKind::Assume | OpKind::MakeTensorView)
             && let Some(&index) = aliases.get(&module.operands(op)[0])
+            && !tegula_cpu::is_only_an_idle_stride(module, module.result(op))
         {
             aliases.insert(module.result(op), index);
             module

@@ -1,9 +1,24 @@
 //! Holding `assume` to its word.
 
-use tegula_ir::{Assumption, Op, OpKind, Role, Value};
+use tegula_ir::{Assumption, Module, Op, OpKind, Role, Value};
 
 use crate::block::{Block, Outcome};
 use crate::value::{Datum, Tile, row_major_strides};
+
+/// Whether `value` serves only as the stride of dimensions of extent 1. cuTile Python 1.6.0 says that those are
+/// aligned whatever they are, which does no harm and is not its user's to mend.
+pub fn is_only_an_idle_stride(module: &Module, value: Value) -> bool {
+    let is_idle_in = |user: Op| {
+        let view = module.results(user).first().and_then(|&result| module.tensor_view(result));
+        view.filter(|_| module.kind(user) == OpKind::MakeTensorView).is_some_and(|view| {
+            let dynamic = view.strides.iter().zip(&view.shape).filter(|(stride, _)| stride.is_none());
+            let mut strides = module.group(user, Role::Strides).iter().zip(dynamic);
+            !module.group(user, Role::Shape).contains(&value)
+                && strides.all(|(&stride, (_, &extent))| stride != value || extent == Some(1))
+        })
+    };
+    module.uses(value).next().is_some() && module.uses(value).all(|used| is_idle_in(used.op))
+}
 
 impl Block<'_> {
     pub(crate) fn assume(&self, op: Op) -> Outcome<Datum> {
@@ -21,28 +36,12 @@ impl Block<'_> {
             }
             _ => None,
         };
-        match falsehood.filter(|_| !self.is_only_an_idle_stride(self.module.result(op))) {
+        match falsehood.filter(|_| !is_only_an_idle_stride(self.module, self.module.result(op))) {
             Some((index, why)) => {
                 Err(self.error_at(op, value, index, format_args!("the assumption is false: {why}")))
             }
             None => Ok(datum),
         }
-    }
-
-    /// Whether `value` serves only as the stride of dimensions of extent 1. cuTile Python 1.6.0 says that those are
-    /// aligned whatever they are, which does no harm and is not its user's to mend.
-    fn is_only_an_idle_stride(&self, value: Value) -> bool {
-        let module = self.module;
-        let is_idle_in = |user: Op| {
-            let view = module.results(user).first().and_then(|&result| module.tensor_view(result));
-            view.filter(|_| module.kind(user) == OpKind::MakeTensorView).is_some_and(|view| {
-                let dynamic = view.strides.iter().zip(&view.shape).filter(|(stride, _)| stride.is_none());
-                let mut strides = module.group(user, Role::Strides).iter().zip(dynamic);
-                !module.group(user, Role::Shape).contains(&value)
-                    && strides.all(|(&stride, (_, &extent))| stride != value || extent == Some(1))
-            })
-        };
-        module.uses(value).next().is_some() && module.uses(value).all(|used| is_idle_in(used.op))
     }
 
     /// What is wrong with one element, if anything.

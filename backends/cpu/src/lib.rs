@@ -29,6 +29,8 @@ mod vector;
 mod view;
 
 #[doc(hidden)]
+pub use assume::is_only_an_idle_stride;
+#[doc(hidden)]
 pub use launch::{Interpreter, Launch, Observer};
 #[doc(hidden)]
 pub use memory::Buffer;
