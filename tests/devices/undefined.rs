@@ -250,6 +250,34 @@ fn races_between_blocks_are_reported_unless_release_and_acquire_order_them() {
 }
 
 #[test]
+fn the_first_write_to_a_buffer_races_with_earlier_reads() {
+    let body = |token: &str| {
+        format!(
+            "%v, %r = load_ptr_tko weak %all : tile<8xptr<i32>> -> tile<8xi32>, token\n%t = store_ptr_tko weak %p, %one {token} {STORE_ONE}"
+        )
+    };
+    reported_by_check(1, &body(""), &["no token orders this write after an earlier read"]);
+    clean(1, &body("token=%r"));
+}
+
+#[test]
+fn spaced_accesses_race_only_where_they_meet() {
+    let after_every_third = |element: u32| {
+        let view = "partition_view<tile=(8), tensor_view<4xi32, strides=[3]>>";
+        format!(
+            "%thirds = make_tensor_view %p, shape = [4], strides = [3] : tensor_view<4xi32, strides=[3]>
+            %spaced = make_partition_view %thirds : {view}
+            %at = constant <i32: {element}> : tile<i32>
+            %other = offset %p, %at : tile<ptr<i32>>, tile<i32> -> tile<ptr<i32>>
+            %t = store_ptr_tko weak %other, %one {STORE_ONE}
+            %u = store_view_tko weak %lanes, %spaced[%zero] : tile<8xi32>, {view}, tile<i32> -> token"
+        )
+    };
+    assert_eq!(clean(1, &after_every_third(7))[..10], [0, 0, 0, 1, 0, 0, 2, 1, 0, 3]);
+    reported_by_check(1, &after_every_third(6), &["no token orders this write", "element [2]"]);
+}
+
+#[test]
 fn a_false_promise_to_be_in_bounds_is_reported() {
     let store = |promise: bool| {
         format!(

@@ -148,7 +148,8 @@ impl<'a> Block<'a> {
         for (index, target) in targets.into_iter().enumerate() {
             let Some(target) = target else { continue };
             let (holder, offset) = self.locate(transfer, index, target.address)?;
-            let touched_before = self.touch(transfer, target.address, 1, |_| index)?;
+            self.note_write(transfer, holder);
+            let touched_before = self.touch(transfer, target.address, 1, 1, |_| index)?;
             let word = self.read(holder, |bytes| little_endian(&bytes[offset..][..ty.bytes()]));
             let old =
                 if ty == ScalarType::I1 { u64::from(word != 0) } else { word >> target.shift & ty.mask() };
@@ -274,7 +275,14 @@ impl<'a> Block<'a> {
         Err(self.error_at(transfer.op, transfer.shaped, index, problem))
     }
 
-    /// When checking, looks for races on `count` adjacent elements, and says whether this op has touched any already.
+    /// Must come before a write touches anything in `holder`.
+    pub(crate) fn note_write(&mut self, transfer: &Transfer, holder: Holder<'_>) {
+        if let (Some(races), Some(_), Holder::Global(region)) = (&mut self.races, transfer.stored, holder) {
+            races.note_write(region.address);
+        }
+    }
+
+    /// When checking, looks for races on `count` elements `step` apart, and says whether this op has touched any already.
     /// `index_of` places each of them in the tile.
     #[inline]
     pub(crate) fn touch(
@@ -282,10 +290,11 @@ impl<'a> Block<'a> {
         transfer: &mut Transfer,
         address: u64,
         count: usize,
+        step: usize,
         index_of: impl FnOnce(usize) -> usize,
     ) -> Outcome<bool> {
         let (Some(races), Some(access)) = (&mut self.races, &mut transfer.access) else { return Ok(false) };
-        let touched = races.touch(access, address, transfer.ty.bytes(), count);
+        let touched = races.touch(access, address, transfer.ty.bytes(), count, step);
         touched.map_err(|(element, other)| self.race_error(transfer, index_of(element), &other))
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct Block<'a> {
     /// How many runs of a reduction's or scan's body are under way at once, an element of each value for each.
     pub batch: usize,
     /// Present when checking. It outlives the block, to find races between blocks.
-    pub races: Option<Races>,
+    pub races: Option<Box<Races>>,
     pub output: Option<&'a mut dyn Write>,
     pub observer: Option<Observer<'a>>,
     /// Present where blocks may wait for each other.

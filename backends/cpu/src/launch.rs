@@ -164,7 +164,8 @@ impl Interpreter {
             in_order,
             failure: Mutex::new(None),
         };
-        let (races, output) = (launch.check.then(Races::new), launch.output.map(|output| output as _));
+        let (races, output) =
+            (launch.check.then(|| Box::new(Races::new())), launch.output.map(|output| output as _));
         if blocks > 1 && launch.observer.is_none() && may_wait(module, entry.body) {
             grid.run_in_turns(races, output, (4 * blocks_that_fit).clamp(2, MAX_RESIDENT_BLOCKS));
         } else {

@@ -39,7 +39,7 @@ fn parts_per_element(module: &Module, op: Op, mapping: Option<&Mapping>) -> u64 
         Cos | CosH | Log | Log2 | Sin | SinH | Tan | TanH => 4 * PARTS_PER_STEP,
         Assume => 2 * PARTS_PER_STEP * module.shape(module.result(op)).len().max(1) as u64,
         DivI | RemI | Exp | Exp2 | LoadPtr | StorePtr | Pack | Unpack | Scan => PARTS_PER_STEP,
-        Permute | Iota | LoadView | StoreView => 4,
+        Permute | Iota | LoadView | StoreView | Reduce => 4,
         _ => 1,
     }
 }

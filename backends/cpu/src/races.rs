@@ -3,14 +3,20 @@
 //! Each executed memory op is an event. A token is the set of events that come before whatever takes it; a release
 //! publishes that set at its address, and an acquire joins what it finds there. Each byte remembers its accesses back
 //! to the last weak write, and a new access must come after every one that it conflicts with.
+//!
+//! Most buffers are only read, and reads cannot race with each other. So a buffer's reads are put aside until its first write.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::Op;
 
+use crate::runs::Runs;
 use crate::shadow::Shadow;
+
+/// The most runs that are put aside, at 16 bytes each.
+const MAX_DEFERRED_RUNS: usize = 1 << 23;
 
 /// A set of events, as sorted half-open ranges that do not touch.
 #[derive(Clone, Debug, Default)]
@@ -106,6 +112,11 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    fn new(id: u32, event: Event) -> Access {
+        let (after, published, extended) = Default::default();
+        Access { id, event, after, published, extended, latest: None }
+    }
+
     pub(crate) fn finish(self) -> Past {
         self.after
     }
@@ -123,6 +134,11 @@ pub(crate) struct Races {
     links: Vec<Link>,
     shadow: Shadow,
     released: FxHashMap<u64, Release>,
+    /// The address of each buffer that has been written.
+    written: FxHashSet<u64>,
+    /// The reads of each other buffer, with their events.
+    deferred: FxHashMap<u64, Vec<(u32, Runs)>>,
+    deferred_runs: usize,
 }
 
 impl Races {
@@ -132,6 +148,9 @@ impl Races {
             links: vec![Link::default()],
             shadow: <_>::default(),
             released: <_>::default(),
+            written: <_>::default(),
+            deferred: <_>::default(),
+            deferred_runs: 0,
         }
     }
 
@@ -140,10 +159,34 @@ impl Races {
         self.events.push(event);
         let after = before.with(&[(id, id + 1)]);
         let published = if event.releases { after.clone() } else { Past::default() };
-        Access { id, event, after, published, extended: FxHashMap::default(), latest: None }
+        Access { after, published, ..Access::new(id, event) }
     }
 
-    /// Records that `access` touches `count` adjacent elements of `width` bytes; just one, if it is atomic.
+    pub(crate) fn may_defer_reads(&self, buffer: u64) -> bool {
+        self.deferred_runs < MAX_DEFERRED_RUNS && !self.written.contains(&buffer)
+    }
+
+    pub(crate) fn defer_read(&mut self, buffer: u64, access: &Access, mut runs: Runs) {
+        runs.list.shrink_to_fit();
+        self.deferred_runs += runs.list.len() + size_of::<Runs>() / 16;
+        self.deferred.entry(buffer).or_default().push((access.id, runs));
+    }
+
+    /// Records the reads of a buffer that were put aside.
+    pub(crate) fn note_write(&mut self, buffer: u64) {
+        if !self.written.insert(buffer) {
+            return;
+        }
+        for (id, runs) in self.deferred.remove(&buffer).unwrap_or_default() {
+            let mut access = Access::new(id, self.events[id as usize]);
+            for run in &runs.list {
+                self.touch(&mut access, run.address, runs.width, run.count as usize, runs.memory_step)
+                    .expect("nothing has written the buffer");
+            }
+        }
+    }
+
+    /// Records that `access` touches `count` elements of `width` bytes that lie `step` elements apart; just one, if it is atomic.
     ///
     /// Gives whether it has touched any of them before; or which of them races, and with what event.
     pub(crate) fn touch(
@@ -152,16 +195,18 @@ impl Races {
         address: u64,
         width: usize,
         count: usize,
+        step: usize,
     ) -> Result<bool, (usize, Event)> {
-        let bytes = address..address + (width * count) as u64;
+        let (bytes, spacing) =
+            (address..address + (((count - 1) * step + 1) * width) as u64, step.max(1) * width);
         if access.event.strength != Strength::Weak {
             self.synchronize(access, address);
         } else if access.event.writes && !self.released.is_empty() {
-            bytes.clone().step_by(width).for_each(|address| drop(self.released.remove(&address)));
+            bytes.clone().step_by(spacing).for_each(|address| drop(self.released.remove(&address)));
         }
         let Races { events, links, shadow, .. } = self;
         let mut touched_before = false;
-        let updated = shadow.update(bytes, |list| match access.latest {
+        let change = |list| match access.latest {
             Some((old, new)) if old == list => Ok(new),
             _ if list != 0 && links[list as usize].event == access.id => {
                 touched_before = true;
@@ -173,8 +218,12 @@ impl Races {
                 access.latest = Some((list, new));
                 Ok(new)
             }
-        });
-        updated.map(|()| touched_before).map_err(|(at, other)| ((at - address) as usize / width, other))
+        };
+        let updated = match step {
+            0 | 1 => shadow.update(bytes, change),
+            _ => shadow.update_spaced(bytes, width as u64, spacing as u64, change),
+        };
+        updated.map(|()| touched_before).map_err(|(at, other)| ((at - address) as usize / spacing, other))
     }
 
     /// Drops the history of memory that has been freed, and that shares no page with any other.

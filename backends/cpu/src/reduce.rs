@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 use tegula_ir::Op;
 
 use crate::block::{Block, Outcome};
-use crate::lanes::Packed;
+use crate::lanes::{Lanes, Packed};
 use crate::strided::Dim;
 use crate::value::{Datum, Tile, TileWriter};
+use crate::vector::{Folds, Vectorised};
 
 /// A tile for each operand, all of one size.
 type Tiles = SmallVec<[Tile; 2]>;
@@ -34,7 +35,7 @@ impl Lines {
     }
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
     fn lines(&self, op: Op) -> (Lines, Tiles) {
         let (operands, dim) = (self.module.operands(op), self.module.dim(op));
         let shape = self.module.shape(operands[0]);
@@ -89,7 +90,11 @@ impl Block<'_> {
 
     /// Combines neighbours until one is left, which keeps the rounding error of a float sum as small as a GPU's.
     pub(crate) fn reduce(&mut self, op: Op) -> Outcome {
-        let (Lines { outer, mut length, inner }, mut tiles) = self.lines(op);
+        let (lines @ Lines { outer, mut length, inner }, mut tiles) = self.lines(op);
+        if let Some(reduced) = self.reduce_in_loops(op, lines, &tiles[0]) {
+            self.give(op, [reduced]);
+            return Ok(());
+        }
         while length > 1 {
             length /= 2;
             let pairs = Lines { outer: outer * length, length: 2, inner };
@@ -127,19 +132,40 @@ impl Block<'_> {
         Ok(())
     }
 
-    /// The scan, if the body is one commutative op that has a loop for it, and nothing is undefined.
-    fn scan_in_one_loop(&self, op: Op, Lines { outer, length, inner }: Lines, tile: &Tile) -> Option<Tile> {
+    /// The loops of the body's one op, if that is all that there is to do to `tile`.
+    fn only_op(&self, op: Op, tile: &Tile) -> Option<(&'a Vectorised, &'a Folds)> {
         let (module, body) = (self.module, self.module.regions(op)[0]);
-        let (only, &[total, element]) = (module.ops(body).next()?, module.args(body)) else { return None };
+        let (only, &[earlier, later]) = (module.ops(body).next()?, module.args(body)) else { return None };
         let vectorised = self.grid.prepared[only.index()].elementwise.as_ref()?.vectorised.as_ref()?;
         let is_whole_body = module.next_op(only) == Some(module.terminator(body))
             && module.operands(module.terminator(body)) == module.results(only)
-            && [[total, element], [element, total]].iter().any(|pair| pair == module.operands(only));
-        let scan = vectorised
-            .scan
-            .as_ref()
-            .filter(|_| is_whole_body && tile.is_defined() && self.observer.is_none())?;
-        let (width, count, reverse) = (self.width(total), outer * length * inner, module.reverse(op));
+            && [[earlier, later], [later, earlier]].iter().any(|pair| pair == module.operands(only));
+        let is_plain = is_whole_body && tile.is_defined() && self.observer.is_none();
+        Some((vectorised, vectorised.folds.as_ref().filter(|_| is_plain)?))
+    }
+
+    /// Reduces adjacent elements without running the body, which would take longer than the arithmetic.
+    fn reduce_in_loops(&self, op: Op, lines: Lines, tile: &Tile) -> Option<Tile> {
+        let (vectorised, Folds { halve, .. }) = self.only_op(op, tile).filter(|_| lines.inner == 1)?;
+        if self.checking() && vectorised.doubt.is_some() {
+            return None;
+        }
+        let (width, mut count) = (self.width(self.module.result(op)), lines.outer * lines.length);
+        let mut elements = tile.bits.packed(width, count);
+        while count > lines.outer {
+            count /= 2;
+            let mut halved = Packed::unfilled(width, count);
+            halve.run([elements.bytes(); 3], halved.bytes_mut());
+            elements = halved.into();
+        }
+        Some(Tile::defined(if count == 1 { Lanes::Same(elements.get(0)) } else { Lanes::Each(elements) }))
+    }
+
+    /// Likewise for a scan, unless a result may be undefined.
+    fn scan_in_one_loop(&self, op: Op, Lines { outer, length, inner }: Lines, tile: &Tile) -> Option<Tile> {
+        let (module, (vectorised, Folds { scan, .. })) = (self.module, self.only_op(op, tile)?);
+        let (width, count, reverse) =
+            (self.width(module.result(op)), outer * length * inner, module.reverse(op));
         let mut totals = tile.bits.to_packed(width, count);
         totals.bytes_mut().chunks_mut(length * inner * width).for_each(|lines| scan(lines, inner, reverse));
         if let Some(doubt) = vectorised.doubt.as_ref().filter(|_| self.checking()) {

@@ -5,28 +5,28 @@
 use bytemuck::cast_slice;
 use tegula_ir::{MemoryOrder, OpKind, Role, ScalarType, Value};
 
-use crate::access::Transfer;
+use crate::access::{Holder, Transfer};
 use crate::block::{Block, Outcome};
 use crate::strided::{Dim, copy_row};
 use crate::value::{Tile, TileWriter};
 use crate::view::Axis;
 
 #[derive(Clone, Copy)]
-struct Run {
-    address: u64,
+pub(crate) struct Run {
+    pub address: u64,
     /// Of its first element, in the tile.
     index: u32,
-    count: u32,
+    pub count: u32,
 }
 
 /// The elements that an op accesses.
-struct Runs {
-    list: Vec<Run>,
+pub(crate) struct Runs {
+    pub list: Vec<Run>,
     /// The bytes of an element.
-    width: usize,
+    pub width: usize,
     /// How many elements apart those of one run lie in the tile, and in memory.
     tile_step: usize,
-    memory_step: usize,
+    pub memory_step: usize,
 }
 
 impl Runs {
@@ -145,7 +145,9 @@ impl Block<'_> {
         {
             return Ok(None);
         }
-        if self.checking() {
+        self.note_write(transfer, holder);
+        let is_deferred = matches!((&self.races, holder), (Some(races), Holder::Global(region)) if races.may_defer_reads(region.address));
+        if self.checking() && !is_deferred {
             self.touch_runs(transfer, &runs)?;
         }
         let Transfer { op, ty, shaped, stored, .. } = *transfer;
@@ -165,6 +167,12 @@ impl Block<'_> {
         }
         if let Some(taints) = &mut loaded.taint {
             runs.indices().for_each(|index| taints.set(index, 0));
+        }
+        if is_deferred
+            && let (Some(races), Some(access), Holder::Global(region)) =
+                (&mut self.races, &transfer.access, holder)
+        {
+            races.defer_read(region.address, access, runs);
         }
         Ok(Some(loaded.finish()))
     }
@@ -199,14 +207,7 @@ impl Block<'_> {
     fn touch_runs(&mut self, transfer: &mut Transfer, runs: &Runs) -> Outcome {
         for run in &runs.list {
             let index_of = |element: usize| run.index as usize + element * runs.tile_step;
-            if runs.memory_step == 1 {
-                self.touch(transfer, run.address, run.count as usize, index_of)?;
-                continue;
-            }
-            for element in 0..run.count as usize {
-                let address = run.address + (element * runs.memory_step * runs.width) as u64;
-                self.touch(transfer, address, 1, |_| index_of(element))?;
-            }
+            self.touch(transfer, run.address, run.count as usize, runs.memory_step, index_of)?;
         }
         Ok(())
     }

@@ -55,6 +55,36 @@ impl Shadow {
         Ok(())
     }
 
+    /// Like [`Shadow::update`], for aligned elements of `width` bytes that lie `step` bytes apart.
+    #[inline]
+    pub(crate) fn update_spaced<E>(
+        &mut self,
+        bytes: Range<u64>,
+        width: u64,
+        step: u64,
+        mut change: impl FnMut(u32) -> Result<u32, E>,
+    ) -> Result<(), (u64, E)> {
+        let (mut address, mut latest) = (bytes.start, None);
+        while address < bytes.end {
+            let page = self.0.entry(address / SHADOW_PAGE).or_insert_with(|| Page(vec![0]));
+            let (grain, end) =
+                (page.grain_for(&(0..width)), bytes.end.min((address + 1).next_multiple_of(SHADOW_PAGE)));
+            while address < end {
+                for word in
+                    &mut page.0[((address % SHADOW_PAGE) >> grain) as usize..][..(width >> grain) as usize]
+                {
+                    let new = match latest {
+                        Some((old, new)) if old == *word => new,
+                        _ => change(*word).map_err(|error| (address, error))?,
+                    };
+                    latest = Some((std::mem::replace(word, new), new));
+                }
+                address += step;
+            }
+        }
+        Ok(())
+    }
+
     /// Clears every page that `bytes` touch.
     pub(crate) fn forget(&mut self, bytes: Range<u64>) {
         for number in bytes.start / SHADOW_PAGE..bytes.end.div_ceil(SHADOW_PAGE) {

@@ -27,7 +27,7 @@ enum Request {
 
 pub(crate) struct Turn {
     /// The running block has them meanwhile.
-    races: Option<Races>,
+    races: Option<Box<Races>>,
     /// Dropping the turn wakes these with an error.
     waiting: VecDeque<Sender<Turn>>,
     most_resident: usize,
@@ -43,7 +43,7 @@ impl Turn {
 impl<'a> Grid<'a> {
     pub(crate) fn run_in_turns(
         &'a self,
-        races: Option<Races>,
+        races: Option<Box<Races>>,
         mut output: Option<&mut dyn Write>,
         most_resident: usize,
     ) {

@@ -32,7 +32,14 @@ pub(crate) struct Vectorised {
     pub apply: Loop,
     /// Gives a byte for each element, which is not zero where the result may be undefined.
     pub doubt: Option<Loop>,
-    pub scan: Option<Scan>,
+    pub folds: Option<Folds>,
+}
+
+/// The loops of an op that reductions and scans are made of.
+pub(crate) struct Folds {
+    /// Combines each two neighbours of its operand.
+    pub halve: Loop,
+    pub scan: Scan,
 }
 
 /// The operands of an elementwise op, as a [`Loop`] takes them.
@@ -71,7 +78,7 @@ impl Vectorised {
 
 impl From<Loop> for Vectorised {
     fn from(apply: Loop) -> Vectorised {
-        Vectorised { apply, doubt: None, scan: None }
+        Vectorised { apply, doubt: None, folds: None }
     }
 }
 
@@ -139,7 +146,6 @@ fn unary<A: Pod, R: Pod>(function: impl Fn(A) -> R + Lane) -> Loop {
     )
 }
 
-/// An op that scans are made of.
 fn commutative<T: Pod>(function: impl Fn(T, T) -> T + Lane) -> Vectorised {
     let scan = move |bytes: &mut [u8], step: usize, reverse: bool| {
         let elements: &mut [T] = cast_slice_mut(bytes);
@@ -163,7 +169,8 @@ fn commutative<T: Pod>(function: impl Fn(T, T) -> T + Lane) -> Vectorised {
             totals = slice;
         }
     };
-    Vectorised { scan: Some(Box::new(scan)), ..binary(function).into() }
+    let halve = unary(move |[earlier, later]: [T; 2]| function(earlier, later));
+    Vectorised { folds: Some(Folds { halve, scan: Box::new(scan) }), ..binary(function).into() }
 }
 
 /// `unordered` is the result where either value is a NaN.
