@@ -1,6 +1,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any, final
 
+__all__ = [
+    "BYTECODE_VERSIONS",
+    "Dispatcher",
+    "Kernel",
+    "Module",
+    "Target",
+    "__version__",
+    "command",
+    "gpus",
+    "time_on_stream",
+]
+
 __version__: str
 BYTECODE_VERSIONS: list[str]
 
