@@ -40,8 +40,8 @@ pub const MAX_GRID_EXTENT: u32 = (1 << 24) - 1;
 pub const MAX_GRID_HEIGHT: u32 = 65_535;
 /// Bytes in one `.safetensors` or `.npy` file given to the command line.
 pub const MAX_TENSOR_FILE_BYTES: usize = (u64::MAX >> 28) as usize;
-/// Bytes in the header of a `.safetensors` file.
-pub const MAX_TENSOR_HEADER_BYTES: usize = 1 << 24;
+/// Bytes in the header of a `.safetensors` file: the format's own limit.
+pub const MAX_TENSOR_HEADER_BYTES: usize = 100_000_000;
 /// Warp instructions that the emulator runs without any tile block ending.
 pub const MAX_EMULATED_STEPS: u64 = 1 << 28;
 /// How much of one state space the emulator remembers a block's accesses to, before it starts afresh.

@@ -70,7 +70,7 @@ pub use device::{CpuOptions, Device, DeviceKind};
 pub use dtype::DType;
 pub use element::HostElement;
 pub use error::{Error, ErrorKind};
-pub use files::{read_npy, read_safetensors, write_safetensors};
+pub use files::{TensorFile, read_npy, read_safetensors, write_npy, write_safetensors};
 pub use graph::Graph;
 #[doc(no_inline)]
 pub use half;

@@ -5,33 +5,57 @@ use std::path::Path;
 
 use crate::ir::limits::MAX_TENSOR_FILE_BYTES;
 use crate::ir::{Element, ScalarType};
-use crate::runtime::{Arg, Array, Kernel, Tensor, read_npy, read_safetensors};
+use crate::runtime::{Arg, Kernel, Tensor, TensorFile, read_npy};
 
 use super::{Result, files};
 
-pub fn read_tensors(sources: &[String]) -> Result<BTreeMap<String, Array>> {
-    let mut all = BTreeMap::new();
+/// Splits `NAME=FILE`, unless all of it is the path of a file.
+fn split_name(text: &str) -> (Option<&str>, &str) {
+    text.split_once('=')
+        .filter(|_| !Path::new(text).exists())
+        .map_or((None, text), |(name, path)| (Some(name), path))
+}
+
+pub fn read_tensors(sources: &[String]) -> Result<TensorFile> {
+    let mut all = TensorFile::default();
     for source in sources {
-        let named = source.split_once('=').filter(|_| !Path::new(source).exists());
-        let path = named.map_or(&**source, |(_, path)| path);
+        let (name, path) = split_name(source);
         let contents = files::read(Path::new(path), MAX_TENSOR_FILE_BYTES)?;
-        let tensors = match named {
-            Some((name @ ("" | "__metadata__"), _)) => {
+        let file = match name {
+            Some(name @ ("" | "__metadata__")) => {
                 return Err(format!("a tensor cannot be named {name:?}").into());
             }
-            Some((name, _)) => read_npy(&contents).map(|array| BTreeMap::from([(name.to_owned(), array)])),
+            Some(name) => read_npy(&contents).map(|array| {
+                let mut file = TensorFile::default();
+                file.tensors.insert(name.to_owned(), array);
+                file
+            }),
             None if path.ends_with(".npy") => {
                 return Err(format!("a .npy file needs a name: --tensors NAME={path}").into());
             }
-            None => read_safetensors(&contents),
+            None => TensorFile::read(&contents),
         };
-        for (name, array) in tensors.map_err(|error| format!("{path}: {error}"))? {
-            if all.insert(name.clone(), array).is_some() {
-                return Err(format!("{path}: a tensor named {name:?} is given twice").into());
-            }
-        }
+        file.and_then(|file| all.merge(file)).map_err(|error| format!("{path}: {error}"))?;
     }
     Ok(all)
+}
+
+/// The name of the tensor that a word of `--args` points into, and the offset in bytes.
+fn pointer<'w, T>(word: &'w str, tensors: &BTreeMap<String, T>) -> Option<(&'w str, usize)> {
+    let with_offset = word.rsplit_once('+').and_then(|(name, bytes)| Some((name, bytes.parse().ok()?)));
+    [(word, 0)].into_iter().chain(with_offset).find(|(name, _)| tensors.contains_key(*name))
+}
+
+/// Refuses `--args` that point into a tensor of a type that Tile IR lacks. Packed fp4 is its own.
+pub fn check_types(text: &str, inputs: &TensorFile) -> Result {
+    for (name, _) in text.split(',').filter_map(|word| pointer(word.trim(), &inputs.tensors)) {
+        if let Some(foreign) = inputs.foreign_type(name).filter(|foreign| foreign != "F4") {
+            return Err(
+                format!("tensor {name:?} has the element type {foreign}, which no kernel can take").into()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Reads one word of `--args`, or says what a parameter of this type wants.
@@ -41,15 +65,13 @@ fn parse_argument<'a>(
     tensors: &'a BTreeMap<String, Tensor>,
 ) -> std::result::Result<Arg<'a>, String> {
     let Element::Scalar(scalar) = ty else {
-        let with_offset = || {
-            let (name, bytes) = word.rsplit_once('+')?;
-            Some(Arg::offset(tensors.get(name)?, bytes.parse().ok()?))
-        };
-        return tensors.get(word).map(Arg::from).or_else(with_offset).ok_or_else(|| {
-            let names: Vec<_> = tensors.keys().map(|name| name.escape_debug().to_string()).collect();
-            let names = if names.is_empty() { "none is given".to_owned() } else { names.join(", ") };
-            format!("the NAME or NAME+BYTES of one of the --tensors ({names})")
-        });
+        return pointer(word, tensors).map(|(name, bytes)| Arg::offset(&tensors[name], bytes)).ok_or_else(
+            || {
+                let names: Vec<_> = tensors.keys().map(|name| name.escape_debug().to_string()).collect();
+                let names = if names.is_empty() { "none is given".to_owned() } else { names.join(", ") };
+                format!("the NAME or NAME+BYTES of one of the --tensors ({names})")
+            },
+        );
     };
     if scalar.is_float() {
         let value = word.parse::<f64>().map_err(|_| "a number".to_owned())?;

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
 
 use crate::ir::{Module, Verified, Version, limits};
 
@@ -102,23 +101,16 @@ fn link_target(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default()
 }
 
-/// A name that no other run of this program uses, not even one that was killed.
-fn unique_name() -> String {
-    format!(
-        "tegula-{}-{}",
-        std::process::id(),
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
-    )
-}
-
 fn replace(
     target: &Path,
     permissions: Option<fs::Permissions>,
     stream: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = target.with_file_name(format!(".{}.tmp", unique_name()));
-    let mut file = File::create_new(&draft)?;
-    let filled = stream(&mut file).and_then(|()| permissions.map_or(Ok(()), |old| file.set_permissions(old)));
-    drop(file);
-    filled.and_then(|()| fs::rename(&draft, target)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    let folder = target.parent().unwrap_or(Path::new(""));
+    // An ordinary file, and not a private one.
+    let mut draft =
+        tempfile::Builder::new().prefix(".tegula-").make_in(folder, |path| File::create_new(path))?;
+    stream(draft.as_file_mut())?;
+    permissions.into_iter().try_for_each(|old| draft.as_file().set_permissions(old))?;
+    Ok(draft.persist(target).map(drop)?)
 }

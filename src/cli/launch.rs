@@ -36,7 +36,7 @@ impl LaunchArgs {
             (None, _) => return Err("a kernel must be chosen by name; see --entry".into()),
         };
         module.check_kernel(entry)?;
-        let (tensors, parameters) = (read_tensors(&self.tensors)?, module.args(entry.body));
+        let (tensors, parameters) = (read_tensors(&self.tensors)?.tensors, module.args(entry.body));
         let words: Vec<_> = self
             .args
             .iter()

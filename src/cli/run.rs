@@ -1,13 +1,13 @@
 //! `tegula run`
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::ir::limits::DEFAULT_STEP_LIMIT;
 use crate::ir::{OpKind, Verified};
-use crate::runtime::{Arch, Array, CpuOptions, Device, DeviceKind, Tensor, write_safetensors};
+use crate::runtime::{Arch, Array, CpuOptions, Device, DeviceKind, Tensor, TensorFile, write_npy};
 
-use super::arguments::{parse_arguments, read_tensors};
+use super::arguments::{check_types, parse_arguments, read_tensors};
 use super::codegen::Codegen;
 use super::{Result, files};
 
@@ -48,7 +48,7 @@ pub struct Args {
         hide_default_value = true
     )]
     args: String,
-    /// Write every tensor here after the run, as .safetensors
+    /// Write every tensor here after the run, as .safetensors; or one, as [NAME=]FILE.npy
     #[arg(short, long, alias = "output", value_name = "FILE")]
     out: Option<PathBuf>,
 }
@@ -108,8 +108,38 @@ fn run_on(
     Ok(tensors)
 }
 
+/// What `--out` asks for.
+enum Output<'a> {
+    Every(&'a Path),
+    Npy { tensor: String, path: &'a Path },
+}
+
+impl<'a> Output<'a> {
+    /// A file never gets contents that its name belies.
+    fn new(path: &'a Path, inputs: &TensorFile) -> Result<Output<'a>> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if ["npz", "pt", "pth"].iter().any(|other| extension == *other) {
+            return Err(format!("cannot write {}: --out is .safetensors or .npy", path.display()).into());
+        } else if extension != "npy" {
+            return Ok(Output::Every(path));
+        }
+        let named = path
+            .to_str()
+            .and_then(|text| text.split_once('='))
+            .filter(|(name, _)| inputs.tensors.contains_key(*name));
+        match (named, Vec::from_iter(inputs.tensors.keys()).as_slice()) {
+            (Some((tensor, path)), _) => Ok(Output::Npy { tensor: tensor.to_owned(), path: Path::new(path) }),
+            (None, &[only]) if !path.file_name().unwrap_or_default().to_string_lossy().contains('=') => Ok(Output::Npy { tensor: only.clone(), path }),
+            (None, names) => Err(format!("a .npy file holds one tensor: write --out NAME=FILE.npy with a NAME of {names:?}, or use .safetensors").into()),
+        }
+    }
+}
+
 pub fn run(args: Args) -> Result {
-    let (module, inputs) = (files::load(&args.file)?, read_tensors(&args.tensors)?);
+    let (module, mut file) = (files::load(&args.file)?, read_tensors(&args.tensors)?);
+    check_types(&args.args, &file)?;
+    let output = args.out.as_deref().map(|path| Output::new(path, &file)).transpose()?;
+    let inputs = std::mem::take(&mut file.tensors);
     let device = match args.device {
         Choice::Auto if !args.check => {
             Some(Device::auto()).filter(|auto| auto.kind() == DeviceKind::Cuda).unwrap_or_else(|| cpu(&args))
@@ -125,8 +155,15 @@ pub fn run(args: Args) -> Result {
     }
     let tensors = run_on(&device, &args, &module, &inputs)?;
     drop(inputs);
-    let Some(out) = &args.out else { return Ok(()) };
-    let arrays =
-        tensors.into_iter().map(|(name, tensor)| Ok((name, tensor.download()?))).collect::<Result<_>>()?;
-    files::write(out, write_safetensors(&arrays)?)
+    match output {
+        None => Ok(()),
+        Some(Output::Npy { tensor, path }) => files::write(path, write_npy(&tensors[&tensor].download()?)),
+        Some(Output::Every(path)) => {
+            file.tensors = tensors
+                .into_iter()
+                .map(|(name, tensor)| Ok((name, tensor.download()?)))
+                .collect::<Result<_>>()?;
+            files::write(path, file.to_bytes()?)
+        }
+    }
 }

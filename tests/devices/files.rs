@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tegula::runtime::{Array, DType, read_npy, read_safetensors, write_safetensors};
+use tegula::runtime::{Array, DType, TensorFile, read_npy, read_safetensors, write_npy, write_safetensors};
 
 use crate::support::assert_says;
 
@@ -31,15 +31,51 @@ fn safetensors_that_could_not_be_read_back_are_not_written() {
     let named =
         |name: &str| write_safetensors(&[(name.to_owned(), mixed()["c"].clone())].into()).unwrap_err();
     assert_says(named("__metadata__"), &["can be named"]);
-    assert_says(named(&"x".repeat(1 << 24)), &["header would be over"]);
+    assert_says(named(&"x".repeat(tegula::ir::limits::MAX_TENSOR_HEADER_BYTES)), &["header too large"]);
+}
+
+pub fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+#[test]
+fn a_large_header_is_read() {
+    let header = format!(r#"{{"__metadata__":{{"notes":"{}"}}}}"#, "x".repeat(20 << 20));
+    assert_eq!(TensorFile::read(&safetensors(&header, &[])).unwrap().metadata["notes"].len(), 20 << 20);
+}
+
+#[test]
+fn npy_round_trips_and_takes_what_numpy_makes_of_narrow_floats() {
+    for shape in [&[][..], &[3], &[2, 0], &[1, 2, 3]] {
+        for dtype in [DType::Bool, DType::U8, DType::I64, DType::BF16, DType::F32] {
+            let array = Array::from_fn(dtype, shape, |at| at as f64).unwrap();
+            let file = write_npy(&array);
+            assert_eq!(((file.len() - array.bytes().len()) % 64, read_npy(&file).unwrap()), (0, array));
+        }
+    }
+    let read = |descr, data: &[u8]| read_npy(&npy(descr, "False", "(1,)", data)).unwrap();
+    assert_eq!(
+        (read("'<V2'", &[0x40, 0x40]).to_f64(), read("'<f1'", &[0x42]).to_f64()),
+        (vec![3.0], vec![3.0])
+    );
+    assert_eq!(read("'<V1'", &[7]).to_vec::<u8>().unwrap(), [7]);
+}
+
+#[test]
+fn archives_are_refused_by_name() {
+    for (file, names) in
+        [(&b"PK\x03\x04 and more"[..], &[".npz", ".pt"][..]), (b"\x80\x02\x8a\x0a and more", &["pickle"])]
+    {
+        assert_says(read_npy(file).unwrap_err(), names);
+        assert_says(read_safetensors(file).unwrap_err(), names);
+    }
 }
 
 #[test]
 fn safetensors_cannot_claim_more_bytes_than_the_file_has() {
     let entry = r#"{"dtype":"U8","shape":[4],"data_offsets":[0,4]}"#;
     let header = format!(r#"{{"a":{entry},"b":{entry}}}"#);
-    let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[0; 4]].concat();
-    assert_says(read_safetensors(&file).unwrap_err(), &["\"b\"", "overlaps"]);
+    assert_says(read_safetensors(&safetensors(&header, &[0; 4])).unwrap_err(), &["invalid offset"]);
 }
 
 #[test]

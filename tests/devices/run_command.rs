@@ -2,9 +2,9 @@
 
 use std::process::Stdio;
 
-use tegula::runtime::{Compiled, read_safetensors};
+use tegula::runtime::{Compiled, TensorFile, read_npy, read_safetensors};
 
-use crate::files::npy;
+use crate::files::{npy, safetensors};
 use crate::support::{Folder, INCREMENT, assert_exits, assert_says, module_text};
 
 fn prepared(test: &str) -> Folder {
@@ -12,6 +12,42 @@ fn prepared(test: &str) -> Folder {
     folder.write("k.mlir", module_text(INCREMENT));
     folder.write("x.npy", npy("'<f4'", "False", "(2, 4)", &[0; 32]));
     folder
+}
+
+#[test]
+fn an_output_s_contents_are_what_its_name_says() {
+    let folder = prepared("npy-out");
+    let run = |words| folder.tegula(&format!("run k.mlir --device cpu --tensors x=x.npy --args=x,2 {words}"));
+    assert_exits(&run("-o only.npy"), 0, &[]);
+    assert_exits(&run("--tensors y=x.npy -o x=named.npy"), 0, &[]);
+    for name in ["only.npy", "named.npy"] {
+        let array = read_npy(&folder.read(name)).unwrap();
+        assert_eq!((array.shape(), &array.to_f64()[..3]), (&[2, 4][..], &[1.0, 1.0, 0.0][..]));
+    }
+    assert_exits(&run("--tensors y=x.npy -o out.npy"), 1, &["holds one tensor", "NAME=FILE.npy"]);
+    assert_exits(&run("-o z=out.npy"), 1, &["a NAME of [\"x\"]"]);
+    assert_exits(&run("-o out.npz"), 1, &["cannot write out.npz"]);
+    assert_exits(&run("-o out.pt"), 1, &["cannot write out.pt"]);
+    assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 4);
+}
+
+#[test]
+fn metadata_and_tensors_of_other_types_survive_a_run() {
+    let folder = prepared("foreign");
+    let header =
+        r#"{"__metadata__":{"format":"pt"},"c":{"dtype":"C64","shape":[1,2],"data_offsets":[0,16]}}"#;
+    folder.write("in", safetensors(header, &[5; 16]));
+    let run = |words| {
+        folder.tegula(&format!("run k.mlir --device cpu --tensors in --tensors x=x.npy -o o {words}"))
+    };
+    assert_exits(&run("--args=x,2"), 0, &[]);
+    let mut written = TensorFile::read(&folder.read("o")).unwrap();
+    assert_eq!(written.tensors.remove("x").unwrap().to_f64()[1], 1.0);
+    assert_eq!(
+        (&*written.metadata["format"], &written),
+        ("pt", &TensorFile::read(&folder.read("in")).unwrap())
+    );
+    assert_exits(&run("--args=c+0,2"), 1, &["\"c\" has the element type C64"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use tegula_ir::Verified;
 
 use super::{Compiled, KernelInfo};
@@ -16,6 +16,22 @@ use crate::{Error, ErrorKind};
 
 const MAGIC: &[u8; 8] = b"\x7fTegulaK";
 const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    arch: String,
+    kernels: Vec<SavedKernel>,
+}
+
+/// A [`KernelInfo`] but for its parameters, which follow from the bytecode.
+#[derive(Serialize, Deserialize)]
+struct SavedKernel {
+    cluster: u32,
+    name: String,
+    shared_bytes: u32,
+    symbol: String,
+    threads: u32,
+}
 
 impl Compiled {
     /// The saved form: versioned, checksummed, and holding the module's bytecode beside its code.
@@ -35,11 +51,12 @@ impl Compiled {
 
     pub(crate) fn encode(&self, bytecode: &[u8]) -> Vec<u8> {
         let describe = |kernel: &KernelInfo| {
-            let KernelInfo { name, symbol, threads, cluster, shared_bytes, parameters: _ } = kernel;
-            json!({"name": name, "symbol": symbol, "threads": threads, "cluster": cluster, "shared_bytes": shared_bytes})
+            let KernelInfo { name, symbol, threads, cluster, shared_bytes, parameters: _ } = kernel.clone();
+            SavedKernel { cluster, name, shared_bytes, symbol, threads }
         };
-        let kernels: Vec<_> = self.kernels.iter().map(describe).collect();
-        let header = json!({"arch": self.arch.to_string(), "kernels": kernels}).to_string();
+        let header =
+            Header { arch: self.arch.to_string(), kernels: self.kernels.iter().map(describe).collect() };
+        let header = serde_json::to_string(&header).expect("it holds only strings and numbers");
         let mut body = Vec::new();
         for section in [header.as_bytes(), self.ptx.as_bytes(), bytecode, self.cubin().unwrap_or_default()] {
             body.extend((section.len() as u64).to_le_bytes());
@@ -65,27 +82,16 @@ impl Compiled {
         }
         let [header, ptx, bytecode, cubin] = sections(rest).ok_or_else(damaged)?;
         let (header, module) =
-            (serde_json::from_slice::<Value>(header).map_err(|_| damaged())?, module(bytecode)?);
+            (serde_json::from_slice::<Header>(header).map_err(|_| damaged())?, module(bytecode)?);
         let entries: HashMap<_, _> = module.entries().iter().map(|entry| (&*entry.name, entry)).collect();
-        let kernel = |kernel: &Value| {
-            let number = |key: &str| u32::try_from(kernel[key].as_u64()?).ok();
-            let name = kernel["name"].as_str()?;
-            Some(KernelInfo {
-                name: name.to_owned(),
-                symbol: kernel["symbol"].as_str()?.to_owned(),
-                parameters: parameters(&module, entries.get(name)?).ok()?,
-                threads: number("threads")?,
-                cluster: number("cluster")?,
-                shared_bytes: number("shared_bytes")?,
-            })
+        let kernel = |SavedKernel { cluster, name, shared_bytes, symbol, threads }| {
+            let parameters = parameters(&module, entries.get(&*name)?).ok()?;
+            Some(KernelInfo { name, symbol, parameters, threads, cluster, shared_bytes })
         };
         Ok(Compiled {
-            arch: header["arch"].as_str().and_then(|arch| arch.parse().ok()).ok_or_else(damaged)?,
+            arch: header.arch.parse().map_err(|_| damaged())?,
             ptx: String::from_utf8(ptx.to_vec()).map_err(|_| damaged())?,
-            kernels: header["kernels"]
-                .as_array()
-                .and_then(|all| all.iter().map(kernel).collect())
-                .ok_or_else(damaged)?,
+            kernels: header.kernels.into_iter().map(kernel).collect::<Option<_>>().ok_or_else(damaged)?,
             cubin: (!cubin.is_empty()).then(|| cubin.to_vec()),
             module,
         })

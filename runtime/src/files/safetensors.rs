@@ -1,91 +1,112 @@
-//! The `.safetensors` format: a length, a JSON header, and the tensors' bytes.
+//! The `.safetensors` format.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
-use tegula_ir::limits::MAX_TENSOR_HEADER_BYTES;
+use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 
-use super::damaged;
+use super::{damaged, refuse_archives};
 use crate::{Array, DType, Error};
 
-const METADATA: &str = "__metadata__";
-
-fn type_name(dtype: DType) -> String {
-    dtype.to_string().to_uppercase().replace("F8E", "F8_E")
+/// What a `.safetensors` file holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TensorFile {
+    /// Its tensors. One of a type that [`DType`] lacks, such as `F4` or `C64`, is here as a row of `U8` bytes.
+    pub tensors: BTreeMap<String, Array>,
+    /// Its `__metadata__`.
+    pub metadata: BTreeMap<String, String>,
+    /// The type and shape of each tensor that is held as bytes, with which it is written again.
+    foreign: BTreeMap<String, (Dtype, Vec<usize>)>,
 }
 
-/// Reads every tensor of a `.safetensors` file.
-pub fn read_safetensors(file: &[u8]) -> Result<BTreeMap<String, Array>, Error> {
-    let (length, rest) =
-        file.split_first_chunk().ok_or_else(|| damaged("the file is too short to be .safetensors"))?;
-    let length = u64::from_le_bytes(*length);
-    let (header, data) = usize::try_from(length)
-        .ok()
-        .filter(|&length| length <= MAX_TENSOR_HEADER_BYTES)
-        .and_then(|length| rest.split_at_checked(length))
-        .ok_or_else(|| {
-            damaged(format!("not .safetensors, or cut short: it claims a header of {length} bytes"))
-        })?;
-    let mut header: Map<String, Value> = serde_json::from_slice(header)
-        .map_err(|error| damaged(format!("bad .safetensors header: {error}")))?;
-    header.remove(METADATA);
-    let mut unclaimed = data.len();
-    let mut tensors = BTreeMap::new();
-    for (name, entry) in header {
-        let array = read_tensor(&entry, data, &mut unclaimed);
-        let array = array.map_err(|error| damaged(format!("tensor {name:?}: {error}")))?;
-        tensors.insert(name, array);
+fn stored_type(dtype: DType) -> Dtype {
+    match dtype {
+        DType::Bool => Dtype::BOOL,
+        DType::I8 => Dtype::I8,
+        DType::I16 => Dtype::I16,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        DType::U8 => Dtype::U8,
+        DType::U16 => Dtype::U16,
+        DType::U32 => Dtype::U32,
+        DType::U64 => Dtype::U64,
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
+        DType::F8E4M3 => Dtype::F8_E4M3,
+        DType::F8E5M2 => Dtype::F8_E5M2,
+        DType::F8E8M0 => Dtype::F8_E8M0,
     }
-    Ok(tensors)
 }
 
-fn read_tensor(entry: &Value, data: &[u8], unclaimed: &mut usize) -> Result<Array, Error> {
-    let numbers = |key: &str| {
-        let number = |value: &Value| usize::try_from(value.as_u64()?).ok();
-        let list = entry[key].as_array().and_then(|list| list.iter().map(number).collect::<Option<Vec<_>>>());
-        list.ok_or_else(|| damaged(format!("`{key}` is not a list of sizes")))
-    };
-    let dtype = DType::ALL
-        .into_iter()
-        .find(|&dtype| entry["dtype"] == type_name(dtype))
-        .ok_or_else(|| damaged(format!("element type {} is not supported", entry["dtype"])))?;
-    let bytes = match numbers("data_offsets")?[..] {
-        [start, end] => data.get(start..end),
-        _ => None,
-    };
-    let bytes =
-        bytes.ok_or_else(|| damaged(format!("its data lies outside the file's {} bytes", data.len())))?;
-    // Otherwise a small file could claim the same bytes without end.
-    *unclaimed = unclaimed.checked_sub(bytes.len()).ok_or_else(|| damaged("its data overlaps another's"))?;
-    Array::from_bytes(dtype, &numbers("shape")?, bytes.to_vec())
+impl TensorFile {
+    /// Reads a `.safetensors` file.
+    pub fn read(file: &[u8]) -> Result<TensorFile, Error> {
+        let (header_size, header) = SafeTensors::read_metadata(file).map_err(|error| {
+            refuse_archives(file).unwrap_or_else(|| damaged(format!("not .safetensors, or damaged: {error}")))
+        })?;
+        let (data, metadata) =
+            (&file[8 + header_size..], header.metadata().clone().into_iter().flatten().collect());
+        let mut read = TensorFile { metadata, ..TensorFile::default() };
+        for (name, info) in header.tensors() {
+            let bytes = data[info.data_offsets.0..info.data_offsets.1].to_vec();
+            let array = match DType::ALL.into_iter().find(|&dtype| stored_type(dtype) == info.dtype) {
+                Some(dtype) => Array::from_bytes(dtype, &info.shape, bytes),
+                None => {
+                    read.foreign.insert(name.clone(), (info.dtype, info.shape.clone()));
+                    Array::from_bytes(DType::U8, &[bytes.len()], bytes)
+                }
+            };
+            let array = array.map_err(|error| damaged(format!("tensor {name:?}: {error}")))?;
+            read.tensors.insert(name, array);
+        }
+        Ok(read)
+    }
+
+    /// The file's own name for the type of a tensor that is held as bytes.
+    pub fn foreign_type(&self, tensor: &str) -> Option<String> {
+        self.foreign.get(tensor).map(|(dtype, _)| dtype.to_string())
+    }
+
+    /// Takes in another file's tensors, none of whose names may be here yet, and its metadata, which wins.
+    pub fn merge(&mut self, other: TensorFile) -> Result<(), Error> {
+        if let Some(name) = other.tensors.keys().find(|name| self.tensors.contains_key(*name)) {
+            return Err(damaged(format!("a tensor named {name:?} is given twice")));
+        }
+        self.tensors.extend(other.tensors);
+        self.metadata.extend(other.metadata);
+        self.foreign.extend(other.foreign);
+        Ok(())
+    }
+
+    /// It, as a `.safetensors` file. One that could not be read back is refused.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.serialize(&self.tensors)
+    }
+
+    fn serialize(&self, tensors: &BTreeMap<String, Array>) -> Result<Vec<u8>, Error> {
+        if tensors.contains_key("__metadata__") {
+            return Err(damaged("no tensor of a .safetensors file can be named \"__metadata__\""));
+        }
+        let views = tensors.iter().map(|(name, array)| {
+            let foreign = self.foreign.get(name).filter(|_| array.dtype() == DType::U8).cloned();
+            let (dtype, shape) =
+                foreign.unwrap_or_else(|| (stored_type(array.dtype()), array.shape().to_vec()));
+            Ok((name, TensorView::new(dtype, shape, array.bytes())?))
+        });
+        let metadata = (!self.metadata.is_empty()).then(|| self.metadata.clone().into_iter().collect());
+        let file =
+            views.collect::<Result<Vec<_>, _>>().and_then(|views| safetensors::serialize(views, metadata));
+        file.map_err(|error| damaged(format!("cannot make a .safetensors file: {error}")))
+    }
+}
+
+/// The [tensors](TensorFile::tensors) of a `.safetensors` file.
+pub fn read_safetensors(file: &[u8]) -> Result<BTreeMap<String, Array>, Error> {
+    Ok(TensorFile::read(file)?.tensors)
 }
 
 /// The `.safetensors` file that holds `tensors`. One that [`read_safetensors`] would not read whole is refused.
 pub fn write_safetensors(tensors: &BTreeMap<String, Array>) -> Result<Vec<u8>, Error> {
-    if tensors.contains_key(METADATA) {
-        return Err(damaged(format!("no tensor of a .safetensors file can be named {METADATA:?}")));
-    }
-    // The format allows no gaps, so the widest elements go first to keep every tensor aligned.
-    let mut ordered: Vec<_> = tensors.iter().collect();
-    ordered.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype().size()));
-    let (mut header, mut end) = (Map::new(), 0);
-    for &(name, array) in &ordered {
-        let offsets = [end, end + array.bytes().len()];
-        let entry =
-            json!({"dtype": type_name(array.dtype()), "shape": array.shape(), "data_offsets": offsets});
-        header.insert(name.clone(), entry);
-        end = offsets[1];
-    }
-    let mut header = Value::Object(header).to_string().into_bytes();
-    header.resize(header.len().next_multiple_of(8), b' ');
-    if header.len() > MAX_TENSOR_HEADER_BYTES {
-        return Err(damaged(format!(
-            "the .safetensors header would be over {MAX_TENSOR_HEADER_BYTES} bytes"
-        )));
-    }
-    let mut file = Vec::with_capacity(8 + header.len() + end);
-    file.extend((header.len() as u64).to_le_bytes());
-    file.extend(header);
-    ordered.iter().for_each(|(_, array)| file.extend(array.bytes()));
-    Ok(file)
+    TensorFile::default().serialize(tensors)
 }
