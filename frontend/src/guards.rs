@@ -16,6 +16,9 @@ use crate::trace::Trace;
 /// Signatures whose guards are remembered. Past this all are forgotten, and found again by tracing.
 const CAPACITY: usize = 1 << 14;
 
+/// A bound on an index that is no less than this comes from its type, and is not worth comparing.
+const MAX_CONSTANT: i128 = 1 << 20;
+
 /// That one extent, cut into tiles of one size, has no more of them than another.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Guard([(Length, usize); 2]);
@@ -41,20 +44,27 @@ pub(crate) struct Guards {
 }
 
 impl Trace {
-    /// Whether `fewer` is at most `more` in this launch, and so in each that shares its variant.
-    pub fn guard(&mut self, fewer: Count, more: Count) -> bool {
-        let length = |count: Count| {
-            let constant =
-                self.module().constant_int(count.extent).map(|extent| Length::Constant(extent as u32));
-            Some((
-                constant
-                    .or_else(|| self.guards.parameters.get(&count.extent).copied().map(Length::Parameter))?,
-                count.step,
-            ))
-        };
-        let Some(guard) = length(fewer).zip(length(more)).map(|pair| Guard(pair.into())) else {
-            return false;
-        };
+    fn length(&self, count: Count) -> Option<(Length, usize)> {
+        let constant = self.module().constant_int(count.extent).map(|extent| Length::Constant(extent as u32));
+        let parameter = || self.guards.parameters.get(&count.extent).copied().map(Length::Parameter);
+        Some((constant.or_else(parameter)?, count.step))
+    }
+
+    /// Whether an index that is less than each of `bounds`, and at most `greatest`, is less than `count` in this launch,
+    /// and so in each that shares its variant.
+    pub fn guards_index(&mut self, bounds: &[Count], greatest: i128, count: Count) -> bool {
+        let mut lengths: Vec<_> = bounds.iter().filter_map(|&bound| self.length(bound)).collect();
+        lengths.extend(
+            (bounds.is_empty() && greatest < MAX_CONSTANT)
+                .then_some((Length::Constant((greatest + 1) as u32), 1)),
+        );
+        // Every guard is noted, so that which they are does not depend on how they come out.
+        self.length(count).is_some_and(|count| {
+            lengths.into_iter().filter(|&bound| self.note(Guard([bound, count]))).count() > 0
+        })
+    }
+
+    fn note(&mut self, guard: Guard) -> bool {
         if !self.guards.noted.contains(&guard) {
             self.guards.noted.push(guard);
         }

@@ -54,6 +54,7 @@ pub struct Launch<'a> {
     caller: &'static Location<'static>,
     grid: Option<[u32; 3]>,
     grid_is_constant: bool,
+    is_dependent: bool,
     overrides: Vec<(&'static str, i32)>,
 }
 
@@ -107,6 +108,7 @@ impl<'a> Launch<'a> {
             caller,
             grid: None,
             grid_is_constant: false,
+            is_dependent: false,
             overrides: vec![],
         }
     }
@@ -119,6 +121,19 @@ impl<'a> Launch<'a> {
     /// Compiles the grid in, be it given or inferred: block counts become constants, and block ids are bounded.
     pub fn const_grid(self) -> Self {
         Launch { grid_is_constant: true, ..self }
+    }
+
+    /// Asks for programmatic dependent launch: the kernel may start while those before it on the stream still run, and
+    /// waits for them in [`wait_for_prerequisites`](crate::wait_for_prerequisites). That hides the time that it takes to
+    /// start, and the loads that it makes before the wait.
+    ///
+    /// It has no effect before sm_90 or CUDA 12.3, nor on `cpu` and `emu`, nor on a kernel that has no such wait.
+    ///
+    /// # Safety
+    /// Every block must reach the wait. Before it, the kernel may only read, and only what no unfinished kernel writes.
+    #[allow(unsafe_code, reason = "declares an obligation")]
+    pub unsafe fn dependent(self) -> Self {
+        Launch { is_dependent: true, ..self }
     }
 
     fn hint(mut self, name: &'static str, value: u8) -> Self {
@@ -297,8 +312,12 @@ impl<'a> Launch<'a> {
             let options = traced.pinned(jit.options().clone());
             Ok((traced.module, options))
         };
-        then(key.as_deref(), &mut build, Encoded { grid, arguments: bits, memory })
-            .map_err(|error| placed(error, self.caller))
+        then(
+            key.as_deref(),
+            &mut build,
+            Encoded { grid, arguments: bits, memory, is_dependent: self.is_dependent },
+        )
+        .map_err(|error| placed(error, self.caller))
     }
 
     /// Runs the kernel on the device of `jit`. On a GPU this only queues it.

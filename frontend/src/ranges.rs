@@ -118,8 +118,7 @@ impl Trace {
         if !self.checks_bounds || (low >= 0 && self.is_within(index, count, true, DEPTH / 2, &mut others)) {
             return Ok(());
         }
-        // Every guard is noted, so that which they are does not depend on how they come out.
-        if others.into_iter().filter(|&other| self.guard(other, count)).count() > 0 {
+        if low >= 0 && self.guards_index(&others, high, count) {
             return Ok(());
         }
         let step = self.constant_like(extent, step as i64)?;

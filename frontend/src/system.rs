@@ -61,10 +61,11 @@ pub fn printf(format: &str, mut tiles: impl Carry) {
 
 /// Lets the next grid in the stream start, once this block's earlier writes are done.
 ///
-/// It matters only if that grid is launched for programmatic dependent launch, which [`Launch`](crate::Launch) does not do.
+/// It matters only if that grid is launched as [`dependent`](crate::Launch::dependent).
 #[track_caller]
 pub fn launch_dependents() {
-    trace::with(|t| t.ordered(Chain::Everything, |b| b.gdc_launch_dependents()));
+    // Nothing has to follow it, and loads that did could not be pipelined.
+    trace::with(|t| t.join(0..t.tokens.len()).and_then(|earlier| t.b.after(earlier).gdc_launch_dependents()));
 }
 
 /// Waits for the previous grid in the stream. Every later access, to any tensor, comes after it.
@@ -74,7 +75,7 @@ pub fn wait_for_prerequisites() {
         t.tensors
             .iter_mut()
             .filter(|tensor| tensor.chain == Chain::ReadOnly)
-            .for_each(|tensor| tensor.chain = Chain::Own(0));
+            .for_each(|tensor| tensor.chain = Chain::AfterWait);
         t.ordered(Chain::Everything, |b| b.gdc_wait())
     });
 }

@@ -26,6 +26,8 @@ pub struct Handle(Option<(Value, u32)>);
 pub(crate) enum Chain {
     /// None: the memory is not written.
     ReadOnly,
+    /// Only the wait for the kernel before: the memory is not written by this one.
+    AfterWait,
     /// Those to one tensor, by the index of its token.
     Own(usize),
     Everything,
@@ -164,6 +166,7 @@ impl Trace {
     ) -> Result<Value> {
         let members = match chain {
             Chain::ReadOnly => return access(&mut self.b),
+            Chain::AfterWait => return access(self.b.after(self.tokens[0])),
             Chain::Own(index) => index..index + 1,
             Chain::Everything => 0..self.tokens.len(),
         };
@@ -174,7 +177,7 @@ impl Trace {
         Ok(result)
     }
 
-    fn join(&mut self, members: std::ops::Range<usize>) -> Result<Value> {
+    pub fn join(&mut self, members: std::ops::Range<usize>) -> Result<Value> {
         let mut tokens = self.tokens[members].to_vec();
         tokens.sort_unstable();
         tokens.dedup();

@@ -117,7 +117,7 @@ impl<'a> Autotuner<'a> {
         let jit = self.jit;
         let prepare = |index: usize| {
             let module = build(&candidates[index]).map_err(Into::into)?;
-            Ok::<_, Error>((jit.load(&module)?.only_kernel()?, fingerprint(&module)?))
+            Ok::<_, Error>((jit.load(&module)?.only_kernel()?, fingerprint(&module, false)))
         };
         let key = self.key(problem, candidates);
         if let Some((index, kernel)) = self.recall(&key, candidates.len(), prepare) {

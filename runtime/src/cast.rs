@@ -91,6 +91,7 @@ impl Jit {
             grid: [u32::try_from(length.div_ceil(TILE)).unwrap_or(u32::MAX), 1, 1],
             arguments: &[tensor.address(), result.address(), length as u64],
             memory: &[(Memory::Tensor(tensor), false), (Memory::Tensor(&result), true)],
+            is_dependent: false,
         };
         // SAFETY: the name is of this module alone, which stays within `length` elements of each tensor.
         unsafe { self.launch_encoded(device, Some(&name), build, launch) }?;

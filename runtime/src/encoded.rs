@@ -46,6 +46,8 @@ pub struct Encoded<'e, 'a> {
     pub arguments: &'e [u64],
     /// All that the kernel accesses, with whether it may write it.
     pub memory: &'e [(Memory<'a>, bool)],
+    /// Whether to ask for programmatic dependent launch.
+    pub is_dependent: bool,
 }
 
 impl<'a> Encoded<'_, 'a> {
@@ -84,7 +86,11 @@ impl Jit {
         let operands: SmallVec<[_; 8]> = launch.operands().collect();
         // SAFETY: the caller's promise.
         unsafe {
-            device.submit(&Work::Launch { kernel, grid: launch.grid, arguments }, &operands, &launch.slices())
+            device.submit(
+                &Work::Launch { kernel, grid: launch.grid, arguments, is_dependent: launch.is_dependent },
+                &operands,
+                &launch.slices(),
+            )
         }
     }
 
@@ -100,13 +106,9 @@ impl Jit {
     ) -> Result<Bound<'a>, Error> {
         let kernel = self.load_named(name, build)?.kernel.clone();
         kernel.check_launch(self.device(), launch.grid)?;
-        Ok(Bound {
-            kernel,
-            grid: launch.grid,
-            arguments: launch.arguments.to_vec(),
-            operands: launch.operands().map(Operand::into_owned).collect(),
-            slices: launch.slices(),
-        })
+        let (arguments, Encoded { grid, is_dependent, .. }) = (launch.arguments.to_vec(), launch);
+        let operands = launch.operands().map(Operand::into_owned).collect();
+        Ok(Bound { kernel, grid, arguments, is_dependent, operands, slices: launch.slices() })
     }
 }
 
@@ -115,6 +117,7 @@ pub struct Bound<'a> {
     kernel: Kernel,
     grid: [u32; 3],
     arguments: Vec<u64>,
+    is_dependent: bool,
     operands: Vec<Operand<'static>>,
     slices: Vec<BorrowedSlice<'a>>,
 }
@@ -122,12 +125,12 @@ pub struct Bound<'a> {
 impl Bound<'_> {
     /// The same, if it borrows nothing.
     pub fn into_owned(self) -> Result<Bound<'static>, Error> {
-        let Bound { kernel, grid, arguments, operands, slices } = self;
+        let Bound { kernel, grid, arguments, is_dependent, operands, slices } = self;
         if !slices.is_empty() {
             let problem = "`prepare` cannot keep a `cudarc` slice alive: use `prepare_borrowed`";
             return Err(Error::new(ErrorKind::Argument, problem));
         }
-        Ok(Bound { kernel, grid, arguments, operands, slices: Vec::new() })
+        Ok(Bound { kernel, grid, arguments, is_dependent, operands, slices: Vec::new() })
     }
 
     /// The grid.
@@ -142,7 +145,11 @@ impl Bound<'_> {
         let (kernel, arguments) = (Cow::Borrowed(&self.kernel), self.arguments[..].into());
         // SAFETY: the promise that was made to `bind_encoded`.
         unsafe {
-            device.submit(&Work::Launch { kernel, grid: self.grid, arguments }, &self.operands, &self.slices)
+            device.submit(
+                &Work::Launch { kernel, grid: self.grid, arguments, is_dependent: self.is_dependent },
+                &self.operands,
+                &self.slices,
+            )
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Compile once, launch many times.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tegula_ir::Verified;
@@ -41,7 +42,7 @@ pub(crate) struct Named {
 
 /// A caching compiler for one device. Clones share the cache, and any thread may use one.
 ///
-/// A module is looked for in memory, then on disk, by a hash of its bytecode, the options, the target, and the versions
+/// A module is looked for in memory, then on disk, by a hash of its contents, the options, the target, and the versions
 /// of tegula and the driver. Equal modules get the same [`Library`], and so the same globals.
 #[derive(Clone)]
 pub struct Jit {
@@ -49,6 +50,8 @@ pub struct Jit {
     options: Options,
     disk: Option<DiskCache>,
     memory: Arc<Mutex<Memory>>,
+    /// Kept apart from `memory`, so that a launch takes one lock less.
+    named_hits: Arc<AtomicU64>,
     /// For these options only.
     named: Arc<Mutex<Recent<Vec<u8>, Arc<Named>>>>,
 }
@@ -57,7 +60,14 @@ impl Jit {
     /// A JIT with default options and the user's [disk cache](DiskCache::from_environment).
     pub fn new(device: &Device) -> Jit {
         let (options, disk) = (Options::new(device.arch()), DiskCache::from_environment());
-        Jit { device: device.clone(), options, disk, memory: Arc::default(), named: Arc::default() }
+        Jit {
+            device: device.clone(),
+            options,
+            disk,
+            memory: Arc::default(),
+            named_hits: Arc::default(),
+            named: Arc::default(),
+        }
     }
 
     /// This JIT, compiling with other options.
@@ -84,12 +94,13 @@ impl Jit {
 
     /// How its requests have been met so far.
     pub fn stats(&self) -> CacheStats {
-        lock(&self.memory).stats
+        let stats = lock(&self.memory).stats;
+        CacheStats { memory_hits: stats.memory_hits + self.named_hits.load(Ordering::Relaxed), ..stats }
     }
 
     /// The module, loaded on the device. Keep the [`Kernel`](crate::Kernel)s: each call hashes the module.
     pub fn load(&self, module: &Verified) -> Result<Library, Error> {
-        self.load_keyed(self.module_key(module)?, module)
+        self.load_keyed(self.module_key(module), module)
     }
 
     fn load_keyed(&self, key: Key, module: &Verified) -> Result<Library, Error> {
@@ -105,12 +116,12 @@ impl Jit {
         build: impl FnOnce() -> Result<(Verified, Options), Error>,
     ) -> Result<Arc<Named>, Error> {
         if let Some(known) = name.and_then(|name| self.find_named(name)) {
-            lock(&self.memory).stats.memory_hits += 1;
+            self.named_hits.fetch_add(1, Ordering::Relaxed);
             return Ok(known);
         }
         let (module, options) = build()?;
         let jit = self.clone().with_options(options);
-        let key = jit.module_key(&module)?;
+        let key = jit.module_key(&module);
         let named = Arc::new(Named { kernel: jit.load_keyed(key, &module)?.only_kernel()?, key });
         drop(name.and_then(|name| lock(&self.named).insert(name.to_vec(), named.clone())));
         Ok(named)
@@ -127,7 +138,7 @@ impl Jit {
     /// The module's code without loading it, through the disk cache. On a GPU that it is meant for, it has a cubin
     /// if [`Compiled::assemble`] gives one.
     pub fn compile(&self, module: &Verified) -> Result<Compiled, Error> {
-        Ok(self.compile_keyed(&self.module_key(module)?, module)?.0)
+        Ok(self.compile_keyed(&self.code_key(module), module)?.0)
     }
 
     fn slot(&self, key: Key) -> Slot<Library> {
@@ -187,8 +198,17 @@ impl Jit {
         Ok((compiled, no_cubin))
     }
 
-    pub(crate) fn module_key(&self, module: &Verified) -> Result<Key, Error> {
-        Ok(self.key(&[b"module", fingerprint(module)?.bytes()]))
+    /// The key of what [`Jit::load`] gives. `cpu` and `emu` report a fault at the place of any op.
+    pub(crate) fn module_key(&self, module: &Verified) -> Key {
+        if self.device.gpu().is_some() {
+            self.code_key(module)
+        } else {
+            self.key(&[b"module", fingerprint(module, true).bytes()])
+        }
+    }
+
+    fn code_key(&self, module: &Verified) -> Key {
+        self.key(&[b"module", fingerprint(module, self.options.lineinfo).bytes()])
     }
 
     /// A hash of `subject` and of all that this JIT's output depends on.

@@ -101,7 +101,12 @@ impl Kernel {
             Given::Tensor { tensor, is_written, .. } => Some(tensor.operand(is_written)),
             _ => None,
         });
-        let launch = Work::Launch { kernel: Cow::Borrowed(self), grid, arguments: bits[..].into() };
+        let launch = Work::Launch {
+            kernel: Cow::Borrowed(self),
+            grid,
+            arguments: bits[..].into(),
+            is_dependent: false,
+        };
         // SAFETY: the caller's promise.
         unsafe { device.submit(&launch, &operands.collect::<SmallVec<[_; 8]>>(), &[]) }
     }

@@ -2,9 +2,7 @@
 
 use std::sync::OnceLock;
 
-use tegula_ir::{Origin, Verified};
-
-use crate::Error;
+use tegula_ir::{OpKind, SourcePosition, Verified};
 
 /// A hash of everything that an entry depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,14 +46,17 @@ pub fn compiler_version() -> &'static str {
     })
 }
 
-/// A hash of all in a module that its code depends on.
-pub(crate) fn fingerprint(module: &Verified) -> Result<Key, Error> {
-    // Asserts and line tables quote places in text, which bytecode does not hold.
-    let in_text = |op| match module.origin(op) {
-        Origin::Text { line, column } => Some([line.to_le_bytes(), column.to_le_bytes()]),
-        _ => None,
-    };
-    let places: Vec<u8> = module.walk_all().filter_map(in_text).flatten().flatten().collect();
-    let file = module.source_name.as_deref().filter(|_| !places.is_empty()).unwrap_or_default();
-    Ok(Key::of(&[&tegula_bytecode::write(module)?, file.as_bytes(), &places]))
+/// A hash of all in a module that its code depends on. Of places that is only where each `assert` is, which its message
+/// quotes, unless the code has `all_places`.
+pub(crate) fn fingerprint(module: &Verified, all_places: bool) -> Key {
+    let mut places = Vec::new();
+    for op in module.walk_all().filter(|&op| all_places || module.kind(op) == OpKind::Assert) {
+        if let Some(SourcePosition { file, line, column }) = module.source_position(op) {
+            places.extend([line, column, file.len() as u32].map(u32::to_le_bytes).as_flattened());
+            places.extend(file.as_bytes());
+        } else {
+            places.extend([u8::MAX; 12]);
+        }
+    }
+    Key::of(&[&module.identity(), &places])
 }

@@ -56,8 +56,13 @@ impl Device {
             })?,
             Some(loaded) => loaded?,
         };
+        let waits_for_prerequisites = tegula_cuda::waits_for_prerequisites(compiled.ptx());
         let kernels = compiled.kernels().iter().map(|kernel| {
-            let shape = LaunchShape { parameters: kernel.parameters.len(), threads: kernel.threads };
+            let shape = LaunchShape {
+                parameters: kernel.parameters.len(),
+                threads: kernel.threads,
+                waits_for_prerequisites,
+            };
             let code = Code::Cuda(module.function(&kernel.symbol, shape)?);
             Ok(Kernel {
                 device: self.clone(),

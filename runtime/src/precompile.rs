@@ -56,7 +56,7 @@ pub(crate) fn request(
         Some(loaded) => (loaded.key, None),
         None => {
             let (module, options) = build()?;
-            (jit.clone().with_options(options.clone()).module_key(&module)?, Some((module, options)))
+            (jit.clone().with_options(options.clone()).module_key(&module), Some((module, options)))
         }
     };
     let request = Request { jit: jit.clone(), name: name.map(<[u8]>::to_vec), key, module };

@@ -22,6 +22,8 @@ pub(crate) enum Work<'a> {
         grid: [u32; 3],
         /// The bits of each.
         arguments: Cow<'a, [u64]>,
+        /// It may start before the launch before it has finished.
+        is_dependent: bool,
     },
     /// Of a whole allocation, with the 8 bytes of `pattern` over and over.
     Fill {
@@ -54,7 +56,8 @@ impl Operand<'_> {
 impl Work<'_> {
     pub fn into_owned(self) -> Work<'static> {
         match self {
-            Work::Launch { kernel, grid, arguments } => Work::Launch {
+            Work::Launch { kernel, grid, arguments, is_dependent } => Work::Launch {
+                is_dependent,
                 kernel: Cow::Owned(kernel.into_owned()),
                 grid,
                 arguments: Cow::Owned(arguments.into_owned()),
@@ -72,7 +75,9 @@ impl Work<'_> {
         unsafe {
             match self {
                 Work::Launch { grid, .. } if grid.contains(&0) => Ok(()),
-                Work::Launch { kernel, grid, arguments } => queue.launch(kernel.function(), *grid, arguments),
+                Work::Launch { kernel, grid, arguments, is_dependent } => {
+                    queue.launch(kernel.function(), *grid, arguments, *is_dependent)
+                }
                 &Work::Fill { address, size, pattern } => queue.fill(address, size, pattern),
                 &Work::Copy { to, from, size } => queue.copy(to, from, size),
                 Work::Replay(steps) => steps.queue(queue),
@@ -83,7 +88,7 @@ impl Work<'_> {
     fn run_on_host(&self, device: &Device, host: &Host) -> Result<(), Error> {
         match self {
             Work::Launch { grid, .. } if grid.contains(&0) => {}
-            Work::Launch { kernel, grid, arguments } => kernel.run_on_host(device, *grid, arguments)?,
+            Work::Launch { kernel, grid, arguments, .. } => kernel.run_on_host(device, *grid, arguments)?,
             &Work::Fill { address, pattern, .. } => host.with_buffer(address, |buffer| {
                 buffer
                     .chunks_mut(8)

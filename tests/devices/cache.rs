@@ -38,6 +38,23 @@ fn the_disk_cache_is_keyed_by_module_and_options() {
 }
 
 #[test]
+fn a_kernel_s_lines_count_only_where_its_code_quotes_them() {
+    let asserting = "entry @k(%c: tile<i1>) { assert %c, \"no\" : tile<i1>\n return }";
+    for (text, lineinfo, compiles) in [(INCREMENT, false, 1), (INCREMENT, true, 32), (asserting, false, 32)] {
+        let folder = Folder::new("lines");
+        let jit =
+            jit_in(&folder, &Device::cpu()).with_options(Options::new(Arch::Sm90).with_lineinfo(lineinfo));
+        for module in (0..32).map(|lines| module(&("\n".repeat(lines) + text))) {
+            assert_eq!(
+                jit.compile(&module).unwrap().ptx(),
+                Compiled::new(&module, jit.options()).unwrap().ptx()
+            );
+        }
+        assert_eq!(jit.stats().compiles, compiles);
+    }
+}
+
+#[test]
 fn a_damaged_or_misplaced_entry_is_rebuilt() {
     let folder = Folder::new("damage");
     let jit = jit_in(&folder, &Device::cpu());

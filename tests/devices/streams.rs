@@ -15,6 +15,14 @@ pub fn accumulate(out: &mut Out<f32, S1<256>>, x: &Tensor<f32, 1>) {
     out.store(out.load() + x.load_like(out));
 }
 
+/// The same, for dependent launches.
+#[kernel]
+pub fn overlapped(out: &mut Out<f32, S1<256>>, x: &Tensor<f32, 1>) {
+    tegula::frontend::launch_dependents();
+    tegula::frontend::wait_for_prerequisites();
+    out.store(out.load() + x.load_like(out));
+}
+
 pub struct Bench {
     pub device: Device,
     pub jit: Jit,
@@ -129,6 +137,20 @@ fn a_graph_replays_and_keeps_its_tensors(b: &Bench) -> Outcome {
     Ok(b.device.capture(|| Ok::<_, Error>(()))?.launch()?)
 }
 
+fn dependent_launches_see_each_other_s_results(b: &Bench) -> Outcome {
+    let (mut x, mut y) = (b.full(1.0), b.full(1.0));
+    let mut fibonacci = || {
+        (0..4).try_for_each(|_| unsafe {
+            overlapped(partition(&mut x, S1), &y).dependent().launch(&b.jit)?;
+            overlapped(partition(&mut y, S1), &x).dependent().launch(&b.jit)
+        })
+    };
+    fibonacci()?;
+    b.device.capture(fibonacci)?.launch()?;
+    b.assert_all(&y.to_vec()?, 2584.0);
+    Ok(())
+}
+
 fn a_graph_refuses_what_needs_the_host(b: &Bench) -> Outcome {
     let (x, elsewhere) = (b.full(1.0), Device::cpu());
     let theirs = elsewhere.zeros(DType::F32, &[1])?;
@@ -240,6 +262,8 @@ fn the_caller_captures_tensors_of_another_stream(b: &Bench) -> Outcome {
     Ok(())
 }
 
+static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 macro_rules! scenarios {
     ($($anywhere:ident)*; $($with_driver:ident)*) => {
         mod on_the_host {
@@ -264,10 +288,14 @@ macro_rules! scenarios {
         }
 
         /// The tensors are long enough that work which is not waited for is still under way.
-        #[test]
-        #[ignore = "needs a GPU"]
-        fn every_scenario_on_the_gpu() {
-            $($name(&Bench::new(Device::cuda(0).unwrap(), 1 << 24)).expect(stringify!($name));)*
+        mod on_the_gpu {
+            $(#[test]
+            #[ignore = "needs a GPU"]
+            fn $name() {
+                // Dropping a kernel waits for the whole context, which would end another test's capture.
+                let _alone = super::ONE_AT_A_TIME.lock();
+                super::$name(&super::Bench::new(super::Device::cuda(0).unwrap(), 1 << 24)).unwrap();
+            })*
         }
     };
 }
@@ -278,6 +306,7 @@ scenarios! {
     threads_share_tensors
     pinned_copies_and_events
     a_graph_replays_and_keeps_its_tensors
+    dependent_launches_see_each_other_s_results
     a_graph_refuses_what_needs_the_host
     every_width_is_filled;
 

@@ -17,6 +17,8 @@ pub(crate) struct Context {
     pub device: sys::CUdevice,
     pub capability: (u32, u32),
     pub driver_version: u32,
+    /// Held to capture a graph and to wait for the whole context, since the wait would end the capture.
+    pub capturing: Mutex<()>,
     has_pools: bool,
     pool: Mutex<Option<Pool>>,
 }
@@ -64,6 +66,7 @@ impl Context {
             capability: (attribute(sys::DEVICE_CAPABILITY_MAJOR)?, attribute(sys::DEVICE_CAPABILITY_MINOR)?),
             driver_version,
             has_pools: attribute(sys::DEVICE_HAS_MEMORY_POOLS)? != 0,
+            capturing: Mutex::default(),
             pool: Mutex::default(),
         });
         known.retain(|entry| entry.1.strong_count() > 0);

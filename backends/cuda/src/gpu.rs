@@ -191,6 +191,7 @@ impl Gpu {
 
     /// Waits for every stream of the context.
     pub(crate) fn synchronize_context(&self) -> Result<(), Error> {
+        let _no_capture = lock(&self.0.context.capturing);
         self.bind()?;
         // SAFETY: the context is current.
         unsafe { sys::cuCtxSynchronize() }.doing("waiting for the GPU")

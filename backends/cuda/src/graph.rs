@@ -23,7 +23,7 @@ unsafe impl Sync for Graph {}
 impl Gpu {
     /// The graph of what `work` queues. Nothing runs, and no stream of the caller's is involved.
     pub fn capture(&self, work: impl FnOnce(&Queue<'_>) -> Result<(), Error>) -> Result<Graph, Error> {
-        let recorder = self.new_stream()?;
+        let (recorder, _no_wait) = (self.new_stream()?, lock(&self.0.context.capturing));
         let (stream, mut graph, mut executable) = (recorder.0.handle, null_mut(), null_mut());
         // SAFETY: the stream is valid and no one else's, and the pointers are to live handles.
         unsafe {

@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 use crate::error::{Doing, Error};
 use crate::{Module, Queue, sys};
 
+/// CUDA 12.3, the first whose graphs can hold a dependent launch.
+const DEPENDENT_LAUNCH_DRIVER: u32 = 12_030;
+
 /// What a launch must know of a kernel beside its code.
 #[derive(Clone, Copy, Debug)]
 pub struct LaunchShape {
@@ -16,6 +19,8 @@ pub struct LaunchShape {
     pub parameters: usize,
     /// The kernel's `.reqntid`.
     pub threads: u32,
+    /// Whether its code waits for the kernel before it, as code for an older card cannot.
+    pub waits_for_prerequisites: bool,
 }
 
 /// A kernel of a loaded [`Module`].
@@ -55,7 +60,8 @@ impl Function {
 impl Queue<'_> {
     /// Starts a kernel, with each argument's bits in the low end of a `u64`. Every launch is made here.
     ///
-    /// It neither waits nor allocates on the device, so the stream may be capturing a graph.
+    /// It neither waits nor allocates on the device, so the stream may be capturing a graph. A launch that
+    /// `is_dependent` may start before the kernel before it has finished, if its code and the driver allow.
     ///
     /// # Safety
     /// With this grid and these arguments the kernel must have no undefined behaviour.
@@ -64,9 +70,10 @@ impl Queue<'_> {
         kernel: &Function,
         [x, y, z]: [u32; 3],
         arguments: &[u64],
+        is_dependent: bool,
     ) -> Result<(), Error> {
         let gpu = self.gpu;
-        let LaunchShape { parameters, threads } = kernel.shape;
+        let LaunchShape { parameters, threads, waits_for_prerequisites } = kernel.shape;
         if arguments.len() != parameters {
             let (name, given) = (&kernel.name, arguments.len());
             return Err(Error::new(format!("kernel `{name}` takes {parameters} arguments, not {given}")));
@@ -82,7 +89,24 @@ impl Queue<'_> {
         let (stream, pointers) = (self.stream, pointers.as_mut_ptr());
         // SAFETY: there is a pointer to 8 live bytes for each parameter, and the driver only reads them, during the call.
         unsafe {
-            sys::cuLaunchKernel(kernel.handle, x, y, z, threads, 1, 1, 0, stream, pointers, null_mut())
+            if is_dependent && waits_for_prerequisites && gpu.driver_version() >= DEPENDENT_LAUNCH_DRIVER {
+                let overlap = sys::LaunchAttribute {
+                    id: sys::LAUNCH_PROGRAMMATIC_SERIALIZATION,
+                    value: [1, 0, 0, 0, 0, 0, 0, 0],
+                };
+                let (grid, block) = ([x, y, z], [threads, 1, 1]);
+                let config = sys::LaunchConfig {
+                    grid,
+                    block,
+                    shared_bytes: 0,
+                    stream,
+                    attributes: &overlap,
+                    attribute_count: 1,
+                };
+                sys::cuLaunchKernelEx(&config, kernel.handle, pointers, null_mut())
+            } else {
+                sys::cuLaunchKernel(kernel.handle, x, y, z, threads, 1, 1, 0, stream, pointers, null_mut())
+            }
         }
         .doing(format_args!("launching kernel `{}` on a grid of {x}x{y}x{z}", kernel.name))
         .map_err(Error::with_context_state)?;

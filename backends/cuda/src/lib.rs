@@ -39,7 +39,7 @@ pub use jit::Module;
 pub use launch::{Function, LaunchShape};
 pub use order::{Access, Uses};
 pub use pinned::PinnedBuffer;
-pub use ptx::{has_line_info, ptx_target};
+pub use ptx::{has_line_info, ptx_target, waits_for_prerequisites};
 pub use queue::Queue;
 
 /// Takes a lock even if a thread panicked under it: no update here leaves its data half changed.

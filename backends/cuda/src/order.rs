@@ -6,12 +6,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::thread::ThreadId;
 
 use smallvec::SmallVec;
 
 use crate::error::{Doing, Error};
-use crate::event::RawEvent;
 use crate::gpu::Stream;
 use crate::{Gpu, Queue, lock, sys};
 
@@ -23,8 +21,6 @@ pub(crate) struct Progress {
     done: AtomicU64,
     /// The last operation of each other stream that this one's later work is known to follow.
     followed: Mutex<Vec<(Weak<Stream>, u64)>>,
-    /// For the per-thread default stream: the last thread to use it, and the end of its work.
-    last_thread: Mutex<Option<(ThreadId, RawEvent)>>,
 }
 
 impl Progress {
@@ -132,7 +128,7 @@ impl Gpu {
     }
 
     pub(crate) fn is_same_stream(&self, other: &Gpu) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || (self.0.handle == other.0.handle && !self.is_per_thread())
+        self.0.handle == other.0.handle
     }
 
     /// Has this stream's later work follow that `operation` of `other`.
@@ -160,28 +156,16 @@ impl Gpu {
         Ok(status != 0)
     }
 
-    fn is_per_thread(&self) -> bool {
-        self.0.handle.addr() == sys::STREAM_PER_THREAD
-    }
-
     /// Makes the context current, and lends the stream's handle.
     pub(crate) fn with_stream<T>(
         &self,
         work: impl FnOnce(sys::CUstream) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.bind()?;
-        let stream = self.0.handle;
-        if !self.is_per_thread() {
-            return work(stream);
-        }
-        // This handle is another stream on each thread. Events chain them into one.
-        let (mut last, thread) = (lock(&self.0.progress.last_thread), std::thread::current().id());
-        if let Some((_, end)) = last.as_ref().filter(|last| last.0 != thread) {
-            end.precede(stream)?;
-        }
-        let outcome = work(stream);
-        let end = RawEvent::record(stream, sys::EVENT_DISABLE_TIMING).map(|end| *last = Some((thread, end)));
-        outcome.and_then(|outcome| end.map(|()| outcome))
+        // The per-thread handle is another stream on each thread. The default stream is one for all, and the driver
+        // orders it against each of those. Only a capture needs the thread's own.
+        let is_per_thread = self.0.handle.addr() == sys::STREAM_PER_THREAD;
+        work(if is_per_thread && !self.is_capturing()? { std::ptr::null_mut() } else { self.0.handle })
     }
 }
 

@@ -14,6 +14,11 @@ pub fn has_line_info(ptx: &str) -> bool {
     directive(ptx, ".file").is_some()
 }
 
+/// Whether a kernel of `ptx` waits for the one that was launched before it.
+pub fn waits_for_prerequisites(ptx: &str) -> bool {
+    directive(ptx, "griddepcontrol.wait").is_some()
+}
+
 pub(crate) fn moves_registers(ptx: &str) -> bool {
     directive(ptx, "setmaxnreg.").is_some()
 }

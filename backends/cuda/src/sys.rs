@@ -41,6 +41,24 @@ pub struct PoolProperties {
     pub reserved: [u64; 9],
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: CUstream,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
+}
+
+/// `CUlaunchAttribute`, whose value is a union of 64 bytes.
+#[repr(C)]
+pub struct LaunchAttribute {
+    pub id: c_uint,
+    pub value: [u64; 8],
+}
+
 macro_rules! functions {
     ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?);)*) => {$(
         pub unsafe fn $name($($parameter: $type),*) -> Status {
@@ -117,6 +135,9 @@ functions! {
         function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared_bytes: c_uint, stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void,
     );
+    fn cuLaunchKernelEx(
+        config: *const LaunchConfig, function: CUfunction, parameters: *mut *mut c_void, extra: *mut *mut c_void,
+    );
 
     fn cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
     fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
@@ -139,3 +160,4 @@ pub const POINTER_DEVICE_ORDINAL: c_uint = 9;
 pub const ALLOCATION_PINNED: c_uint = 1;
 pub const LOCATION_DEVICE: c_uint = 1;
 pub const POOL_RELEASE_THRESHOLD: c_uint = 4;
+pub const LAUNCH_PROGRAMMATIC_SERIALIZATION: c_uint = 6;

@@ -292,3 +292,23 @@ fn a_pinned_layout_sets_the_threads_with_no_gpu() {
         assert!(compiled.ptx().contains(threads), "{}", compiled.ptx());
     }
 }
+
+#[test]
+fn a_product_that_waits_for_the_kernel_before_it_keeps_its_pipeline() {
+    #[kernel]
+    fn product(c: &mut Out<f32, S2<64, 64>>, a: &Tensor<bf16, 2>) {
+        tegula::frontend::wait_for_prerequisites();
+        tegula::frontend::launch_dependents();
+        let (a, [i, j], mut acc) = (a.tiles(S2::<64, 64>), c.index(), Tile::<f32, _>::zeros());
+        for k in 0..a.count(1) {
+            acc = mma(a.load([i, k]), a.load([k, j]), acc);
+        }
+        c.store(acc);
+    }
+    let a = Device::cpu().zeros(DType::BF16, &[256, 256]).unwrap();
+    let compiled = product(partition(&mut zeros(&[256, 256]), S2), &a).compile(Arch::Sm90).unwrap();
+    let at = |instruction| compiled.ptx().find(instruction).expect(instruction);
+    assert!(
+        at("griddepcontrol.wait") < at("cp.async.bulk.tensor.2d.shared") && at("griddepcontrol.launch") > 0
+    );
+}

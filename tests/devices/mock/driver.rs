@@ -139,6 +139,11 @@ impl Driver {
         }
     }
 
+    unsafe fn launch(&mut self, function: usize, stream: usize, parameters: *const *const u64) {
+        let [out, x] = [0, 1].map(|pointer| unsafe { **parameters.add(self.modules[&function][pointer]) });
+        self.run(stream, Operation::Kernel(out, x))
+    }
+
     fn allocate(&mut self, size: usize, clock: Clock) -> u64 {
         let address = (self.handle() as u64) << 32;
         self.memory.insert(address, Allocation { bytes: vec![0xee; size], writes: clock.clone(), uses: clock });
@@ -206,7 +211,7 @@ functions! { d;
     cuDeviceGetName(name: *mut u8) { name.copy_from(c"a mock".as_ptr().cast(), 7) }
     cuDeviceTotalMem_v2(bytes: *mut usize) { *bytes = 1 << 32 }
     cuDeviceGetAttribute(value: *mut u32, attribute: u32) {
-        *value = match attribute { 75 => 8, 115 => 1 - setting("MOCK_CUDA_NO_POOLS"), _ => 0 }
+        *value = match attribute { 75 => 9, 115 => 1 - setting("MOCK_CUDA_NO_POOLS"), _ => 0 }
     }
     cuDevicePrimaryCtxRetain(context: *mut usize) { *context = CONTEXT }
     cuDevicePrimaryCtxRelease_v2() {}
@@ -275,8 +280,13 @@ functions! { d;
         function: usize, x: u32, y: u32, z: u32, tx: u32, ty: u32, tz: u32, shared: u32, stream: usize, parameters: *const *const u64
     ) {
         log("launch");
-        let [out, x] = [0, 1].map(|pointer| **parameters.add(d.modules[&function][pointer]));
-        d.run(stream, Operation::Kernel(out, x))
+        d.launch(function, stream, parameters)
+    }
+    cuLaunchKernelEx(config: *const [usize; 7], function: usize, parameters: *const *const u64) {
+        let [.., stream, attributes, count] = *config;
+        assert_eq!((count as u32, *(attributes as *const u32), *(attributes as *const u32).add(2)), (1, 6, 1));
+        log("dependent launch");
+        d.launch(function, stream, parameters)
     }
 
     cuStreamBeginCapture_v2(stream: usize) {
