@@ -1,0 +1,90 @@
+//! How the work is cut into tiles. The sizes were chosen on an H200 at Llama 3.2 1B's shape.
+
+use tegula::frontend::Dyn;
+
+/// The tiles of every kernel.
+#[derive(Clone, Debug)]
+pub struct Tiling {
+    /// Weights for each block of a matrix-vector product: whole rows, about this many elements of them.
+    pub qkv: usize,
+    pub attention_out: usize,
+    pub gated: usize,
+    pub down: usize,
+    pub head: usize,
+    /// The most columns that such a block loads at once.
+    pub columns: usize,
+    /// Blocks that share the cache of one head when decoding, and the positions that each takes at a time.
+    pub splits: usize,
+    pub positions: usize,
+    /// By prompt length, shortest first. The last is also for all longer prompts.
+    pub prefill: Vec<PrefillTiling>,
+}
+
+/// The tiles for prompts of up to `tokens` tokens. Those of products are tokens, outputs and inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct PrefillTiling {
+    pub tokens: usize,
+    pub qkv: Dyn<3>,
+    pub gated: Dyn<3>,
+    /// Each with the number of blocks that share a tile's inputs.
+    pub attention_out: (Dyn<3>, usize),
+    pub down: (Dyn<3>, usize),
+    /// Queries and keys.
+    pub attention: Dyn<2>,
+}
+
+impl Default for Tiling {
+    fn default() -> Tiling {
+        // A short prompt has few rows of tiles, so they are narrow and share out their inputs to fill the GPU.
+        let short = PrefillTiling {
+            tokens: 192,
+            qkv: Dyn([64, 64, 128]),
+            gated: Dyn([64, 64, 128]),
+            attention_out: (Dyn([128, 64, 64]), 4),
+            down: (Dyn([128, 64, 64]), 8),
+            attention: Dyn([64, 64]),
+        };
+        let medium = PrefillTiling {
+            tokens: 512,
+            qkv: Dyn([128, 128, 64]),
+            gated: Dyn([128, 64, 64]),
+            attention_out: (Dyn([64, 128, 64]), 1),
+            down: (Dyn([128, 128, 64]), 2),
+            ..short
+        };
+        let long = PrefillTiling {
+            tokens: 1024,
+            gated: Dyn([128, 128, 64]),
+            down: (Dyn([128, 256, 64]), 2),
+            ..medium
+        };
+        Tiling {
+            qkv: 8192,
+            attention_out: 8192,
+            gated: 4096,
+            down: 16384,
+            head: 16384,
+            columns: 2048,
+            splits: 16,
+            positions: 64,
+            prefill: vec![short, medium, long],
+        }
+    }
+}
+
+impl Tiling {
+    pub fn for_prompt(&self, tokens: usize) -> PrefillTiling {
+        *self
+            .prefill
+            .iter()
+            .find(|tiling| tokens <= tiling.tokens)
+            .or(self.prefill.last())
+            .expect("there is a tiling")
+    }
+
+    /// The rows and columns of a tile of a matrix with `inputs` columns, for a block that is to read about `elements`.
+    pub fn rows(&self, elements: usize, inputs: usize) -> Dyn<2> {
+        let padded = inputs.next_power_of_two();
+        Dyn([(elements / padded).clamp(1, 32), padded.min(self.columns)])
+    }
+}
