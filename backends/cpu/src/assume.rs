@@ -13,7 +13,8 @@ pub fn is_only_an_idle_stride(module: &Module, value: Value) -> bool {
         view.filter(|_| module.kind(user) == OpKind::MakeTensorView).is_some_and(|view| {
             let dynamic = view.strides.iter().zip(&view.shape).filter(|(stride, _)| stride.is_none());
             let mut strides = module.group(user, Role::Strides).iter().zip(dynamic);
-            !module.group(user, Role::Shape).contains(&value)
+            module.group(user, Role::Strides).contains(&value)
+                && !module.group(user, Role::Shape).contains(&value)
                 && strides.all(|(&stride, (_, &extent))| stride != value || extent == Some(1))
         })
     };
