@@ -16,14 +16,13 @@ mod explain;
 mod lower;
 mod options;
 mod plan;
+mod prepare;
 #[doc(hidden)]
 pub mod scalar;
 #[doc(hidden)]
 pub mod target;
 #[doc(hidden)]
 pub mod thread;
-
-use std::borrow::Cow;
 
 pub use explain::{Explanation, Note};
 pub use options::Options;
@@ -32,16 +31,10 @@ use plan::Plan;
 pub use plan::tuning::Tuning;
 use target::Target;
 pub use target::{CudaVersion, ParseCudaVersionError};
-use tegula_ir::{Diagnostic, Module, OpKind, Verified};
+use tegula_ir::{Diagnostic, Verified};
 use tegula_passes::analysis::range::Ranges;
 pub use tegula_passes::target::Arch;
-use tegula_passes::transform::{simplify, split_loops, unroll};
 pub use thread::Program;
-
-/// The most ops that the two halves of a split loop may come to.
-const MAX_SPLIT_OPS: usize = 400;
-/// The most ops of a loop of one trip that is replaced by its body.
-const MAX_INLINED_OPS: usize = 4096;
 
 /// Compiles every entry of `module`.
 pub fn compile(module: &Verified, options: &Options) -> Result<Program, Diagnostic> {
@@ -61,18 +54,15 @@ fn compile_observed(
     mut observe: impl FnMut(&Plan, &thread::Kernel),
 ) -> Result<Program, Diagnostic> {
     module.entries().iter().try_for_each(|entry| module.check_runnable(entry))?;
-    // Simplifying may merge a pinned tile into another.
-    let simpler =
-        (options.opt_level > 0 && options.pins.is_empty()).then(|| simplified(module, options.opt_level));
     let target = Target::new(options.arch, options.cuda_version);
-    let module = legalised(simpler.as_ref().unwrap_or(module), &target)?;
+    let prepare::Prepared { module, pins } =
+        prepare::prepare(module, &target, options.opt_level, &options.pins)?;
     let mut program = Program::new(target);
     program.lineinfo = options.lineinfo;
     let mut scope = lower::ModuleScope::declare(&module, &mut program);
     let ranges = Ranges::of(&module);
-    for entry in module.entries() {
-        let pins = options.pins_in(&module, entry)?;
-        let facts = plan::analyse(&module, entry, &ranges, options.request(&target, &pins))?;
+    for (entry, pins) in module.entries().iter().zip(&pins) {
+        let facts = plan::analyse(&module, entry, &ranges, options.request(&target, pins))?;
         let plan = plan::plan(&facts)?;
         program = lower::kernel(program, &plan, &mut scope)?;
         let kernel = &program.kernels[program.kernels.len() - 1];
@@ -80,34 +70,4 @@ fn compile_observed(
         observe(&plan, kernel);
     }
     Ok(program)
-}
-
-/// Where loops multiply matrices, those that mask only some iterations are split, so that the rest pay nothing.
-/// Elsewhere a loop of one trip gives way to its body, which needs no pipeline.
-fn simplified(module: &Verified, opt_level: u8) -> Verified {
-    let module = simplify(module);
-    let is_product = |op| plan::mma::is_mma(&module, op);
-    let is_loop = |op| module.kind(op) == OpKind::For;
-    let branches = |op| {
-        module.kind(op) == OpKind::If
-            && module.parent_op(op).is_some_and(is_loop)
-            && module.ops(module.parent(op)).any(is_product)
-    };
-    let has_products = module.walk_all().any(is_product);
-    let reshape: fn(&mut Module) = match has_products {
-        true if opt_level >= 3 && module.walk_all().any(branches) => |m| split_loops(m, MAX_SPLIT_OPS),
-        false if module.walk_all().any(is_loop) => |m| unroll(m, 1, MAX_INLINED_OPS),
-        _ => return module,
-    };
-    let mut reshaped = module.clone().into_inner();
-    reshape(&mut reshaped);
-    reshaped.verify().map_or(module, |reshaped| simplify(&reshaped))
-}
-
-fn legalised<'m>(module: &'m Module, target: &Target) -> Result<Cow<'m, Module>, Diagnostic> {
-    let mut module = Cow::Borrowed(module);
-    if plan::legalise::is_needed(&module, target) {
-        plan::legalise::run(module.to_mut(), target)?;
-    }
-    Ok(module)
 }

@@ -2,7 +2,7 @@
 
 use crate::plan::Request;
 use crate::plan::tuning::Tuning;
-use tegula_ir::{Diagnostic, Entry, Module, Value};
+use tegula_ir::Value;
 use tegula_passes::layout::Layout;
 use tegula_passes::target::Arch;
 
@@ -68,32 +68,5 @@ impl Options {
 
     pub(crate) fn request<'a>(&'a self, target: &'a Target, pins: &'a [(Value, Layout)]) -> Request<'a> {
         Request { target, opt_level: self.opt_level, tuning: &self.tuning, pins }
-    }
-
-    pub(crate) fn pins_in(&self, m: &Module, entry: &Entry) -> Result<Vec<(Value, Layout)>, Diagnostic> {
-        let mut pins = Vec::new();
-        for &(tile, layout) in &self.pins {
-            if tile.index() >= m.value_count() || !m.is_tile(tile) {
-                return Err(m.entry_error(
-                    entry,
-                    "a layout is pinned on something that is not a tile of this module",
-                ));
-            }
-            let Some(op) = tegula_passes::analysis::flow::giver(m, tile).filter(|&op| m.is_attached(op))
-            else {
-                continue;
-            };
-            if m.element_count(tile) != layout.elements() as usize {
-                let counts = (layout.elements(), m.element_count(tile));
-                return Err(m.error(
-                    op,
-                    format_args!("the pinned layout has {} elements, and the tile {}", counts.0, counts.1),
-                ));
-            }
-            if m.parent(m.ancestors(op).last().unwrap_or(op)) == entry.body {
-                pins.push((tile, layout));
-            }
-        }
-        Ok(pins)
     }
 }

@@ -11,6 +11,16 @@ pub fn is_loop(m: &Module, op: Op) -> bool {
     matches!(m.kind(op), OpKind::For | OpKind::Loop)
 }
 
+pub fn is_mma(m: &Module, op: Op) -> bool {
+    matches!(m.kind(op), OpKind::MmaF | OpKind::MmaI)
+}
+
+/// The one use of `value`, if it has exactly one.
+pub fn sole_user(m: &Module, value: Value) -> Option<tegula_ir::Use> {
+    let mut uses = m.uses(value);
+    uses.next().filter(|_| uses.next().is_none())
+}
+
 pub fn is_exit(m: &Module, op: Op) -> bool {
     matches!(m.kind(op), OpKind::Break | OpKind::Continue | OpKind::Return)
 }

@@ -1,8 +1,8 @@
 //! Unrolling and splitting of `for` loops.
 
-use tegula_ir::{Attr, Comparison, Module, Op, OpKind, Role, Value, ValueMap, limits};
+use tegula_ir::{Attr, Comparison, Module, Op, OpKind, Region, Role, Value, ValueMap, limits};
 
-use super::{innermost_first, loop_bound, splat_before, trip_count};
+use super::{bodies, loop_bound, splat_before, trip_count};
 use crate::analysis::range::loop_signedness;
 
 /// Whether `copies` copies of the body of `op` stay within `max_ops`, and the module well within its limits.
@@ -19,8 +19,13 @@ fn fits(m: &Module, op: Op, copies: u64, max_ops: usize) -> bool {
 /// Replaces each `for` of at most `max_trips` trips, known at compile time, with copies of its body, if those come
 /// to at most `max_ops` ops. A loop with a `continue` inside an `if` stays.
 pub fn unroll(module: &mut Module, max_trips: u64, max_ops: usize) {
-    let m = module;
-    for op in innermost_first(m, &[OpKind::For]) {
+    bodies(module).into_iter().for_each(|body| unroll_in(module, body, max_trips, max_ops));
+}
+
+/// [`unroll`] in one region.
+#[doc(hidden)]
+pub fn unroll_in(m: &mut Module, region: Region, max_trips: u64, max_ops: usize) {
+    for op in loops_innermost_first(m, region) {
         let body = m.regions(op)[0];
         let Some(trips) =
             trip_count(m, op).filter(|&trips| trips <= max_trips && fits(m, op, trips, max_ops))
@@ -94,8 +99,13 @@ fn find_test(m: &Module, op: Op) -> Option<Test> {
 /// Run [`licm`](super::licm) before, to make the bound invariant, and [`canonicalize`](super::canonicalize) after,
 /// to remove the branches.
 pub fn split_loops(module: &mut Module, max_ops: usize) {
-    let m = module;
-    for op in innermost_first(m, &[OpKind::For]) {
+    bodies(module).into_iter().for_each(|body| split_loops_in(module, body, max_ops));
+}
+
+/// [`split_loops`] in one region.
+#[doc(hidden)]
+pub fn split_loops_in(m: &mut Module, region: Region, max_ops: usize) {
+    for op in loops_innermost_first(m, region) {
         if loop_bound(m, op, 2) == Some(1)
             && fits(m, op, 2, max_ops)
             && let Some(test) = find_test(m, op)
@@ -138,4 +148,10 @@ fn split(m: &mut Module, op: Op, test: &Test) {
         let known = splat_before(m, first, condition, holds.into());
         m.replace_all_uses(condition, known);
     }
+}
+
+fn loops_innermost_first(m: &Module, region: Region) -> Vec<Op> {
+    let mut loops: Vec<Op> = m.walk(region).filter(|&op| m.kind(op) == OpKind::For).collect();
+    loops.reverse();
+    loops
 }

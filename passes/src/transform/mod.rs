@@ -20,7 +20,7 @@ pub use self::cse::cse;
 pub use self::dce::dce;
 pub use self::fma::fuse_fma;
 pub use self::licm::licm;
-pub use self::loops::{split_loops, unroll};
+pub use self::loops::{split_loops, split_loops_in, unroll, unroll_in};
 pub use self::ranges::fold_ranges;
 pub use self::tokens::simplify_tokens;
 
@@ -30,10 +30,14 @@ pub use self::tokens::simplify_tokens;
 /// If a transform leaves a module that does not verify, which is a bug in it.
 pub fn simplify(module: &Verified) -> Verified {
     let mut module = Module::clone(module);
-    for transform in [canonicalize, licm, cse, dce] {
-        transform(&mut module);
-    }
+    simplify_in_place(&mut module);
     module.verify().expect("simplification keeps a module valid")
+}
+
+/// [`simplify`], for a caller that verifies the result itself.
+#[doc(hidden)]
+pub fn simplify_in_place(module: &mut Module) {
+    [canonicalize, licm, cse, dce].into_iter().for_each(|transform| transform(module));
 }
 
 fn bodies(m: &Module) -> Vec<Region> {

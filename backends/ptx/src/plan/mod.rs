@@ -5,7 +5,6 @@ pub mod access;
 mod arena;
 mod assign;
 pub mod copies;
-pub mod legalise;
 pub mod mma;
 pub mod overlap;
 pub mod pipeline;

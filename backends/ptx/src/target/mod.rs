@@ -14,6 +14,10 @@ use tegula_passes::target::Arch;
 
 /// The static shared memory that every architecture and every assembler allows a block.
 pub const PORTABLE_SHARED_BYTES: u32 = 48 << 10;
+/// The distance at which the swizzles of TMA and `wgmma` repeat, and so the alignment of their buffers.
+pub const BUFFER_ALIGNMENT: u32 = 1024;
+/// Bytes along K that one tensor-core instruction consumes.
+pub const MMA_DEPTH_BYTES: u32 = 32;
 /// The 32-bit registers of one multiprocessor, on every card.
 pub const REGISTER_FILE: u32 = 65536;
 

@@ -3,20 +3,13 @@
 use tegula_ir::ScalarType::{BF16, F8E8M0FNU, F32, F64};
 use tegula_ir::{Builder, Comparison, Diagnostic, Module, Op, OpKind, Role, Value};
 
-use super::mma::is_mma;
-use super::pipeline::BUFFER_ALIGNMENT;
-use crate::target::Target;
+use tegula_passes::analysis::flow::{is_mma, nested};
+
+use crate::target::{BUFFER_ALIGNMENT, MMA_DEPTH_BYTES, Target};
 
 type Result<T = Value> = std::result::Result<T, Diagnostic>;
 
-/// Bytes along K of the thinnest slice of an operand that can pass through shared memory.
-const LEAST_DEPTH_BYTES: usize = 32;
-
-pub fn is_needed(m: &Module, target: &Target) -> bool {
-    m.walk_all().any(|op| m.kind(op) == OpKind::MmaFScaled || dim_to_split(m, op, target).is_some())
-}
-
-pub fn run(m: &mut Module, target: &Target) -> Result<()> {
+pub(super) fn legalise(m: &mut Module, target: &Target) -> Result<()> {
     let scaled: Vec<Op> = m.walk_all().filter(|&op| m.kind(op) == OpKind::MmaFScaled).collect();
     for op in scaled {
         let [lhs, rhs, acc, lhs_scales, rhs_scales] =
@@ -39,9 +32,7 @@ fn replace(m: &mut Module, op: Op, build: impl FnOnce(&mut Builder) -> Result) -
     let value = m.build_before(op, build)?;
     let added = std::iter::successors(m.previous_op(op), |&op| m.previous_op(op))
         .take_while(|&op| Some(op) != before);
-    let added: Vec<Op> = added
-        .flat_map(|op| std::iter::once(op).chain(tegula_passes::analysis::flow::nested(m, op)))
-        .collect();
+    let added: Vec<Op> = added.flat_map(|op| std::iter::once(op).chain(nested(m, op))).collect();
     added.into_iter().for_each(|new| m.set_origin(new, m.origin(op)));
     m.replace_all_uses(m.result(op), value);
     m.erase(op);
@@ -55,8 +46,8 @@ fn dim_to_split(m: &Module, op: Op, target: &Target) -> Option<usize> {
     let (batch, rows, columns) =
         (shape[..rank - 2].iter().product::<usize>(), shape[rank - 2], shape[rank - 1]);
     let element = m.scalar_type(lhs).bytes();
-    let is_scalar = m.scalar_type(lhs) == F32 || m.shape(lhs)[rank - 1] * element < LEAST_DEPTH_BYTES;
-    let bytes = batch * (rows + columns) * if is_scalar { element } else { LEAST_DEPTH_BYTES };
+    let is_scalar = m.scalar_type(lhs) == F32 || m.shape(lhs)[rank - 1] * element < MMA_DEPTH_BYTES as usize;
+    let bytes = batch * (rows + columns) * if is_scalar { element } else { MMA_DEPTH_BYTES as usize };
     // Both buffers are padded, and `alloca` takes a word before them.
     let room = target.shared_bytes - 3 * BUFFER_ALIGNMENT;
     (bytes > room as usize).then_some(if batch > 1 { 0 } else { rank - 1 - usize::from(rows > columns) })

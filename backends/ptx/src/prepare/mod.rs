@@ -1,0 +1,63 @@
+//! Rewrites Tile IR into the form that the planner takes. What is done to an entry depends on that entry alone.
+
+mod pins;
+mod products;
+
+use tegula_ir::{Diagnostic, Module, OpKind, Region, Value, Verified};
+use tegula_passes::analysis::flow::is_mma;
+use tegula_passes::layout::Layout;
+use tegula_passes::transform::{simplify_in_place, split_loops_in, unroll_in};
+
+use crate::target::Target;
+
+/// The most ops that the two halves of a split loop may come to.
+const MAX_SPLIT_OPS: usize = 400;
+/// The most ops of a loop of one trip that is replaced by its body.
+const MAX_INLINED_OPS: usize = 4096;
+
+/// Layouts that the user has fixed.
+pub(crate) type Pins = Vec<(Value, Layout)>;
+
+pub(crate) struct Prepared {
+    pub module: Verified,
+    /// For each entry.
+    pub pins: Vec<Pins>,
+}
+
+pub(crate) fn prepare(
+    module: &Verified,
+    target: &Target,
+    opt_level: u8,
+    pins: &Pins,
+) -> Result<Prepared, Diagnostic> {
+    let mut m = Module::clone(module);
+    let markers = pins::Markers::insert(&mut m, pins)?;
+    if opt_level > 0 {
+        simplify_in_place(&mut m);
+        let bodies: Vec<Region> = m.entries().iter().map(|entry| entry.body).collect();
+        bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, opt_level));
+        simplify_in_place(&mut m);
+    }
+    products::legalise(&mut m, target)?;
+    let pins = markers.remove(&mut m);
+    let module = m.verify().map_err(|error| {
+        Diagnostic::new("a bug in tegula: preparing the module for the planner made it invalid")
+            .with_note(error.into())
+    })?;
+    Ok(Prepared { module, pins })
+}
+
+/// Beside MMAs, loops that mask only some iterations are split, so that the rest pay nothing. Elsewhere a loop of one
+/// trip gives way to its body, which needs no pipeline.
+fn reshape_loops(m: &mut Module, body: Region, opt_level: u8) {
+    let branches_beside_mma = |op| {
+        m.kind(op) == OpKind::If
+            && m.parent_op(op).is_some_and(|outer| m.kind(outer) == OpKind::For)
+            && m.ops(m.parent(op)).any(|op| is_mma(m, op))
+    };
+    if !m.walk(body).any(|op| is_mma(m, op)) {
+        unroll_in(m, body, 1, MAX_INLINED_OPS);
+    } else if opt_level >= 3 && m.walk(body).any(branches_beside_mma) {
+        split_loops_in(m, body, MAX_SPLIT_OPS);
+    }
+}
