@@ -138,7 +138,7 @@ impl Lowerer<'_> {
         {
             self.await_products();
         }
-        nested(m, op).flat_map(|inner| m.operands(inner)).for_each(|&operand| self.await_sources(operand));
+        self.await_sources(nested(m, op).flat_map(|inner| m.operands(inner)).copied());
         let was_inherited = self.flight.inherit();
         let results = self.receivers(m.results(op).iter().copied().map(Some));
         self.targets.by_op.insert(op, Target { results: results.clone(), ..Target::default() });
@@ -211,9 +211,9 @@ impl Lowerer<'_> {
             carried_args(m, op).iter().try_for_each(|&arg| this.convert_early(arg))?;
             this.body(region)?;
             let mut sent = m.operands(m.terminator(region)).to_vec();
+            this.finish_iteration(op);
             let deferred = this.defer_product(op, &mut sent)?;
             let (mut variables, mut contents) = this.assignments(&carried, &sent)?;
-            this.finish_iteration(op);
             variables.extend(deferred.iter().map(|pair| pair.0));
             contents.extend(deferred.iter().map(|pair| pair.1));
             this.b.assign_all(&variables, &contents);

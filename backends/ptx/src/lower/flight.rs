@@ -112,22 +112,35 @@ impl<'a> Lowerer<'a> {
         self.retire(0);
     }
 
-    pub(super) fn await_result(&mut self, value: Value) {
-        if let Some(later) = self.flight.batches.iter().rev().position(|batch| batch.result == Some(value)) {
+    /// Waits for `values`, and for whatever they are worked out from.
+    pub(super) fn await_sources(&mut self, values: impl IntoIterator<Item = Value>) {
+        if self.flight.batches.is_empty() {
+            return;
+        }
+        let (mut work, mut seen) = (Vec::from_iter(values), rustc_hash::FxHashSet::default());
+        while let Some(value) = work.pop() {
+            if seen.insert(value) && self.role.is_floating(value) {
+                work.extend(self.m.def_op(value).into_iter().flat_map(|op| self.m.operands(op)));
+            }
+        }
+        let is_read = |batch: &Batch| batch.result.is_some_and(|result| seen.contains(&result));
+        if let Some(later) = self.flight.batches.iter().rev().position(is_read) {
             self.retire(later);
         }
     }
 
-    /// Waits for `value`, or for whatever it is worked out from.
-    pub(super) fn await_sources(&mut self, value: Value) {
-        let (mut work, mut seen) = (vec![value], rustc_hash::FxHashSet::default());
-        while let Some(value) = work.pop().filter(|_| !self.flight.batches.is_empty()) {
-            self.await_result(value);
-            if let Some(op) =
-                self.m.def_op(value).filter(|_| self.role.is_floating(value) && seen.insert(value))
-            {
-                work.extend(self.m.operands(op));
-            }
+    /// Waits for what `op` reads, unless it is control flow or an asynchronous product, which see to that themselves.
+    pub(super) fn await_operands(&mut self, op: Op) {
+        let m = self.m;
+        let is_floating = m.results(op).first().is_some_and(|&result| self.role.is_floating(result));
+        let is_wgmma =
+            self.plan.mmas.get(&op).is_some_and(|mma| mma.engine == crate::plan::mma::Engine::Warpgroup);
+        if !(is_floating
+            || is_wgmma
+            || matches!(m.kind(op), tegula_ir::OpKind::If | tegula_ir::OpKind::For | tegula_ir::OpKind::Loop)
+            || self.plan.pipeline.loads.contains_key(&op))
+        {
+            self.await_sources(m.operands(op).iter().copied());
         }
     }
 
@@ -146,7 +159,7 @@ impl<'a> Lowerer<'a> {
                 self.flight.is_trailed = matches!(overlap, Overlap::Trail(_));
                 let is_inside = |at: &usize| {
                     let group = &pipeline.groups[*at];
-                    m.parent_op(group.loads[0]) == Some(op) && lags(group.last_user)
+                    m.parent_op(group.loads[0]) == Some(op) && group.is_read_by_wgmma && lags(group.last_user)
                 };
                 self.flight.lagging = (0..pipeline.groups.len())
                     .filter(is_inside)
@@ -183,7 +196,6 @@ impl<'a> Lowerer<'a> {
         };
         let left = &self.plan.mmas[&deferred.last].factors[0];
         sent[carried] = self.m.operand(deferred.last, Role::Acc);
-        self.await_products();
         let (words, turn) =
             (self.cell_contents(left.value, &left.fragments)?, self.rings.turn(deferred.group));
         let slot = [(deferred.turn.index, turn.index), (deferred.turn.parity, turn.parity)];
@@ -217,8 +229,10 @@ impl<'a> Lowerer<'a> {
         self.retire(1);
         let held: Vec<_> = self.flight.batches.drain(..).flat_map(|batch| batch.releases).collect();
         for (group, before) in self.flight.lagging.clone() {
-            let slot = held.iter().find(|held| held.0 == group).map_or(NO_SLOT.into(), |held| held.1);
-            self.b.assign(before, slot);
+            held.iter()
+                .find(|held| held.0 == group)
+                .into_iter()
+                .for_each(|held| self.b.assign(before, held.1));
         }
     }
 

@@ -71,6 +71,7 @@ impl Lowerer<'_> {
         let terminator = self.m.terminator(region);
         for op in self.m.ops(region).filter(|&op| op != terminator && self.role.slice.runs(op)) {
             self.locate(op);
+            self.await_operands(op);
             self.op(op)?;
             self.after(op)?;
             if self.b.instruction_count() > MAX_KERNEL_INSTRUCTIONS {

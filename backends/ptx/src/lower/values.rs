@@ -61,7 +61,6 @@ impl Lowerer<'_> {
     }
 
     fn at_home(&mut self, value: Value) -> Tile {
-        self.await_result(value);
         match self.values.held[&value].clone() {
             Held::Cells(cells) if self.is_packed(value, &self.home(value)) => {
                 scalar::unpack(self.b, self.m.element(value), &cells).into()
@@ -154,6 +153,7 @@ impl Lowerer<'_> {
 
     pub(super) fn convert_early(&mut self, value: Value) -> Result {
         for layout in self.role.early.get(&value).into_iter().flatten() {
+            self.await_sources([value]);
             self.get(value, layout)?;
         }
         Ok(())

@@ -132,10 +132,12 @@ impl Lowerer<'_> {
         }
         let (m, mma) = (self.m, &self.plan.mmas[&op]);
         let (acc, result) = (m.operand(op, Role::Acc), m.result(op));
+        let is_free = sole_user(m, acc).is_some() && m.def_region(acc) == m.parent(op);
+        let is_in_place = !mma.promotes && is_free && self.own_cells(acc, &mma.acc).is_some();
+        self.await_sources(m.operands(op)[..3 - usize::from(is_in_place)].iter().copied());
         if mma.promotes {
             return self.promoted_product(op);
         }
-        let is_free = sole_user(m, acc).is_some() && m.def_region(acc) == m.parent(op);
         let (cells, is_zero) = match self.own_cells(acc, &mma.acc).filter(|_| is_free) {
             Some(cells) => (cells, false),
             None => {
