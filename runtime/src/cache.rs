@@ -57,8 +57,11 @@ impl DiskCache {
     }
 
     /// The user's cache: `$TEGULA_CACHE_DIR`, or else `tegula` in the platform's cache folder.
-    /// `None` if that variable is `off` or no folder is known.
+    /// `None` if that variable is `off` or no folder is known, and while `TEGULA_DUMP` asks to see every compilation.
     pub fn from_environment() -> Option<DiskCache> {
+        if crate::dump::folder().is_some() {
+            return None;
+        }
         let folder: PathBuf = match std::env::var_os("TEGULA_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) => Some(folder).filter(|folder| folder != "off")?.into(),
             None => etcetera::choose_base_strategy().ok()?.cache_dir().join("tegula"),

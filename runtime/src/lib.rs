@@ -38,6 +38,7 @@ mod cast;
 mod compiled;
 mod device;
 mod dtype;
+mod dump;
 mod element;
 #[doc(hidden)]
 pub mod encoded;

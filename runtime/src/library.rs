@@ -28,7 +28,7 @@ impl Device {
         let code = match &self.backend {
             Backend::Cpu(..) => Code::Cpu(Arc::new(Mutex::new(Interpreter::new(module.clone())))),
             Backend::Emu(_) => {
-                let program = tegula_ptx::compile(&module, options)?;
+                let program = crate::dump::compile(&module, options)?;
                 let globals = Mutex::new(tegula_emu::Globals::new(&program));
                 Code::Emu(Arc::new((program, globals)))
             }

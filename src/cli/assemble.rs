@@ -95,7 +95,7 @@ impl Assembler {
             Assembler::Driver(gpu) => Some(CudaVersion::from_driver(gpu.driver_version())),
         });
         if let Assembler::Driver(_) = self {
-            options.tuning.rebalance = Some(0);
+            options.overrides.rebalance = Some(0);
         }
     }
 

@@ -16,7 +16,7 @@ pub struct Codegen {
     cuda_version: Option<tegula_ptx::CudaVersion>,
     /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
     #[arg(long, hide = true)]
-    tune: Option<tegula_ptx::Tuning>,
+    tune: Option<tegula_ptx::Overrides>,
 }
 
 impl Codegen {
@@ -24,7 +24,7 @@ impl Codegen {
         let mut options = Options::new(arch);
         (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
         options.cuda_version = self.cuda_version;
-        options.tuning = self.tune.clone().unwrap_or_default();
+        options.overrides = self.tune.clone().unwrap_or_default();
         options
     }
 }

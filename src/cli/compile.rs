@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::ptx::{Stage, compile_showing};
 use crate::runtime::{Arch, Compiled};
 
 use super::assemble::Assembler;
@@ -34,11 +35,28 @@ enum Emit {
     Cubin,
     /// A saved kernel, for the library's `Compiled::from_bytes`
     Kernel,
+    /// Tile IR as the planner gets it
+    Prepared,
+    /// Warps, copies, pipelines, shared memory and every layout
+    Plan,
+    /// Each partition's steps: stages taken and released, MMAs issued and waited for
+    Schedule,
+    /// What one thread executes
+    ThreadIr,
 }
 
 pub fn run(args: Args) -> Result {
     let (module, mut options) = (files::load(&args.file)?, args.codegen.options(args.arch));
+    let show = |wanted: Stage| {
+        let mut shown = String::new();
+        compile_showing(&module, &options, |stage, text| shown.extend((stage == wanted).then_some(text)))?;
+        files::write(&args.output, shown)
+    };
     match args.emit {
+        Emit::Prepared => show(Stage::Prepared),
+        Emit::Plan => show(Stage::Plan),
+        Emit::Schedule => show(Stage::Schedule),
+        Emit::ThreadIr => show(Stage::ThreadIr),
         Emit::Ptx => files::write(&args.output, Compiled::new(&module, &options)?.ptx()),
         Emit::Cubin => {
             let assembler = Assembler::find()?;

@@ -68,7 +68,7 @@ fn shared_memory_stays_within_every_budget() {
         let matmul = module(&matmul_text(tile[0], tile[1], tile[2]));
         for &arch in Arch::ALL {
             let program = compile(&matmul, &Options::new(arch)).unwrap();
-            assert!(program.kernels[0].shared_bytes <= arch.shared_budget(), "{tile:?} on {arch}");
+            assert!(program.kernels[0].launch.shared_bytes <= arch.shared_budget(), "{tile:?} on {arch}");
         }
     }
 }
@@ -87,7 +87,7 @@ fn a_pinned_layout_is_followed_or_refused() {
     let sum = increment.result(increment.walk_all().find(|&op| increment.kind(op) == OpKind::AddF).unwrap());
     let pinned = |layout| Options::new(Arch::Sm90).with_pin(sum, layout);
     let options = pinned(Layout::new(64, &[32, 16, 8, 4, 2, 1]).unwrap());
-    assert_eq!(compile(&increment, &options).unwrap().kernels[0].threads, 64);
+    assert_eq!(compile(&increment, &options).unwrap().kernels[0].launch.threads, 64);
     assert_says(explained(&increment, &options), &["pinned; layout ((2,2,2,2,2,2),1):((32,16,8,4,2,1),0)"]);
     let error = compile(&increment, &pinned(Layout::new(32, &[1, 2, 4, 8, 16]).unwrap())).unwrap_err();
     assert_says(error, &["has 32 elements, and the tile 64"]);
@@ -183,7 +183,7 @@ fn no_cubin_from_the_gpus_linker_loses_its_registers() {
     let matmul = module(&matmul_text(128, 128, 64));
     let mut options = Options::new(Arch::Sm90);
     let rebalanced = Compiled::new(&matmul, &options).unwrap();
-    options.tuning.rebalance = Some(0);
+    options.overrides.rebalance = Some(0);
     let plain = Compiled::new(&matmul, &options).unwrap();
     assert!(rebalanced.ptx().contains("setmaxnreg") && !plain.ptx().contains("setmaxnreg"));
 }
@@ -225,17 +225,17 @@ fn other_choices_agree(device: &Device, seeds: u64) {
         "persistent=0,overlap=2",
         "store_buffers=0,resident=2",
         "streamed_bytes=1,unroll=2",
-        "teams=2,warps=4",
-        "teams=1",
+        "ping_pong=1,warps=4",
+        "ping_pong=0",
     ];
     // In the last, both blocks of a cluster hold the whole of a left factor that passes through scratch.
     for seed in (0..seeds).chain([584]) {
         let family = [Family::Matmul, Family::Attention, Family::Matmul, Family::General][seed as usize % 4];
         let program = Program::of_family(family, 1000 + seed);
         let mut options = Options::new(device.arch());
-        options.tuning = choices[seed as usize % choices.len()].parse().unwrap();
+        options.overrides = choices[seed as usize % choices.len()].parse().unwrap();
         let outcome = Reference::of(&program).unwrap().compare(device, &options);
-        assert_eq!(outcome, Ok(None), "{family:?} seed {} with {:?}", 1000 + seed, options.tuning);
+        assert_eq!(outcome, Ok(None), "{family:?} seed {} with {:?}", 1000 + seed, options.overrides);
     }
 }
 
@@ -261,7 +261,7 @@ fn explain_draws_each_tile_and_keeps_names_as_text() {
     assert_exits(&output, 0, &[]);
     assert_says(
         String::from_utf8(output.stdout).unwrap(),
-        &["a<b>.mlir:20:", "wgmma m64n16", "by TMA into ring 0"],
+        &["a<b>.mlir:20:", "wgmma m64n16", "by TMA into pipeline 0"],
     );
     let picture = String::from_utf8(folder.read("pictures/000-mmaf.svg")).unwrap();
     assert_says(&picture, &["a&#60;b&#62;.mlir", ">127:7</text>"]);

@@ -279,7 +279,7 @@ fn older_cuda_releases_get_code_that_they_load() {
             [matmul_text(128, 128, 64), matmul_text(256, 256, 64), matmul_of("f16", "f8E4M3FN", [64, 64, 64])]
         {
             let program = compile(&module(&text), &options).unwrap();
-            assert!(program.ptx_version() <= newest && program.kernels[0].shared_bytes <= 48 << 10);
+            assert!(program.ptx_version() <= newest && program.kernels[0].launch.shared_bytes <= 48 << 10);
             assert_says(program.ptx(), &["wgmma"]);
             assert_agrees(&Device::emu(Arch::Sm90), &options, &module(&text), &tensors, &[256]);
         }

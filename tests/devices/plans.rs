@@ -37,10 +37,10 @@ fn work_that_grows_along_the_rows_of_a_flat_grid_is_dealt_out_in_pairs() {
     assert_says(plan(&text), &["in pairs"]);
 }
 
-on_emulator_and_gpu!(two_teams_share_a_ring);
-fn two_teams_share_a_ring(device: &Device) {
+on_emulator_and_gpu!(ping_pong_consumers_share_a_pipeline);
+fn ping_pong_consumers_share_a_pipeline(device: &Device) {
     let text = matmul_text(128, 128, 64);
-    assert_says(plan(&text), &["two teams"]);
+    assert_says(plan(&text), &["two consumers"]);
     // The emulator's two blocks get from one to five tile blocks each.
     for grid in [[1, 1, 1], [3, 1, 1], [2, 3, 1]] {
         assert_right(device, &text, grid, 384);
@@ -57,7 +57,7 @@ fn loads_that_do_not_fit_together_take_turns_in_one_buffer(device: &Device) {
          %last = mmaf %other, %again, %next : tile<128x512xf16>, tile<512x16xf16>, tile<128x16xf32>"
     );
     let text = with_second_half(&matmul_text(128, 16, 512), &extra);
-    assert_says(plan(&text), &["ring 0: 1 x 147456 bytes"]);
+    assert_says(plan(&text), &["pipeline 0: 1 stages of 147456 bytes"]);
     assert_right(device, &text, [2, 2, 1], 1024);
 }
 
@@ -86,7 +86,7 @@ fn the_last_product_of_a_backward_pass_runs_on(device: &Device) {
          %next = mmaf %weights, %right"
     );
     let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &chain);
-    assert_says(plan(&text), &["the last product runs on into the next iteration"]);
+    assert_says(plan(&text), &["the last MMA runs on into the next iteration"]);
     for size in [64, 640] {
         assert_right(device, &text, [size as u32 / 64, 1, 1], size);
     }
@@ -121,7 +121,7 @@ fn a_factor_that_is_gathered_transposed_is_read_in_place(device: &Device) {
             widened("stride"),
         );
         let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &gather);
-        assert_says(plan(&text), &["left factor from its ring, right from its ring"]);
+        assert_says(plan(&text), &["A from its stage, B from its stage"]);
         assert_right(device, &text, [2, 1, 1], 128);
     }
 }
@@ -158,9 +158,6 @@ fn a_stream_over_the_grid_keeps_its_weights_once_and_takes_the_producers_registe
            return
          }}"
     ));
-    assert_says(
-        plan(&text),
-        &["warps that compute: 8", "232 for a thread that computes", "x 32 x 8 (registers"],
-    );
+    assert_says(plan(&text), &["consumer warps: 8", "232 for a consumer's thread", "x 32 x 8 (registers"]);
     assert_right(device, &text, [2, 1, 1], 16);
 }

@@ -100,13 +100,18 @@ pub fn launch(
 ) -> Result<(), Diagnostic> {
     let args = launch.args;
     let refuse = |cause: String| Err(Diagnostic::new(format_args!("kernel `{}` {cause}", kernel.name)));
-    if args.len() != kernel.params.len() {
-        return refuse(format!("takes {} arguments, not {}", kernel.params.len(), args.len()));
+    if args.len() != kernel.launch.parameter_bytes.len() {
+        return refuse(format!(
+            "takes {} arguments, not {}",
+            kernel.launch.parameter_bytes.len(),
+            args.len()
+        ));
     }
-    if !(32..=1024).contains(&kernel.threads) || !kernel.threads.is_multiple_of(32) {
-        return refuse(format!("has {} threads, which is not 1 to 32 whole warps", kernel.threads));
+    if !(32..=1024).contains(&kernel.launch.threads) || !kernel.launch.threads.is_multiple_of(32) {
+        return refuse(format!("has {} threads, which is not 1 to 32 whole warps", kernel.launch.threads));
     }
-    if !(1..=16).contains(&kernel.cluster) || kernel.shared_bytes > program.target.shared_bytes {
+    if !(1..=16).contains(&kernel.launch.cluster) || kernel.launch.shared_bytes > program.target.shared_bytes
+    {
         return refuse(format!("needs more shared memory or a larger cluster than {} has", program.arch));
     }
     let variables =

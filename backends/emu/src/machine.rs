@@ -129,7 +129,7 @@ pub(crate) fn run_grid<'a>(
 
 impl<'a> Machine<'a> {
     fn warps_per_block(&self) -> usize {
-        self.kernel.threads as usize / 32
+        self.kernel.launch.threads as usize / 32
     }
 
     pub fn new_agent(&mut self) -> Agent {
@@ -145,14 +145,14 @@ impl<'a> Machine<'a> {
 
     fn new_block(&self) -> Block {
         Block {
-            shared: vec![GARBAGE as u8; self.kernel.shared_bytes as usize],
+            shared: vec![GARBAGE as u8; self.kernel.launch.shared_bytes as usize],
             shadow: Shadow::new(View::FencedShared),
             barriers: Default::default(),
             released: vec![None; self.warps_per_block()],
             mbarriers: FxHashMap::default(),
             acquired_maps: FxHashMap::default(),
             wgmma_groups: vec![0; self.warps_per_block()],
-            live_warps: self.kernel.threads / 32,
+            live_warps: self.kernel.launch.threads / 32,
             spare_registers: 0,
             visitors: FxHashMap::default(),
             parting: Clock::default(),
@@ -181,15 +181,15 @@ impl<'a> Machine<'a> {
     }
 
     pub fn new_cluster(&self, position: [u32; 3]) -> Cluster<'a> {
-        let count = self.kernel.cluster as usize * self.warps_per_block();
+        let count = self.kernel.launch.cluster as usize * self.warps_per_block();
         let uses_wgmma = self.kernel.body.insts.iter().any(|inst| matches!(inst.op, Op::Wgmma(_)));
         Cluster {
             position,
-            blocks: (0..self.kernel.cluster).map(|_| self.new_block()).collect(),
+            blocks: (0..self.kernel.launch.cluster).map(|_| self.new_block()).collect(),
             cluster_barrier: Barrier::default(),
             bulk_groups: FxHashMap::default(),
             global_shadow: Shadow::new(View::FencedGlobal),
-            next_agent: count as u32 * AGENTS_PER_WARP + 8 * self.kernel.cluster,
+            next_agent: count as u32 * AGENTS_PER_WARP + 8 * self.kernel.launch.cluster,
             warps: (0..count).map(|number| self.new_warp(number, uses_wgmma)).collect(),
         }
     }
@@ -298,7 +298,7 @@ impl<'a> Machine<'a> {
                 warp.regs.set(inst.dst[0], mask, |lane| values[lane]);
             }
             Op::Param(index) => {
-                let width = u64::MAX >> (64 - 8 * self.kernel.params[index as usize]);
+                let width = u64::MAX >> (64 - 8 * self.kernel.launch.parameter_bytes[index as usize]);
                 warp.regs.set(inst.dst[0], mask, |_| self.launch.args[index as usize] & width);
             }
             Op::Address(symbol) | Op::GenericAddress(symbol) => {
@@ -368,7 +368,7 @@ impl<'a> Machine<'a> {
     }
 
     fn special(&self, warp: &Warp, register: Special, lane: usize) -> u64 {
-        let blocks_along = |axis: u8| if axis == 0 { u64::from(self.kernel.cluster) } else { 1 };
+        let blocks_along = |axis: u8| if axis == 0 { u64::from(self.kernel.launch.cluster) } else { 1 };
         let [position, grid] =
             [self.position, self.launch.grid].map(|xyz| move |axis: u8| u64::from(xyz[usize::from(axis)]));
         let block_id =
@@ -436,7 +436,8 @@ impl<'a> Machine<'a> {
     }
 
     fn name(&self, warp: &Warp) -> String {
-        let rank = if self.kernel.cluster > 1 { format!(" of rank {}", warp.block) } else { String::new() };
+        let rank =
+            if self.kernel.launch.cluster > 1 { format!(" of rank {}", warp.block) } else { String::new() };
         format!("warp {}{rank}", warp.index)
     }
 

@@ -147,10 +147,10 @@ impl Machine<'_> {
             _ => "data race",
         };
         let name = |agent: u32| {
-            let (warp, warps) = (agent / AGENTS_PER_WARP, self.kernel.threads / 32);
+            let (warp, warps) = (agent / AGENTS_PER_WARP, self.kernel.launch.threads / 32);
             match (warp % warps * 32 + agent % 32, warp / warps) {
-                (_, block) if block >= self.kernel.cluster => "an asynchronous operation".to_owned(),
-                (thread, _) if self.kernel.cluster == 1 => format!("thread {thread}"),
+                (_, block) if block >= self.kernel.launch.cluster => "an asynchronous operation".to_owned(),
+                (thread, _) if self.kernel.launch.cluster == 1 => format!("thread {thread}"),
                 (thread, block) => format!("thread {thread} of rank {block}"),
             }
         };

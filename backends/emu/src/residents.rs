@@ -9,10 +9,14 @@ use crate::{Launch, Start};
 /// How many clusters the card holds at once. Where the kernel leaves registers to the assembler, they are no limit.
 fn capacity(machine: &Machine, launch: &Launch) -> usize {
     let (kernel, each) = (machine.kernel, machine.program.target.multiprocessors);
-    let by_registers =
-        kernel.max_registers.map_or(u32::MAX, |registers| REGISTER_FILE / (registers * kernel.threads));
-    let blocks = each.blocks_with(kernel.shared_bytes).min(each.threads / kernel.threads).min(by_registers);
-    (blocks * launch.multiprocessors / kernel.cluster).max(1) as usize
+    let by_registers = kernel
+        .max_registers
+        .map_or(u32::MAX, |registers| REGISTER_FILE / (registers * kernel.launch.threads));
+    let blocks = each
+        .blocks_with(kernel.launch.shared_bytes)
+        .min(each.threads / kernel.launch.threads)
+        .min(by_registers);
+    (blocks * launch.multiprocessors / kernel.launch.cluster).max(1) as usize
 }
 
 pub(crate) fn run(machine: &mut Machine, launch: &Launch) -> Result<(), Diagnostic> {

@@ -126,7 +126,7 @@ impl Machine<'_> {
     }
 
     pub fn wgmma(&mut self, warp: &mut Warp, inst: &Inst, shape: Wgmma) -> Result {
-        let whole = warp.live == Mask::MAX && (warp.index | 3) < self.kernel.threads as usize / 32;
+        let whole = warp.live == Mask::MAX && (warp.index | 3) < self.kernel.launch.threads as usize / 32;
         require!(whole, "`wgmma` needs a whole warpgroup");
         let group = self.blocks[warp.block].wgmma_groups[warp.index] + 1;
         let (a, rest) = inst.src.split_at(inst.src.len() - 2);

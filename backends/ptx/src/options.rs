@@ -1,12 +1,11 @@
 //! What a caller can ask of the compiler.
 
-use crate::plan::Request;
-use crate::plan::tuning::Tuning;
 use tegula_ir::Value;
 use tegula_passes::layout::Layout;
 use tegula_passes::target::Arch;
 
-use crate::target::{CudaVersion, Target};
+use crate::overrides::Overrides;
+use crate::target::CudaVersion;
 
 /// How to compile a module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +23,7 @@ pub struct Options {
     pub cuda_version: Option<CudaVersion>,
     pub(crate) pins: Vec<(Value, Layout)>,
     #[doc(hidden)]
-    pub tuning: Tuning,
+    pub overrides: Overrides,
 }
 
 impl Options {
@@ -36,7 +35,7 @@ impl Options {
             lineinfo: false,
             cuda_version: None,
             pins: Vec::new(),
-            tuning: Tuning::default(),
+            overrides: Overrides::default(),
         }
     }
 
@@ -64,9 +63,5 @@ impl Options {
     pub fn with_pin(mut self, tile: Value, layout: Layout) -> Options {
         self.pins.push((tile, layout));
         self
-    }
-
-    pub(crate) fn request<'a>(&'a self, target: &'a Target, pins: &'a [(Value, Layout)]) -> Request<'a> {
-        Request { target, opt_level: self.opt_level, tuning: &self.tuning, pins }
     }
 }

@@ -12,6 +12,8 @@
 pub mod bits;
 mod distributed;
 #[doc(hidden)]
+pub mod lowering;
+#[doc(hidden)]
 pub mod shared;
 #[doc(hidden)]
 pub mod swizzle;

@@ -48,16 +48,16 @@ impl Compiled {
     }
 
     pub(crate) fn shared(module: Arc<Verified>, options: &Options) -> Result<Compiled, Error> {
-        let program = tegula_ptx::compile(&module, options)?;
+        let program = crate::dump::compile(&module, options)?;
         let mut kernels = Vec::new();
         for (kernel, entry) in program.kernels.iter().zip(module.entries()) {
             kernels.push(KernelInfo {
                 name: kernel.name.clone(),
                 symbol: kernel.symbol(),
                 parameters: parameters(&module, entry)?,
-                threads: kernel.threads,
-                cluster: kernel.cluster,
-                shared_bytes: kernel.shared_bytes,
+                threads: kernel.launch.threads,
+                cluster: kernel.launch.cluster,
+                shared_bytes: kernel.launch.shared_bytes,
             });
         }
         Ok(Compiled { module, arch: program.arch, ptx: program.ptx(), kernels, cubin: None })

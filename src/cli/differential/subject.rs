@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::cli::Result;
 use crate::cli::assemble::Assembler;
 use crate::ir::Verified;
-use crate::ptx::{CudaVersion, Tuning};
+use crate::ptx::{CudaVersion, Overrides};
 use crate::runtime::{Arch, Compiled, Device, Options};
 
 /// What starts the error of a comparison that was made and failed.
@@ -44,7 +44,7 @@ pub struct Subject {
     #[arg(long)]
     assemble: bool,
     /// Override choices of the cost model; the names may change
-    #[arg(long, hide = true, value_parser = |text: &str| text.parse::<Tuning>().map(|_| text.to_owned()))]
+    #[arg(long, hide = true, value_parser = |text: &str| text.parse::<Overrides>().map(|_| text.to_owned()))]
     tune: Option<String>,
 }
 
@@ -78,7 +78,7 @@ impl Subject {
             let mut options = Options::new(arch).with_opt_level(level);
             options.cuda_version =
                 release.filter(|&release| self.cuda_version.is_some() || knows(release, arch));
-            options.tuning = self.tune.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default();
+            options.overrides = self.tune.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default();
             Setting { subject: self.clone(), options }
         };
         archs.iter().flat_map(|&arch| levels.iter().map(move |&level| setting(arch, level))).collect()

@@ -156,7 +156,7 @@ fn every_wait_and_fence_of_the_product_is_needed() {
 #[test]
 fn a_cluster_multicasts_and_drains() {
     let (mut b, [data, out]) = kernel(Arch::Sm90, 32, 1024);
-    b.kernel.cluster = 2;
+    b.kernel.launch.cluster = 2;
     let (tid, shared, rank) = (b.tid(), b.shared_base(), b.special(Special::ClusterCtaRank));
     let [staging, full, empty] = [256, 512, 520].map(|offset| b.add(U32, shared, offset));
     let map = tensor_map(&mut b, staging, data, (MapElement::U32, 4), [32, 2], [32, 1], 0);

@@ -126,7 +126,9 @@ fn pools_have_a_slot_for_each_block_that_fits() {
         let program = waiting_kernel(Arch::Sm90, None, work, false);
         let each = program.target.multiprocessors;
         let [flags, slots] = [0, 1].map(|at| program.globals[at].size);
-        assert!(flags / 32 >= u64::from(each.most * each.blocks_with(program.kernels[0].shared_bytes)));
+        assert!(
+            flags / 32 >= u64::from(each.most * each.blocks_with(program.kernels[0].launch.shared_bytes))
+        );
         assert!(slots <= 16 << 20, "{slots} bytes");
     }
 }

@@ -13,7 +13,7 @@ pub fn kernel<const POINTERS: usize>(
     shared_bytes: u32,
 ) -> (Builder, [Operand; POINTERS]) {
     let mut b = Builder::new(Program::new(tegula_ptx::target::Target::new(arch, None)), "test");
-    (b.kernel.threads, b.kernel.shared_bytes) = (threads, shared_bytes);
+    (b.kernel.launch.threads, b.kernel.launch.shared_bytes) = (threads, shared_bytes);
     let pointers = std::array::from_fn(|_| b.add_param(8));
     (b, pointers)
 }

@@ -1,107 +1,46 @@
-//! Puts a plan into words.
+//! What a plan decides for each op, in words.
 
-use crate::plan::Plan;
-use crate::plan::copies::Copy;
-use crate::plan::mma::Engine;
-use crate::plan::overlap::Overlap;
-use crate::plan::schedule::Schedule;
 use rustc_hash::FxHashMap;
-use tegula_ir::{Op, OpKind, Value};
-use tegula_passes::analysis::flow::{index_bits, result_map};
+use tegula_ir::{Effects, Op, OpKind, Value};
+use tegula_passes::analysis::flow::{giver, index_bits};
 use tegula_passes::cute;
 use tegula_passes::layout::Layout;
+use tegula_passes::layout::lowering::{Conversion, Method};
 
-use crate::plan::unroll::Unrolling;
-
+use super::summary::{self, copy_name, refusal};
 use super::{Explanation, Note};
-use crate::thread::Kernel;
+use crate::launch::LaunchSpec;
+use crate::plan::{A, B, Choices, Engine, Overlap, PlacedMma, Plan, Source};
+use crate::target::Features;
 
-pub(crate) fn entry(plan: &Plan, kernel: &Kernel) -> Explanation {
-    let (m, entry) = (plan.facts.m, plan.facts.entry);
+pub(crate) fn for_users(plan: &Plan, launch: &LaunchSpec) -> Explanation {
+    explanation(plan, summary::lines(plan, Some(launch)), false)
+}
+
+/// With the map of shared memory, and every tile's layout.
+pub(crate) fn in_full(plan: &Plan) -> Explanation {
+    explanation(plan, [summary::lines(plan, None), summary::details(plan)].concat(), true)
+}
+
+fn explanation(plan: &Plan, summary: Vec<String>, has_every_layout: bool) -> Explanation {
+    let (r, consumer) = (plan.request, plan.consumer());
     let mut writer = Writer { plan, notes: Vec::new() };
-    let mut refusals = FxHashMap::<Option<Op>, Vec<&str>>::default();
-    plan.remarks.iter().for_each(|remark| refusals.entry(remark.op).or_default().push(&remark.message));
-    let mut conversions = FxHashMap::<Op, Vec<_>>::default();
-    plan.compute.conversions.iter().for_each(|moved| conversions.entry(moved.op).or_default().push(moved));
-    for op in
-        std::iter::once(None).chain(m.walk(entry.body).filter(|&op| plan.compute.slice.runs(op)).map(Some))
-    {
-        if let Some(op) = op {
-            writer.op(op);
-            for moved in conversions
-                .get(&op)
-                .into_iter()
-                .flatten()
-                .filter(|_| !plan.bulk_stores.stores.contains_key(&op))
-            {
-                let means =
-                    if moved.from.warp_covers(&moved.to) { "within warps" } else { "through shared memory" };
-                let message = format!(
-                    "moves a {} {means}, from {}",
-                    m.type_of(moved.value),
-                    writer.layout(moved.value, &moved.from)
-                );
-                writer.note(Some(op), false, message);
-            }
+    summary::refusals(plan).into_iter().for_each(|message| writer.note(None, true, message));
+    let mut conversions = FxHashMap::<Op, Vec<&Conversion>>::default();
+    consumer
+        .layouts
+        .conversions
+        .iter()
+        .for_each(|moved| conversions.entry(moved.op).or_default().push(moved));
+    for op in r.ops().filter(|&op| consumer.placement.runs(op) || plan.staging.loads.refusal(op).is_some()) {
+        let before = writer.notes.len();
+        writer.op(op);
+        if has_every_layout && writer.notes.len() == before {
+            writer.results(op);
         }
-        refusals.get(&op).into_iter().flatten().for_each(|&reason| writer.note(op, true, reason.into()));
+        conversions.get(&op).into_iter().flatten().for_each(|moved| writer.conversion(moved));
     }
-    Explanation { entry: entry.name.to_string(), summary: summary(plan, kernel), notes: writer.notes }
-}
-
-fn copy_name(copy: Copy) -> &'static str {
-    match copy {
-        Copy::Tensor => "TMA",
-        Copy::Async => "cp.async",
-        Copy::Registers => "plain loads",
-    }
-}
-
-fn summary(plan: &Plan, kernel: &Kernel) -> Vec<String> {
-    let mut threads = format!(
-        "threads: {} on {}; warps that compute: {}",
-        kernel.threads,
-        plan.facts.request.target,
-        plan.teams() * plan.compute.warps
-    );
-    if plan.teams() > 1 {
-        threads += " (two teams, which take tile blocks in turn)";
-    }
-    if let Some(producer) = &plan.producer {
-        threads += &format!(", that load ahead: {}", producer.warps);
-    }
-    let blocks = if plan.cluster > 1 { "a cluster of 2 blocks" } else { "a block" };
-    let mut lines = vec![
-        threads,
-        match plan.schedule {
-            Schedule::Direct => format!("schedule: {blocks} for each tile block"),
-            Schedule::Persistent { uneven_axis } => {
-                let resident = plan.registers.resident;
-                let pairs = uneven_axis
-                    .map(|axis| format!(", in pairs from both ends of axis {axis}"))
-                    .unwrap_or_default();
-                format!(
-                    "schedule: persistent; {blocks} takes many tile blocks{pairs}; blocks on a multiprocessor: {resident}"
-                )
-            }
-        },
-    ];
-    if let Some((compute, producer)) = plan.registers.rebalanced {
-        lines.push(format!("registers: {compute} for a thread that computes, {producer} for one that loads"));
-    }
-    lines.push(format!(
-        "shared memory: {} of {} bytes",
-        kernel.shared_bytes, plan.facts.request.target.shared_bytes
-    ));
-    for (at, ring) in plan.pipeline.rings.iter().enumerate() {
-        lines.push(format!(
-            "ring {at}: {} x {} bytes, filled by {}",
-            ring.depth,
-            ring.slot_bytes,
-            copy_name(ring.copy)
-        ));
-    }
-    lines
+    Explanation { entry: r.entry.name.to_string(), summary, notes: writer.notes }
 }
 
 struct Writer<'a> {
@@ -111,7 +50,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn note(&mut self, op: Option<Op>, is_refusal: bool, message: String) {
-        let (m, entry) = (self.plan.facts.m, self.plan.facts.entry);
+        let (m, entry) = (self.plan.request.m, self.plan.request.entry);
         let (place, op) = match op {
             Some(op) => (m.place(op), m.kind(op).mnemonic()),
             None => (m.place_at(entry.origin, entry.location), "entry"),
@@ -119,110 +58,179 @@ impl Writer<'_> {
         self.notes.push(Note { place, op, is_refusal, message, tile: None });
     }
 
+    fn refuse(&mut self, op: Op, message: Option<String>) {
+        message.into_iter().for_each(|message| self.note(Some(op), true, message));
+    }
+
+    fn refuse_any<T>(&mut self, op: Op, verdict: &str, choices: &Choices<T>) {
+        self.refuse(op, choices.refusal(op).map(|reason| format!("{verdict}: {reason}")));
+    }
+
     /// In CuTe's thread-value notation.
     fn layout(&self, tile: Value, layout: &Layout) -> String {
-        let notation = cute::Layout::from_distributed(layout, self.plan.facts.m.shape(tile));
+        let notation = cute::Layout::from_distributed(layout, self.plan.request.m.shape(tile));
         notation.map_or_else(|_| layout.to_string(), |notation| notation.to_string())
     }
 
-    fn tile(&mut self, op: Op, how: String, tile: Value, layout: &Layout) {
-        let m = self.plan.facts.m;
+    fn tile(&mut self, op: Op, how: &str, tile: Value, layout: &Layout) {
+        let m = self.plan.request.m;
         self.note(
             Some(op),
             false,
             format!("{}: {how}; layout {}", m.type_of(tile), self.layout(tile, layout)),
         );
-        if let Some(note) = self.notes.last_mut() {
-            note.tile = Some((m.shape(tile).to_vec(), *layout));
+        self.notes
+            .last_mut()
+            .into_iter()
+            .for_each(|note| note.tile = Some((m.shape(tile).to_vec(), *layout)));
+    }
+
+    fn results(&mut self, op: Op) {
+        let (m, consumer) = (self.plan.request.m, self.plan.consumer());
+        for &tile in m.results(op).iter().filter(|&&tile| m.is_tile(tile) && m.element_count(tile) > 1) {
+            if let Some(layout) = consumer.layouts.tiles.get(&tile) {
+                self.tile(op, "in registers", tile, layout);
+            } else if consumer.placement.is_rematerialised(tile) {
+                self.note(Some(op), false, format!("{}: rematerialised", m.type_of(tile)));
+            }
         }
     }
 
+    fn conversion(&mut self, moved: &Conversion) {
+        let means = match moved.method {
+            _ if self.plan.tma_stores.is_taken(moved.op) => return,
+            Method::Select => "within threads",
+            Method::Shuffle => "by shuffles",
+            Method::SharedMemory => "through shared memory",
+        };
+        let (ty, from) = (self.plan.request.m.type_of(moved.value), self.layout(moved.value, &moved.from));
+        self.note(Some(moved.op), false, format!("moves a {ty} {means}, from {from}"));
+    }
+
     fn op(&mut self, op: Op) {
-        let (plan, m) = (self.plan, self.plan.facts.m);
-        if let Some(staged) = plan.pipeline.loads.get(&op) {
-            let (tile, ring) = (m.result(op), plan.pipeline.groups[staged.group].ring);
-            let mut how = format!("by {} into ring {ring}", copy_name(staged.copy));
-            if let swizzle @ 1.. = plan.pipeline.tiles[&tile].layout.span() {
-                how += &format!(", {swizzle}-byte swizzle");
-            }
-            if plan.pipeline.maps.get(&op).is_some_and(|&map| plan.tensor_maps[map].is_multicast) {
-                how += ", multicast";
-            }
-            match plan.compute.layouts.get(&tile) {
-                Some(layout) => self.tile(op, how, tile, layout),
-                None => self.note(Some(op), false, format!("{}: {how}", m.type_of(tile))),
-            }
-        } else if let Some(store) = plan.bulk_stores.stores.get(&op) {
-            let how = format!(
-                "by TMA, {} bytes a box; buffers for each warp: {}",
-                store.buffer.bytes(),
-                plan.bulk_stores.buffers
-            );
-            self.tile(op, how, plan.facts.accesses[&op].tile, &store.layout);
+        let (plan, r) = (self.plan, self.plan.request);
+        if plan.staging.loads.is_taken(op) {
+            self.staged_load(op);
+        } else if let Some(store) = plan.tma_stores.get(op) {
+            let (bytes, buffers) = (store.buffer.bytes(), plan.shared.store_buffers);
+            let how = format!("by TMA, {bytes} bytes a box; buffers for each warp: {buffers}");
+            self.tile(op, &how, r.accesses[&op].tile, &store.layout);
         } else if let Some(mma) = plan.mmas.get(&op) {
-            let source = |which| match plan.pipeline.feeds_in_place(m, &plan.mmas, op, which) {
-                true => "its ring",
-                false if plan.is_ready(op, which) => "registers",
-                false => "scratch",
-            };
-            let engine = match mma.engine {
-                Engine::Warpgroup => format!("wgmma m64n{}", 1 << mma.instruction_columns()),
-                Engine::Warp(_) => "mma.sync".into(),
-                Engine::Scalar => "multiply-adds".into(),
-            };
-            self.tile(
-                op,
-                format!("{engine}, left factor from {}, right from {}", source(0), source(1)),
-                m.result(op),
-                &mma.acc,
+            self.mma(op, mma);
+        } else if let Some(overlap) = plan.overlaps.get(op) {
+            self.overlap(op, overlap);
+        } else if let Some(unrolling) = plan.unrolled.get(op) {
+            self.note(
+                Some(op),
+                false,
+                format!("unrolled {} times, for more loads in flight", unrolling.copies),
             );
-        } else if let Some(overlap) = plan.overlaps.get(&op) {
-            let how = match overlap {
-                Overlap::Accumulate => "products run on into the next iteration",
-                Overlap::Trail(_) => "the last product runs on into the next iteration",
-                Overlap::Buffer(_) => {
-                    "the product runs on while the next iteration prepares its right factor"
-                }
-                Overlap::Defer { alternates: false, .. } => {
-                    "the last product runs beside the next iteration's arithmetic"
-                }
-                Overlap::Defer { .. } => {
-                    "the last product runs beside the next iteration's arithmetic; warpgroups take turns"
-                }
-            };
-            self.note(Some(op), false, how.into());
-        } else if let Some(Unrolling { copies, .. }) = plan.unrolled.get(&op) {
-            self.note(Some(op), false, format!("unrolled {copies} times, for more loads in flight"));
-        } else if let Some(layout) = plan.compute.working.get(&op) {
+        } else if let Some(layout) = plan.consumer().layouts.working.get(&op) {
             self.working(op, layout);
-        } else if let Some((pinned, layout)) =
-            plan.facts.request.pins.iter().find(|pin| m.def_op(pin.0) == Some(op))
-        {
-            self.tile(op, "pinned".into(), *pinned, layout);
+        }
+        for (tile, layout) in r.pins.iter().filter(|pin| giver(r.m, pin.0) == Some(op)) {
+            match plan.consumer().layouts.tiles.get(tile).is_none_or(|own| own == layout) {
+                true => self.tile(op, "pinned", *tile, layout),
+                false => self.refuse(op, Some("a pin did not apply: an equal tile has another".into())),
+            }
+        }
+        self.refuse_any(op, "not pipelined", &plan.staging.loads);
+        self.refuse_any(op, "no TMA", &plan.tma_stores);
+        self.refuse_any(op, "no overlap between iterations", &plan.overlaps);
+        self.refuse_any(op, "not unrolled", &plan.unrolled);
+    }
+
+    fn staged_load(&mut self, op: Op) {
+        let (plan, tile) = (self.plan, self.plan.request.m.result(op));
+        let (Some(staged), buffer) = (plan.staging.loads.get(op), &plan.pipelines.buffers[&op]) else {
+            return;
+        };
+        let pipeline = plan.pipelines.groups[buffer.group].pipeline;
+        let mut how = format!("by {} into pipeline {pipeline}", copy_name(staged.copy.method()));
+        if let swizzle @ 1.. = plan.pipelines.layouts[&tile].span() {
+            how += &format!(", {swizzle}-byte swizzle");
+        }
+        if buffer.map.as_ref().is_some_and(|map| map.is_multicast) {
+            how += ", multicast";
+        }
+        if staged.rounds_to_tf32 {
+            how += ", rounded to tf32";
+        }
+        match plan.consumer().layouts.tiles.get(&tile) {
+            Some(layout) => self.tile(op, &how, tile, layout),
+            None => self.note(Some(op), false, format!("{}: {how}", plan.request.m.type_of(tile))),
+        }
+        self.refuse(op, refusal("TMA", &staged.copy.tma).filter(|_| plan.request.target.has(Features::TMA)));
+        self.refuse(op, refusal("cp.async", &staged.copy.cp_async).filter(|_| !staged.copy.tma.is_taken()));
+    }
+
+    fn mma(&mut self, op: Op, mma: &PlacedMma) {
+        let plan = self.plan;
+        let [a, b] = mma.sources.map(|source| match source {
+            Source::Stage => "its stage",
+            Source::Registers => "registers",
+            Source::Scratch { .. } => "scratch",
+        });
+        let engine = match mma.engine() {
+            Engine::Warpgroup => format!("wgmma m64n{}", 1 << mma.wgmma_n_bits),
+            Engine::Warp(shape) => format!("mma.sync m{}n8k{}", shape.m, shape.k),
+            Engine::Scalar => "multiply-adds".into(),
+        };
+        let mut how = format!("{engine}, A from {a}, B from {b}");
+        if let slices @ 2.. = 1 << (mma.k_bits() - plan.k_slices[&op]) {
+            how += &format!(", in {slices} slices of K");
+        }
+        if mma.promotes {
+            how += ", promoted to f32";
+        }
+        self.tile(op, &how, plan.request.m.result(op), &mma.acc);
+        let wgmma = refusal("`wgmma`", &mma.wgmma).filter(|_| plan.request.target.has(Features::WGMMA));
+        self.refuse(op, refusal("tensor cores", &mma.tensor_cores).or(wgmma));
+        for (operand, name) in [(A, "A"), (B, "B")] {
+            let is_unread = plan.staging.tiles.contains_key(&mma.operands[operand].value)
+                && mma.sources[operand] != Source::Stage;
+            let reason = "`wgmma` transposes only 16-bit elements, and needs rows of at least 32 bytes";
+            self.refuse(op, is_unread.then(|| format!("{name} passes through registers: {reason}")));
+        }
+    }
+
+    fn overlap(&mut self, op: Op, overlap: &Overlap) {
+        let how = match overlap {
+            Overlap::Accumulate => "MMAs run on into the next iteration",
+            Overlap::Trail(_) => "the last MMA runs on into the next iteration",
+            Overlap::DoubleBuffer(_) => "the MMA runs on while the next iteration prepares its B",
+            Overlap::Defer { takes_turns, .. } if takes_turns.is_taken() => {
+                "the last MMA runs beside the next iteration's arithmetic; warpgroups take turns"
+            }
+            Overlap::Defer { .. } => "the last MMA runs beside the next iteration's arithmetic",
+        };
+        self.note(Some(op), false, how.into());
+        if let Overlap::Defer { takes_turns, .. } = overlap {
+            self.refuse(op, refusal("turns at the tensor cores", takes_turns));
         }
     }
 
     fn working(&mut self, op: Op, layout: &Layout) {
-        let (plan, m) = (self.plan, self.plan.facts.m);
-        if let Some(access) = plan.facts.accesses.get(&op).filter(|access| m.element_count(access.tile) > 1) {
+        let (r, m) = (self.plan.request, self.plan.request.m);
+        if let Some(access) = r.accesses.get(&op).filter(|access| m.element_count(access.tile) > 1) {
             let bits = access.width << access.vector_in(layout).len();
-            self.tile(op, format!("{}-byte accesses", bits / 8), access.tile, layout);
+            self.tile(op, &format!("{}-byte accesses", bits.div_ceil(8)), access.tile, layout);
             let could_widen = access.width << access.vector < 128 && layout.per_thread() > 1 << access.vector;
-            if could_widen
-                && m.kind(op).effects() != tegula_ir::Effects::ReadWrite
-                && plan.facts.request.opt_level > 0
-            {
-                let reason = "no wider accesses: unit stride and alignment are not both known; `assume div_by` can tell";
-                self.note(Some(op), true, reason.into());
-            }
-        } else if matches!(m.kind(op), OpKind::Reduce | OpKind::Scan) && result_map(m, op).is_some() {
+            let reason =
+                "no wider accesses: unit stride and alignment are not both known; `assume div_by` can tell";
+            self.refuse(
+                op,
+                (could_widen && m.kind(op).effects() != Effects::ReadWrite && r.opt_level > 0)
+                    .then(|| reason.into()),
+            );
+        } else if matches!(m.kind(op), OpKind::Reduce | OpKind::Scan) {
             let source = m.operands(op)[0];
             let axis = index_bits(m, source).dim(m.dim(op));
             let [registers, lanes, warps] = [layout.register_mask(), layout.lane_mask(), layout.warp_mask()]
                 .map(|kind| 1 << (kind & axis).count_ones());
             self.tile(
                 op,
-                format!("over {registers} x {lanes} x {warps} (registers, lanes, warps)"),
+                &format!("over {registers} x {lanes} x {warps} (registers, lanes, warps)"),
                 source,
                 layout,
             );

@@ -1,6 +1,7 @@
 //! A plan in words and pictures.
 
 mod describe;
+mod summary;
 mod svg;
 
 use std::fmt;
@@ -8,7 +9,7 @@ use std::fmt;
 use tegula_ir::Place;
 use tegula_passes::layout::Layout;
 
-pub(crate) use describe::entry;
+pub(crate) use describe::{for_users, in_full};
 
 /// How one entry will run, and why not faster. It prints as `tegula explain` does.
 #[derive(Clone, Debug)]

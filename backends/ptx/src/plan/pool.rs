@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use tegula_ir::limits::MAX_ALLOCA_BYTES;
 use tegula_ir::{Diagnostic, Op, OpKind};
 
-use super::role::Role;
-use super::{Facts, TENSOR_MAP_BYTES};
-use crate::target::LARGEST_CARD;
+use super::partition::Partition;
+use super::request::Request;
+use crate::target::{LARGEST_CARD, TENSOR_MAP_BYTES};
 
 /// Rather than have a larger pool, blocks declare shared memory that they do not use, so that fewer are resident.
 const POOL_BYTES: u32 = 16 << 20;
@@ -26,18 +26,18 @@ pub struct Pool {
 
 impl Pool {
     /// For a kernel that has at least `shared_bytes`, and counts on `resident` blocks to a multiprocessor.
-    pub(super) fn choose(
-        facts: &Facts,
-        compute: &Role,
+    pub fn choose(
+        r: &Request,
+        consumer: &Partition,
         tensor_maps: usize,
         shared_bytes: u32,
         resident: u32,
     ) -> Result<Option<Pool>, Diagnostic> {
-        let (m, target) = (facts.m, facts.request.target);
+        let (m, target) = (r.m, r.target);
         let (mut end, mut alignment) =
             (tensor_maps as u64 * u64::from(TENSOR_MAP_BYTES), TENSOR_MAP_BYTES.into());
         let mut allocas = FxHashMap::default();
-        for op in facts.all(OpKind::Alloca).filter(|&op| compute.slice.runs(op)) {
+        for op in r.all(OpKind::Alloca).filter(|&op| consumer.placement.runs(op)) {
             let bytes = m.element(m.result(op)).pointee().map_or(1, |pointee| pointee.bytes() as u64);
             let start = end.checked_next_multiple_of(m.alignment(op).max(bytes)).unwrap_or(u64::MAX);
             end = start.saturating_add(m.alloca_count(op).max(1).saturating_mul(bytes));
@@ -57,7 +57,7 @@ impl Pool {
         let slot_bytes = exact.next_power_of_two();
         let affordable = POOL_BYTES / LARGEST_CARD.most / slot_bytes;
         let padded = shared_bytes.max(LARGEST_CARD.shared_that_admits(affordable));
-        let most_shared = target.shared_for_each_of(resident.max(1));
+        let most_shared = target.shared_for_each_of(resident);
         if padded <= most_shared {
             let slots = LARGEST_CARD.most * LARGEST_CARD.blocks_with(padded).next_power_of_two();
             return Ok(Some(Pool { slots, slot_bytes, alignment, allocas, shared_bytes: padded }));

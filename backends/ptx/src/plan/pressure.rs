@@ -4,10 +4,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tegula_ir::{Op, OpKind, Value};
 
-use super::Facts;
-use super::overlap::sole_user;
-use super::role::Role;
-use tegula_passes::analysis::flow::{is_loop, nested, tile_bytes};
+use tegula_passes::analysis::facts::Facts;
+use tegula_passes::analysis::flow::{is_loop, nested, sole_user, tile_bytes};
+use tegula_passes::layout::lowering::Placement;
 
 /// The most tiles that one postponed value may keep alive.
 const MAX_SOURCES: usize = 8;
@@ -19,13 +18,14 @@ struct Life {
     dies: usize,
 }
 
-/// The most 32-bit words that the held tiles take at one time, over a whole block.
-pub(super) fn peak(facts: &Facts, role: &Role) -> u32 {
+/// The most 32-bit words that the tiles in registers take at one time, over a whole block.
+pub fn peak(facts: &Facts, placement: &Placement) -> u32 {
     let ops: Vec<Op> = facts.ops().collect();
-    let mut lives = lives(facts, role, &ops);
-    postpone_temporaries(facts, role, &ops, &mut lives);
+    let mut lives = lives(facts, placement, &ops);
+    postpone_temporaries(facts, placement, &ops, &mut lives);
     let mut changes = vec![0i64; ops.len() + 1];
-    for (value, life) in role.held(facts).filter_map(|value| Some((value, lives.get(&value)?))) {
+    for (value, life) in placement.register_tiles(facts).filter_map(|value| Some((value, lives.get(&value)?)))
+    {
         changes[life.born] += words(facts, value);
         changes[life.dies] -= words(facts, value);
     }
@@ -42,22 +42,24 @@ fn words(facts: &Facts, tile: Value) -> i64 {
     (tile_bytes(facts.m, tile).div_ceil(4) >> derived) as i64
 }
 
-fn lives(facts: &Facts, role: &Role, ops: &[Op]) -> FxHashMap<Value, Life> {
+fn lives(facts: &Facts, placement: &Placement, ops: &[Op]) -> FxHashMap<Value, Life> {
     let m = facts.m;
-    let start: FxHashMap<Op, usize> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
-    let ends: FxHashMap<Op, usize> = ops.iter().map(|&op| (op, start[&op] + nested(m, op).count())).collect();
+    let ends: FxHashMap<Op, usize> =
+        ops.iter().map(|&op| (op, facts.position(op) + nested(m, op).count())).collect();
     let mut lives = FxHashMap::<Value, Life>::default();
-    let floating = ops.iter().rev().flat_map(|&op| m.results(op)).filter(|&&value| role.is_floating(value));
-    for value in floating.copied().chain(role.held(facts)) {
+    let rematerialised =
+        ops.iter().rev().flat_map(|&op| m.results(op)).filter(|&&value| placement.is_rematerialised(value));
+    for value in rematerialised.copied().chain(placement.register_tiles(facts)) {
         let owner = m.owner(m.def_region(value));
-        let born = m.def_op(value).map_or_else(|| owner.map_or(0, |owner| start[&owner]), |op| ends[&op]);
+        let born =
+            m.def_op(value).map_or_else(|| owner.map_or(0, |owner| facts.position(owner)), |op| ends[&op]);
         let last_use = |op: Op| {
             let loops =
                 m.ancestors(op).take_while(|&outer| Some(outer) != owner).filter(|&outer| is_loop(m, outer));
-            // A floating value is worked out where it is used, and needs its operands until then.
-            let floats = m.results(op).first().filter(|&&result| role.is_floating(result));
-            let through = floats.and_then(|result| lives.get(result)).map_or(0, |life| life.dies);
-            loops.last().map_or(start[&op], |outer| ends[&outer]).max(through)
+            // A rematerialised value is worked out where it is used, and needs its operands until then.
+            let result = m.results(op).first().filter(|&&result| placement.is_rematerialised(result));
+            let through = result.and_then(|result| lives.get(result)).map_or(0, |life| life.dies);
+            loops.last().map_or(facts.position(op), |outer| ends[&outer]).max(through)
         };
         let dies = m.uses(value).map(|usage| last_use(usage.op)).fold(born, usize::max);
         lives.insert(value, Life { born, dies });
@@ -67,11 +69,16 @@ fn lives(facts: &Facts, role: &Role, ops: &[Op]) -> FxHashMap<Value, Life> {
 
 /// The assembler interleaves elementwise ops, so a tile that one of them takes need never exist as a whole. Where
 /// it costs less, its sources live on in its place.
-fn postpone_temporaries(facts: &Facts, role: &Role, ops: &[Op], lives: &mut FxHashMap<Value, Life>) {
+fn postpone_temporaries(
+    facts: &Facts,
+    placement: &Placement,
+    ops: &[Op],
+    lives: &mut FxHashMap<Value, Life>,
+) {
     let m = facts.m;
     let is_streamed = |op: Op| m.kind(op).is_elementwise() || m.kind(op) == OpKind::Reshape;
     let mut postponed = FxHashMap::<Value, SmallVec<[Value; 4]>>::default();
-    for &op in ops.iter().filter(|&&op| is_streamed(op) && role.is_held(m.result(op))) {
+    for &op in ops.iter().filter(|&&op| is_streamed(op) && placement.in_registers(m.result(op))) {
         let tile = m.result(op);
         let takes_elements = |user: Op| {
             m.parent(user) == m.parent(op)
@@ -82,7 +89,7 @@ fn postpone_temporaries(facts: &Facts, role: &Role, ops: &[Op], lives: &mut FxHa
             continue;
         }
         let mut sources = SmallVec::<[Value; 4]>::new();
-        for operand in m.operands(op).iter().filter(|&&operand| role.is_held(operand)) {
+        for operand in m.operands(op).iter().filter(|&&operand| placement.in_registers(operand)) {
             sources.extend_from_slice(
                 postponed.get(operand).map_or(std::slice::from_ref(operand), |known| known),
             );

@@ -10,11 +10,6 @@ use tegula_passes::transform::{simplify_in_place, split_loops_in, unroll_in};
 
 use crate::target::Target;
 
-/// The most ops that the two halves of a split loop may come to.
-const MAX_SPLIT_OPS: usize = 400;
-/// The most ops of a loop of one trip that is replaced by its body.
-const MAX_INLINED_OPS: usize = 4096;
-
 /// Layouts that the user has fixed.
 pub(crate) type Pins = Vec<(Value, Layout)>;
 
@@ -35,7 +30,7 @@ pub(crate) fn prepare(
     if opt_level > 0 {
         simplify_in_place(&mut m);
         let bodies: Vec<Region> = m.entries().iter().map(|entry| entry.body).collect();
-        bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, opt_level));
+        bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, target, opt_level));
         simplify_in_place(&mut m);
     }
     products::legalise(&mut m, target)?;
@@ -49,15 +44,15 @@ pub(crate) fn prepare(
 
 /// Beside MMAs, loops that mask only some iterations are split, so that the rest pay nothing. Elsewhere a loop of one
 /// trip gives way to its body, which needs no pipeline.
-fn reshape_loops(m: &mut Module, body: Region, opt_level: u8) {
+fn reshape_loops(m: &mut Module, body: Region, target: &Target, opt_level: u8) {
     let branches_beside_mma = |op| {
         m.kind(op) == OpKind::If
             && m.parent_op(op).is_some_and(|outer| m.kind(outer) == OpKind::For)
             && m.ops(m.parent(op)).any(|op| is_mma(m, op))
     };
     if !m.walk(body).any(|op| is_mma(m, op)) {
-        unroll_in(m, body, 1, MAX_INLINED_OPS);
+        unroll_in(m, body, 1, target.tuned.most_inlined_ops);
     } else if opt_level >= 3 && m.walk(body).any(branches_beside_mma) {
-        split_loops_in(m, body, MAX_SPLIT_OPS);
+        split_loops_in(m, body, target.tuned.most_split_ops);
     }
 }

@@ -20,7 +20,7 @@ pub fn access(b: &Builder, module: &Module, op: Op) -> Access {
         _ => tegula_ir::no_other_variant(),
     };
     let scope = match module.memory_scope(op) {
-        Some(MemoryScope::TileBlock) if b.kernel.cluster > 1 => Scope::Cluster,
+        Some(MemoryScope::TileBlock) if b.kernel.launch.cluster > 1 => Scope::Cluster,
         Some(MemoryScope::TileBlock) => Scope::Cta,
         Some(MemoryScope::Device) | None => Scope::Gpu,
         Some(MemoryScope::System) => Scope::Sys,

@@ -98,3 +98,16 @@ fn divide(b: &mut Builder, ty: Ty, rounding: Rounding, x: Operand, y: Operand) -
     let step = b.selp(ty, adjust, if up { 1 } else { -1 }, 0);
     b.add(ty, quotient, step)
 }
+
+/// An unsigned 32- or 64-bit number as an element of an integer type.
+pub fn narrowed(b: &mut Builder, to: ScalarType, number: Operand) -> Operand {
+    let from = if number.as_reg().is_some_and(|reg| reg.class() == Class::B32) { Ty::U32 } else { Ty::U64 };
+    match to.bits() {
+        1 => b.setp(Cmp::Ne, from, number, 0),
+        bits => {
+            let class = Class::holding(bits);
+            let element = b.cvt(class.unsigned(), from, number);
+            b.and(class, element, to.mask())
+        }
+    }
+}

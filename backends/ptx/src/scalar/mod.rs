@@ -19,7 +19,7 @@ use tegula_ir::{Diagnostic, Element, Module, Op, OpKind, ScalarType, Signedness}
 pub use atomic::{access, atomic_cas, atomic_rmw};
 pub use convert::convert;
 pub use float::multiply_add;
-pub use integer::extend;
+pub use integer::{extend, narrowed};
 pub use multimem::multimem;
 pub use nibble::{load_nibble, store_nibble};
 pub use pack::{pack, unpack};

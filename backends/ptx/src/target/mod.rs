@@ -6,11 +6,13 @@
 
 mod cuda_version;
 mod table;
+mod tuned;
 
 use bitflags::bitflags;
 pub use cuda_version::{CudaVersion, ParseCudaVersionError};
 pub use table::LARGEST_CARD;
 use tegula_passes::target::Arch;
+pub use tuned::Tuned;
 
 /// The static shared memory that every architecture and every assembler allows a block.
 pub const PORTABLE_SHARED_BYTES: u32 = 48 << 10;
@@ -18,6 +20,17 @@ pub const PORTABLE_SHARED_BYTES: u32 = 48 << 10;
 pub const BUFFER_ALIGNMENT: u32 = 1024;
 /// Bytes along K that one tensor-core instruction consumes.
 pub const MMA_DEPTH_BYTES: u32 = 32;
+pub const WARPGROUP_WARPS: u32 = 4;
+/// The rows of one `wgmma`.
+pub const WGMMA_ROWS: u32 = 64;
+/// The most columns of one.
+pub const WGMMA_COLUMNS: u32 = 256;
+pub const TENSOR_MAP_BYTES: u32 = 128;
+/// The positions along a dimension that TMA reaches. Its coordinates are signed, so this one is outside any tensor.
+pub const TMA_REACH: u32 = 1 << 31;
+pub const MBARRIER_BYTES: u32 = 8;
+/// The most warps of a block.
+pub const BLOCK_WARPS: u32 = 32;
 /// The 32-bit registers of one multiprocessor, on every card.
 pub const REGISTER_FILE: u32 = 65536;
 
@@ -115,6 +128,7 @@ pub struct Target {
     /// The most static shared memory that a block may declare.
     pub shared_bytes: u32,
     pub mma_shapes: &'static [MmaShape],
+    pub tuned: &'static Tuned,
     /// The first PTX version that names it.
     pub oldest_ptx: PtxVersion,
     /// The first PTX version that gives it [`Features::FP8_CVT`].

@@ -63,6 +63,7 @@ pub(super) fn row(arch: Arch) -> Target {
         multiprocessors: Multiprocessors { most, blocks, threads, shared_bytes: shared_kib << 10 },
         shared_bytes: arch.shared_budget(),
         mma_shapes,
+        tuned: &super::tuned::HOPPER,
         oldest_ptx,
         fp8_cvt_ptx: if arch == Arch::Sm89 { 81 } else { 78 },
         cuda: None,

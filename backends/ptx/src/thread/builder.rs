@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use crate::launch::LaunchSpec;
 use crate::target::Features;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -67,12 +68,9 @@ impl Builder {
         let kernel = Kernel {
             name: name.to_owned(),
             symbol: name.to_owned(),
-            params: vec![],
-            threads: 32,
+            launch: LaunchSpec::new(32, 1, 0, Vec::new()),
             max_registers: None,
             min_blocks_per_sm: None,
-            cluster: 1,
-            shared_bytes: 0,
             local_bytes: 0,
             body: Body::default(),
         };
@@ -119,12 +117,12 @@ impl Builder {
 
     /// Declares the next parameter, of 1, 2, 4 or 8 bytes, and loads it zero-extended.
     pub fn add_param(&mut self, bytes: u32) -> Operand {
-        self.kernel.params.push(bytes);
-        self.param(self.kernel.params.len() - 1)
+        self.kernel.launch.parameter_bytes.push(bytes);
+        self.param(self.kernel.launch.parameter_bytes.len() - 1)
     }
 
     pub fn param(&mut self, index: usize) -> Operand {
-        let bits = 8 * self.kernel.params[index];
+        let bits = 8 * self.kernel.launch.parameter_bytes[index];
         let value = self.pure(Op::Param(index as u32), Class::holding(bits), &[]);
         self.limit_ones(value, u64::MAX >> (64 - bits))
     }
@@ -148,6 +146,11 @@ impl Builder {
     pub fn shared_base(&mut self) -> Operand {
         let base = self.pure(Op::Address(Symbol::Shared), Class::B32, &[]);
         self.limit_ones(base, !1023)
+    }
+
+    pub fn shared_address(&mut self, offset: impl Into<Operand>) -> Operand {
+        let base = self.shared_base();
+        self.add(Ty::U32, base, offset)
     }
 
     /// Reserves local memory for each thread, 16-byte aligned, and returns its 32-bit address.

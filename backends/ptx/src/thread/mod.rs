@@ -13,6 +13,7 @@ mod control;
 mod dead_code;
 mod division;
 pub mod eval;
+mod listing;
 mod memory;
 mod op;
 mod print;

@@ -23,7 +23,7 @@ impl Program {
     pub fn instruction_text(&self, kernel: &Kernel, index: usize) -> String {
         let mut text = String::new();
         let mut printer = InstructionPrinter::new(self, &mut text, &kernel.body, &[]);
-        printer.params = &kernel.params;
+        printer.params = &kernel.launch.parameter_bytes;
         match kernel.body.insts.get(index).map(|inst| printer.instruction(inst)) {
             Some(Ok(())) => text.trim().trim_end_matches(';').to_owned(),
             _ => "ret".to_owned(),
@@ -83,22 +83,22 @@ impl Program {
 
     fn write_kernel(&self, out: &mut String, kernel: &Kernel) -> fmt::Result {
         write!(out, "\n.visible .entry {}(", kernel.symbol())?;
-        for (index, bytes) in kernel.params.iter().enumerate() {
+        for (index, bytes) in kernel.launch.parameter_bytes.iter().enumerate() {
             write!(out, "{}\n\t.param .u{} $param{index}", if index == 0 { "" } else { "," }, 8 * bytes)?;
         }
-        writeln!(out, ")\n.reqntid {}", kernel.threads)?;
+        writeln!(out, ")\n.reqntid {}", kernel.launch.threads)?;
         if let Some(count) = kernel.max_registers {
             writeln!(out, ".maxnreg {count}")?;
         }
         if let Some(count) = kernel.min_blocks_per_sm {
             writeln!(out, ".minnctapersm {count}")?;
         }
-        if kernel.cluster > 1 {
-            writeln!(out, ".blocksareclusters\n.reqnctapercluster {}", kernel.cluster)?;
+        if kernel.launch.cluster > 1 {
+            writeln!(out, ".blocksareclusters\n.reqnctapercluster {}", kernel.launch.cluster)?;
         }
         out.write_str("{\n")?;
         let arenas = [
-            (super::Symbol::Shared, "shared", 1024, kernel.shared_bytes),
+            (super::Symbol::Shared, "shared", 1024, kernel.launch.shared_bytes),
             (super::Symbol::Local, "local", 16, kernel.local_bytes),
         ];
         for (symbol, space, align, bytes) in arenas {
@@ -108,7 +108,7 @@ impl Program {
             }
         }
         let mut printer = InstructionPrinter::new(self, out, &kernel.body, &[]);
-        printer.params = &kernel.params;
+        printer.params = &kernel.launch.parameter_bytes;
         printer.declare_registers()?;
         self.write_body(&mut printer, &kernel.body)?;
         out.write_str("\tret;\n}\n")

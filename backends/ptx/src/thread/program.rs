@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use tegula_passes::target::Arch;
 
 use super::{AtomOp, Op, Operand, Reg, Ty};
+use crate::launch::LaunchSpec;
 use crate::target::Target;
 
 /// One PTX module, whose text [`Program::ptx`] gives.
@@ -74,18 +75,12 @@ pub struct Kernel {
     /// The name in the tile IR. The driver knows it as [`Kernel::symbol`].
     pub name: String,
     pub(crate) symbol: String,
-    /// The size of each parameter in bytes: 1, 2, 4 or 8.
-    pub params: Vec<u32>,
-    /// `.reqntid`.
-    pub threads: u32,
+    /// Its shared arena is aligned to 1,024 bytes.
+    pub launch: LaunchSpec,
     /// `.maxnreg`.
     pub max_registers: Option<u32>,
     /// `.minnctapersm`.
     pub min_blocks_per_sm: Option<u32>,
-    /// Thread blocks for each grid point, along x.
-    pub cluster: u32,
-    /// The size of the static shared arena, which is aligned to 1,024 bytes.
-    pub shared_bytes: u32,
     /// The size of each thread's local arena, which is aligned to 16 bytes.
     pub local_bytes: u32,
     pub body: Body,
@@ -95,11 +90,6 @@ impl Kernel {
     /// The name in PTX: the same, unless that is no PTX identifier.
     pub fn symbol(&self) -> String {
         self.symbol.clone()
-    }
-
-    /// The bytes that its parameters take, each aligned to its size.
-    pub fn parameter_bytes(&self) -> usize {
-        self.params.iter().fold(0, |end: usize, &bytes| end.next_multiple_of(bytes as usize) + bytes as usize)
     }
 }
 

@@ -30,8 +30,8 @@ impl Program {
     fn version_for(&self, kernel: &Kernel) -> PtxVersion {
         let directives = [
             (is_architecture_specific(kernel), 80),
-            (kernel.parameter_bytes() > PORTABLE_PARAMETER_BYTES, 81),
-            (kernel.cluster > 1, 90),
+            (kernel.launch.total_parameter_bytes() > PORTABLE_PARAMETER_BYTES, 81),
+            (kernel.launch.cluster > 1, 90),
         ];
         let directives = directives.into_iter().filter_map(|(is_used, version)| is_used.then_some(version));
         let instructions = kernel.body.insts.iter().map(|inst| first_version(inst, &self.target));
@@ -49,7 +49,7 @@ impl Program {
         {
             _ if self.target.oldest_ptx > newest => self.arch.to_string(),
             Some(at) => format!("`{}`", self.instruction_text(kernel, at)),
-            None => format!("a list of {} bytes of parameters", kernel.parameter_bytes()),
+            None => format!("a list of {} bytes of parameters", kernel.launch.total_parameter_bytes()),
         };
         let [needed, newest] = [needed, newest].map(|version| format!("{}.{}", version / 10, version % 10));
         Err(format!(
@@ -63,7 +63,7 @@ fn is_architecture_specific(kernel: &Kernel) -> bool {
         matches!(inst.op, Op::Wgmma(_) | Op::WgmmaFence | Op::WgmmaCommit | Op::WgmmaWait(_))
             || matches!(inst.op, Op::SetMaxNReg { .. } | Op::TensorMapReplace(_))
     };
-    kernel.shared_bytes > PORTABLE_SHARED_BYTES || kernel.body.insts.iter().any(specific)
+    kernel.launch.shared_bytes > PORTABLE_SHARED_BYTES || kernel.body.insts.iter().any(specific)
 }
 
 /// Zero where the instruction is as old as every target that has it.

@@ -1,0 +1,133 @@
+//! The barrier of a partition, and what has happened since its warps last met there.
+//!
+//! A tile spans threads, so a barrier has to come between two uses of scratch, and between two accesses that a token
+//! orders. One is emitted only where the next access conflicts with what is pending.
+
+use std::ops::Range;
+
+use crate::plan::{Partition, Plan};
+use crate::thread::Ty::U32;
+use crate::thread::{Builder, Operand};
+
+/// Named barriers. Barrier 0 is the whole block's.
+const PRODUCER_BARRIER: u32 = 1;
+/// The first of two, one for each consumer.
+const CONSUMER_BARRIERS: u32 = 2;
+/// The first of the two of an order barrier. Each set of warps waits at its own.
+pub(super) const ORDER_BARRIERS: u32 = 4;
+/// Where the consumers of a ping-pong meet at the end.
+pub(super) const FINISH_BARRIER: u32 = 6;
+
+/// What no barrier has followed yet.
+#[derive(Clone, Default)]
+pub(super) struct Pending {
+    pub reads: bool,
+    pub writes: bool,
+    pub tma_stores: bool,
+    scratch: Range<u32>,
+}
+
+impl Pending {
+    pub fn merge(&mut self, other: &Pending) {
+        self.reads |= other.reads;
+        self.writes |= other.writes;
+        self.tma_stores |= other.tma_stores;
+        self.occupy(other.scratch.clone());
+    }
+
+    fn occupy(&mut self, range: Range<u32>) {
+        if self.scratch.is_empty() {
+            self.scratch = range;
+        } else if !range.is_empty() {
+            self.scratch = self.scratch.start.min(range.start)..self.scratch.end.max(range.end);
+        }
+    }
+}
+
+pub(super) struct Barriers {
+    pub pending: Pending,
+    /// The partition's share of shared memory, and where the part that has been used ends.
+    pub scratch: Range<u32>,
+    pub scratch_end: u32,
+    /// The parity at which the consumers of a cluster next meet.
+    pub cluster_phase: Option<Operand>,
+    scratch_uses: usize,
+    side_by_side_bytes: u32,
+    warps: u32,
+    /// `None` if the partition is the whole block.
+    named: Option<u32>,
+}
+
+/// What to assume after a loop.
+pub(super) struct BeforeLoop {
+    pending: Pending,
+    scratch_uses: usize,
+}
+
+impl Barriers {
+    pub fn new(b: &mut Builder, plan: &Plan, partition: &Partition, consumer: u32) -> Barriers {
+        let (named, scratch) = match partition.is_producer() {
+            true => (PRODUCER_BARRIER, &plan.shared.producer_scratch),
+            false => (CONSUMER_BARRIERS + consumer, &plan.shared.consumer_scratch[consumer as usize]),
+        };
+        Barriers {
+            pending: Pending::default(),
+            scratch: scratch.clone(),
+            scratch_end: 0,
+            cluster_phase: plan.cluster.taken().map(|_| b.var_with(U32, 0)),
+            scratch_uses: 0,
+            side_by_side_bytes: plan.request.target.tuned.side_by_side_bytes,
+            warps: partition.warps,
+            named: (plan.partitions.len() > 1).then_some(named),
+        }
+    }
+
+    pub fn sync(&mut self, b: &mut Builder) {
+        match self.named {
+            _ if self.warps == 1 => b.sync_warp(),
+            None => b.sync_block(),
+            Some(barrier) => b.bar_sync(barrier, 32 * self.warps),
+        }
+        self.pending.scratch = 0..0;
+        if self.cluster_phase.is_none() {
+            (self.pending.reads, self.pending.writes) = (false, false);
+        }
+    }
+
+    /// Scratch that no thread is still reading. Call [`Self::publish_scratch`] once it is written.
+    pub fn claim_scratch(&mut self, b: &mut Builder, bytes: u32) -> Range<u32> {
+        let (all, busy) = (self.scratch.clone(), self.pending.scratch.clone());
+        debug_assert!(bytes <= all.len() as u32);
+        let beyond = busy.end.next_multiple_of(bytes.next_power_of_two().max(128));
+        let start = if busy.is_empty() || all.start + bytes <= busy.start {
+            all.start
+        } else if beyond.saturating_add(bytes) <= all.end.min(all.start + self.side_by_side_bytes) {
+            beyond
+        } else {
+            self.sync(b);
+            all.start
+        };
+        self.scratch_end = self.scratch_end.max(start + bytes);
+        self.scratch_uses += 1;
+        start..start + bytes
+    }
+
+    pub fn publish_scratch(&mut self, b: &mut Builder, range: Range<u32>) {
+        self.sync(b);
+        self.pending.occupy(range);
+    }
+
+    /// Assumes that an iteration before may have used any of the scratch.
+    pub fn enter_loop(&mut self) -> BeforeLoop {
+        let before = BeforeLoop { pending: self.pending.clone(), scratch_uses: self.scratch_uses };
+        self.pending.occupy(self.scratch.clone());
+        before
+    }
+
+    pub fn leave_loop(&mut self, before: BeforeLoop) {
+        self.pending = before.pending;
+        if self.scratch_uses != before.scratch_uses {
+            self.pending.occupy(self.scratch.clone());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Which tile blocks a thread block runs.
+
+use crate::plan::{Persistent, Plan};
+use crate::thread::Ty::{U32, U64};
+use crate::thread::{Builder, Class, Cmp, Loop, Operand, Special};
+
+/// The extents of the grid of tile blocks.
+pub(super) fn grid(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
+    [0, 1, 2].map(|axis| {
+        b.special(if plan.cluster.is_taken() { Special::NClusterId(axis) } else { Special::NCtaId(axis) })
+    })
+}
+
+pub(super) fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
+    [0, 1, 2].map(|axis| {
+        b.special(if plan.cluster.is_taken() { Special::ClusterId(axis) } else { Special::CtaId(axis) })
+    })
+}
+
+/// The place of this block's grid point in launch order, in 64 bits.
+pub(super) fn launch_rank(b: &mut Builder, plan: &Plan) -> Operand {
+    let ([x, y, z], [width, height, _]) = (own_point(b, plan), grid(b, plan));
+    let row = b.mad(U32, z, height, y);
+    let (before, x) = (b.mul_wide(U32, row, width), b.cvt(U64, U32, x));
+    b.add(U64, before, x)
+}
+
+/// How many blocks of a persistent kernel work, and whether they take tile blocks in pairs.
+fn workers(b: &mut Builder, plan: &Plan, is_uneven: bool) -> (Operand, Operand) {
+    let multiprocessors = b.special(Special::NSmId);
+    let blocks = b.mul(U32, multiprocessors, plan.resident_blocks.unwrap_or(1));
+    let fitting = b.div(U32, blocks, plan.cluster_size());
+    let fitting = b.max(U32, fitting, 1);
+    if !is_uneven {
+        return (fitting, Operand::FALSE);
+    }
+    let [width, height, depth] = grid(b, plan);
+    let rows = b.mul(U32, height, depth);
+    let (total, enough) = (
+        b.mul_wide(U32, rows, width),
+        b.mul_wide(U32, fitting, plan.request.target.tuned.least_tile_blocks_to_pair),
+    );
+    let (pairs, total) = (b.setp(Cmp::Ge, U64, total, enough), b.cvt(U32, U64, total));
+    (b.selp(U32, pairs, fitting, total), pairs)
+}
+
+/// Ends the blocks whose tile blocks others run.
+pub(super) fn dismiss_idle_blocks(b: &mut Builder, plan: &Plan) {
+    if let Some(Persistent { uneven_axis }) = plan.persistent.taken() {
+        let (workers, _) = workers(b, plan, uneven_axis.is_some());
+        let (workers, rank) = (b.cvt(U64, U32, workers), launch_rank(b, plan));
+        let is_idle = b.setp(Cmp::Ge, U64, rank, workers);
+        b.exit(is_idle);
+    }
+}
+
+/// Moves `point` on by `steps` in launch order. Counting by axes needs no more than 32 bits.
+fn advanced(b: &mut Builder, point: [Operand; 3], steps: Operand, extents: [Operand; 3]) -> [Operand; 3] {
+    let mut carry = steps;
+    [0, 1, 2].map(|axis| {
+        let sum = b.add(U32, point[axis], carry);
+        if axis == 2 {
+            return sum;
+        }
+        carry = b.div(U32, sum, extents[axis]);
+        let whole = b.mul(U32, carry, extents[axis]);
+        b.sub(U32, sum, whole)
+    })
+}
+
+/// The loop of a persistent block.
+pub(super) struct TileBlocks {
+    uneven_axis: Option<usize>,
+    workers: Operand,
+    pairs: Operand,
+    /// The extents of the grid, and the same with each pair counted once.
+    real: [Operand; 3],
+    extents: [Operand; 3],
+    /// Variables: the place in that, and whether the second of a pair is next.
+    point: [Operand; 3],
+    is_second: Operand,
+}
+
+/// One iteration of it.
+pub(super) struct Visit {
+    pub tile_block: [Operand; 3],
+    has_second: Operand,
+    open: Loop,
+}
+
+impl TileBlocks {
+    pub fn new(b: &mut Builder, plan: &Plan, &Persistent { uneven_axis }: &Persistent) -> TileBlocks {
+        let ((workers, pairs), real) = (workers(b, plan, uneven_axis.is_some()), grid(b, plan));
+        let mut extents = real;
+        if let Some(axis) = uneven_axis {
+            let rounded = b.add(U32, real[axis], 1);
+            let half = b.shr(U32, rounded, 1);
+            extents[axis] = b.selp(U32, pairs, half, real[axis]);
+        }
+        let rank = launch_rank(b, plan);
+        let rank = b.cvt(U32, U64, rank);
+        let first = if uneven_axis.is_some() {
+            advanced(b, [Operand::ZERO; 3], rank, extents)
+        } else {
+            own_point(b, plan)
+        };
+        let (point, is_second) =
+            (first.map(|coordinate| b.var_with(U32, coordinate)), b.var_with(Class::Pred, false));
+        TileBlocks { uneven_axis, workers, pairs, real, extents, point, is_second }
+    }
+
+    pub fn open(&self, b: &mut Builder) -> Visit {
+        let open = b.loop_(true);
+        b.no_unroll();
+        let (mut tile_block, mut has_second) =
+            (self.point.map(|coordinate| b.snapshot(coordinate)), Operand::FALSE);
+        if let Some(axis) = self.uneven_axis {
+            // Work most often grows along the axis, and the long tile blocks should start first.
+            let last = b.sub(U32, self.real[axis], 1);
+            let mirrored = b.sub(U32, last, self.point[axis]);
+            tile_block[axis] = b.selp(U32, self.is_second, self.point[axis], mirrored);
+            let differs = b.setp(Cmp::Ne, U32, tile_block[axis], self.point[axis]);
+            has_second = b.and(Class::Pred, self.pairs, differs);
+        }
+        Visit { tile_block, has_second, open }
+    }
+
+    pub fn close(&self, b: &mut Builder, visit: Visit) {
+        let steps = b.selp(U32, visit.has_second, 0, self.workers);
+        let next = advanced(b, self.point, steps, self.extents);
+        b.assign_all(&self.point, &next);
+        b.assign(self.is_second, visit.has_second);
+        let again = b.setp(Cmp::Lt, U32, next[2], self.extents[2]);
+        b.end_loop_while(visit.open, again);
+    }
+}

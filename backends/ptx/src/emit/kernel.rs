@@ -1,0 +1,266 @@
+//! One kernel: its parameters, what all its warps set up together, and their split into partitions.
+
+use rustc_hash::FxHashMap;
+use tegula_ir::OpKind;
+use tegula_ir::limits::MAX_PARAMETER_BYTES;
+
+use super::barriers::Barriers;
+use super::context::{Context, Values, Writes};
+use super::grid::{self, TileBlocks};
+use super::ops::Surroundings;
+use super::pool::{self, Pool, Slot};
+use super::stages::{Stages, initialise_barriers};
+use super::tensor_maps::MapBuilder;
+use super::threads::Threads;
+use super::walk::Walker;
+use super::wgmma::Wgmmas;
+use super::{ModuleScope, Result, turns};
+use crate::plan::{CopyMethod, Partition, Plan};
+use crate::scalar;
+use crate::schedule::{Order, PartitionSchedule, Schedule};
+use crate::target::Features;
+use crate::thread::Ty::{U32, U64};
+use crate::thread::{Builder, Class, Cmp, Fence, GlobalId, Operand, Program, Shuffle, Special};
+
+pub(crate) fn kernel(
+    program: Program,
+    plan: &Plan,
+    schedule: &Schedule,
+    scope: &mut ModuleScope,
+) -> Result<Program> {
+    let r = plan.request;
+    let mut builder = Builder::new(program, &r.entry.name);
+    let b = &mut builder;
+    b.kernel.symbol.clone_from(&scope.symbols[&*r.entry.name]);
+    (b.kernel.launch.threads, b.kernel.launch.cluster) = (plan.threads(), plan.cluster_size());
+    b.kernel.max_registers = plan.registers.at_launch;
+    b.kernel.min_blocks_per_sm = plan.resident_blocks.filter(|_| plan.registers.at_launch.is_none());
+    b.has_extrema = r.has(OpKind::MinI) || r.has(OpKind::MaxI);
+    let parameters = parameters(b, plan)?;
+    grid::dismiss_idle_blocks(b, plan);
+    let thread = b.tid();
+    b.limit_ones(thread, u64::from(plan.threads().next_power_of_two() - 1));
+    let warp = b.shr(U32, thread, 5);
+    let warp = b.shfl(Shuffle::Idx, warp, 0);
+    let pool = plan.pool.as_ref().map(|pool| Pool::declare(b, pool, scope));
+    let slot = set_up(b, plan, pool, &parameters, warp)?;
+    let scratch_end = Start { plan, globals: &scope.globals, parameters, warp, slot }.split(b, schedule)?;
+    let fixed_end = plan.shared.consumer_scratch[0].start;
+    b.kernel.launch.shared_bytes = match &plan.pool {
+        None if plan.producer().is_none() => scratch_end,
+        pool => scratch_end.max(fixed_end).max(pool.as_ref().map_or(0, |pool| pool.shared_bytes)),
+    };
+    Ok(builder.finish())
+}
+
+fn parameters(b: &mut Builder, plan: &Plan) -> Result<Vec<Operand>> {
+    let (m, entry) = (plan.request.m, plan.request.entry);
+    let declare = |&parameter| {
+        let element = m.scalar_type(parameter);
+        let bits = b.add_param(element.bytes() as u32);
+        let bits = if element.bits() == 4 { b.and(Class::B16, bits, element.mask()) } else { bits };
+        scalar::from_bits(b, element, bits)
+    };
+    let parameters = m.args(entry.body).iter().map(declare).collect();
+    match b.kernel.launch.total_parameter_bytes() {
+        ..=MAX_PARAMETER_BYTES => Ok(parameters),
+        bytes => Err(m.entry_error(
+            entry,
+            format_args!("its parameters take {bytes} bytes, and a GPU passes at most {MAX_PARAMETER_BYTES}"),
+        )),
+    }
+}
+
+/// Claims global scratch, builds the tensor maps and initialises the barriers, on different warps at once.
+fn set_up(
+    b: &mut Builder,
+    plan: &Plan,
+    pool: Option<Pool>,
+    parameters: &[Operand],
+    warp: Operand,
+) -> Result<Slot> {
+    if pool.is_none() && plan.producer().is_none() {
+        return Ok(Slot::none());
+    }
+    let (thread, word) = (b.tid(), b.shared_address(plan.shared.slot_word));
+    let maps = MapBuilder { plan, parameters, warp };
+    if let Some(pool) = &pool {
+        let claims = b.setp(Cmp::Eq, U32, thread, plan.threads() - 32);
+        b.if_(claims, false);
+        let (point, rank) = (grid::launch_rank(b, plan), b.special(Special::ClusterCtaRank));
+        let point = b.cvt(U32, U64, point);
+        let guess = b.mad(
+            U32,
+            point,
+            plan.cluster_size(),
+            if plan.cluster.is_taken() { rank } else { Operand::ZERO },
+        );
+        pool.claim(b, guess, word);
+        b.end_if();
+    }
+    let initialises = b.setp(Cmp::Eq, U32, thread, plan.threads().saturating_sub(64));
+    b.if_(initialises, false);
+    initialise_barriers(b, plan);
+    b.fence(plan.cluster.is_taken(), Fence::MbarrierInit);
+    b.end_if();
+    maps.draft(b)?;
+    b.sync_block();
+    let slot = pool.map_or_else(Slot::none, |pool| pool.into_slot(b, word));
+    if !plan.tensor_maps.maps.is_empty() {
+        maps.publish(b, slot.address)?;
+        // TMA is about to use the barriers, and to overwrite the drafts.
+        b.fence(true, Fence::ProxyAsyncShared);
+        b.sync_block();
+    }
+    meet_cluster(b, plan, true);
+    Ok(slot)
+}
+
+/// No block may touch the other's barriers before they are initialised, or after it has ended.
+fn meet_cluster(b: &mut Builder, plan: &Plan, is_relaxed: bool) {
+    if plan.cluster.is_taken() {
+        b.cluster_arrive(is_relaxed);
+        b.cluster_wait();
+    }
+}
+
+/// What every partition starts from.
+struct Start<'a> {
+    plan: &'a Plan<'a>,
+    globals: &'a FxHashMap<&'a str, GlobalId>,
+    parameters: Vec<Operand>,
+    warp: Operand,
+    slot: Slot,
+}
+
+impl Start<'_> {
+    /// One branch for each partition, the last first. Returns where the first consumer's scratch ends.
+    fn split(&self, b: &mut Builder, schedule: &Schedule) -> Result<u32> {
+        let plan = self.plan;
+        for (at, (partition, own)) in
+            plan.partitions.iter().zip(&schedule.partitions).enumerate().skip(1).rev()
+        {
+            let first_warp =
+                plan.consumer_warps() + plan.partitions[1..at].iter().map(|before| before.warps).sum::<u32>();
+            let is_member = b.setp(Cmp::Ge, U32, self.warp, first_warp);
+            b.if_(is_member, true);
+            self.producer(b, partition, own, first_warp)?;
+            meet_cluster(b, plan, false);
+            b.else_();
+        }
+        plan.registers.rebalanced.taken().into_iter().for_each(|split| b.setmaxnreg(true, split.consumer));
+        let (consumer, own) = (plan.consumer(), &schedule.partitions[0]);
+        for number in (1..plan.consumers()).rev() {
+            let is_member = b.setp(Cmp::Ge, U32, self.warp, number * consumer.warps);
+            b.if_(is_member, true);
+            self.run(b, consumer, own, number * consumer.warps)?;
+            b.else_();
+        }
+        let scratch_end = self.run(b, consumer, own, 0)?;
+        (1..plan.consumers()).for_each(|_| b.end_if());
+        meet_cluster(b, plan, false);
+        (1..plan.partitions.len()).for_each(|_| b.end_if());
+        Ok(scratch_end)
+    }
+
+    fn producer(
+        &self,
+        b: &mut Builder,
+        producer: &Partition,
+        own: &PartitionSchedule,
+        first_warp: u32,
+    ) -> Result {
+        let (plan, r) = (self.plan, self.plan.request);
+        plan.registers.rebalanced.taken().into_iter().for_each(|split| b.setmaxnreg(false, split.producer));
+        let works = b.setp(Cmp::Lt, U32, self.warp, first_warp + producer.warps);
+        b.if_(works, true);
+        let waits = |op| producer.placement.runs(op) && r.tokens.follows_launch_wait(r.m, op);
+        if b.has(Features::DEPENDENT_LAUNCH) && r.ops().any(waits) {
+            b.wait_for_prerequisites();
+        }
+        self.run(b, producer, own, first_warp)?;
+        if plan.pipelines.pipelines.iter().any(|pipeline| pipeline.stage.copy == CopyMethod::CpAsync) {
+            b.cp_async_commit();
+            b.cp_async_wait(0);
+        }
+        b.end_if();
+        Ok(())
+    }
+
+    fn run(
+        &self,
+        b: &mut Builder,
+        partition: &Partition,
+        own: &PartitionSchedule,
+        first_warp: u32,
+    ) -> Result<u32> {
+        let (plan, m, thread) = (self.plan, self.plan.request.m, b.tid());
+        let threads = Threads {
+            consumer: if partition.is_producer() { 0 } else { first_warp / partition.warps },
+            thread: b.sub(U32, thread, 32 * first_warp),
+            warp: b.sub(U32, self.warp, first_warp),
+            is_clustered: plan.cluster.is_taken(),
+        };
+        let surroundings = Surroundings { globals: self.globals, tile_block: [Operand::ZERO; 3] };
+        let mut walker =
+            Walker::new(Stages::new(b, plan, partition.is_producer()), Wgmmas::new(b), surroundings);
+        let (barriers, writes, values) =
+            (Barriers::new(b, plan, partition, threads.consumer), Writes::of(plan), Values::default());
+        let cx = &mut Context {
+            m,
+            plan,
+            partition,
+            b,
+            threads,
+            barriers,
+            writes,
+            global_scratch: self.slot.address,
+            is_uniform: true,
+            values,
+        };
+        for (&value, &parameter) in m.args(plan.request.entry.body).iter().zip(&self.parameters) {
+            cx.define_scalar(value, parameter);
+        }
+        if own.order == Some(Order::TensorCores) {
+            turns::open_tensor_cores(cx);
+        }
+        tile_blocks(cx, &mut walker, own)?;
+        if own.order == Some(Order::TensorCores) {
+            turns::close_tensor_cores(cx);
+        }
+        if !partition.is_producer() {
+            pool::release_slot(cx, &self.slot);
+        }
+        Ok(cx.barriers.scratch_end)
+    }
+}
+
+/// Runs the steps once for each tile block that is this block's, and in ping-pong, this consumer's.
+fn tile_blocks(cx: &mut Context, walker: &mut Walker, own: &PartitionSchedule) -> Result {
+    let Some(persistent) = cx.plan.persistent.taken() else {
+        let point = grid::own_point(cx.b, cx.plan);
+        return walker.tile_block(cx, point, &own.steps);
+    };
+    let (all, is_ping_pong) =
+        (TileBlocks::new(cx.b, cx.plan, persistent), own.order == Some(Order::Pipelines));
+    if is_ping_pong && cx.threads.consumer == 1 {
+        turns::pass(cx, &walker.stages, Order::Pipelines);
+    }
+    let is_own = is_ping_pong.then(|| cx.b.var_with(Class::Pred, cx.threads.consumer == 0));
+    let (before, visit) = (cx.barriers.enter_loop(), all.open(cx.b));
+    if let Some(is_own) = is_own {
+        let (was_own, skipped) = (cx.b.snapshot(is_own), cx.barriers.pending.clone());
+        cx.b.if_(was_own, true);
+        walker.tile_block(cx, visit.tile_block, &own.steps)?;
+        cx.b.end_if();
+        cx.barriers.pending.merge(&skipped);
+        let is_next_own = cx.b.not(Class::Pred, was_own);
+        cx.b.assign(is_own, is_next_own);
+    } else {
+        walker.tile_block(cx, visit.tile_block, &own.steps)?;
+    }
+    all.close(cx.b, visit);
+    cx.barriers.leave_loop(before);
+    is_own.into_iter().for_each(|is_own| turns::close_pipelines(cx, is_own));
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Follows a schedule into the thread IR. It decides nothing: every choice and threshold is the plan's.
+//!
+//! `kernel.rs` sets a block up and splits its warps into partitions, and `walk.rs` runs each partition's steps. The
+//! other files are functions of a [`context::Context`], which holds the partition's tiles, or small structs that own
+//! one kind of state. A tile is one operand for each element that a thread holds, in the register order of its layout.
+
+mod addresses;
+mod barriers;
+mod carried;
+mod context;
+mod conversions;
+mod counter;
+mod debug;
+mod fold;
+mod grid;
+mod kernel;
+mod memory;
+mod mma;
+mod mma_operands;
+mod module_scope;
+mod ops;
+mod ordering;
+mod pool;
+mod reduce;
+mod scan;
+mod stages;
+mod tensor_maps;
+mod threads;
+mod tiles;
+mod tma;
+mod tma_store;
+mod turns;
+mod walk;
+mod wgmma;
+mod windows;
+
+pub(crate) use kernel::kernel;
+pub(crate) use module_scope::ModuleScope;
+
+type Result<T = ()> = std::result::Result<T, tegula_ir::Diagnostic>;
+/// The elements of a tile that one thread holds.
+type Tile = std::rc::Rc<[crate::thread::Operand]>;

@@ -1,0 +1,93 @@
+//! Claims a slot of global scratch with an atomic, and gives it back, which stays correct however many launches run
+//! at once.
+
+use tegula_ir::Op;
+use tegula_passes::analysis::flow::loop_depth;
+
+use super::context::Context;
+use super::{ModuleScope, tma_store};
+use crate::plan;
+use crate::thread::Ty::{U32, U64};
+use crate::thread::{Access, AtomOp, Builder, Cmp, Global, GlobalId, Operand, Order, Scope};
+
+/// Flags lie a sector apart, so that claims do not queue.
+const FLAG_BYTES: u32 = 32;
+
+pub(super) struct Pool<'a> {
+    plan: &'a plan::Pool,
+    flags: GlobalId,
+    slots: GlobalId,
+}
+
+/// The slot that this block holds. Its tensor maps come first.
+pub(super) struct Slot {
+    pub address: Operand,
+    flag: Option<Operand>,
+}
+
+impl<'a> Pool<'a> {
+    /// Kernels with pools of one size limit their resident blocks alike, even together, so they share.
+    pub fn declare(b: &mut Builder, plan: &'a plan::Pool, scope: &mut ModuleScope) -> Pool<'a> {
+        let mut zeroed = |bytes: u32, align| {
+            let size = u64::from(plan.slots) * u64::from(bytes);
+            b.program.add_global(Global { visible_as: None, size, align, init: Vec::new() })
+        };
+        let [flags, slots] = *(scope.pools.entry((plan.slots, plan.slot_bytes, plan.alignment)))
+            .or_insert_with(|| [zeroed(FLAG_BYTES, FLAG_BYTES), zeroed(plan.slot_bytes, plan.alignment)]);
+        Pool { plan, flags, slots }
+    }
+
+    fn flag(&self, b: &mut Builder, index: Operand) -> Operand {
+        let (flags, offset) = (b.global_address(self.flags), b.mul_wide(U32, index, FLAG_BYTES));
+        b.add(U64, flags, offset)
+    }
+
+    /// Run by one thread: takes the first free slot from `guess` on, and leaves its number at `word`.
+    pub fn claim(&self, b: &mut Builder, guess: Operand, word: Operand) {
+        let candidate = b.var_with(U32, guess);
+        let search = b.loop_(false);
+        let index = b.rem(U32, candidate, self.plan.slots);
+        let flag = self.flag(b, index);
+        // Tensor maps have their own fences.
+        let order = if self.plan.allocas.is_empty() { Order::Relaxed } else { Order::Acquire };
+        let was_taken =
+            b.atom(true, Access::GLOBAL.ordered(order, Scope::Gpu), AtomOp::Exch, U32, flag, &[1.into()]);
+        b.st(true, Access::SHARED, 32, word, &[index]);
+        let next = b.add(U32, index, 1);
+        b.assign(candidate, next);
+        let again = b.setp(Cmp::Ne, U32, was_taken, 0);
+        b.end_loop_while(search, again);
+    }
+
+    pub fn into_slot(self, b: &mut Builder, word: Operand) -> Slot {
+        let index = b.ld(Access::SHARED, 32, 1, word)[0];
+        let index = b.shfl(crate::thread::Shuffle::Idx, index, 0);
+        let (slots, offset) = (b.global_address(self.slots), b.mul_wide(U32, index, self.plan.slot_bytes));
+        Slot { address: b.add(U64, slots, offset), flag: Some(self.flag(b, index)) }
+    }
+}
+
+impl Slot {
+    pub fn none() -> Slot {
+        Slot { address: Operand::ZERO, flag: None }
+    }
+}
+
+/// The consumers outlast every copy that the producer started, so the first of them gives the slot back.
+pub(super) fn release_slot(cx: &mut Context, slot: &Slot) {
+    let (Some(flag), Some(pool), 0) = (slot.flag, &cx.plan.pool, cx.threads.consumer) else { return };
+    tma_store::finish(cx);
+    cx.barriers.sync(cx.b);
+    let leader = cx.threads.is_leader(cx.b);
+    let order = if pool.allocas.is_empty() { Order::Relaxed } else { Order::Release };
+    cx.b.st(leader, Access::GLOBAL.ordered(order, Scope::Gpu), 32, flag, &[Operand::ZERO]);
+}
+
+pub(super) fn alloca(cx: &mut Context, op: Op) {
+    // No token orders the accesses to one allocation after those to the one before, which had these bytes.
+    if loop_depth(cx.m, op) > 0 {
+        cx.barriers.sync(cx.b);
+    }
+    let address = cx.b.add(U64, cx.global_scratch, cx.plan.pool.as_ref().map_or(0, |pool| pool.allocas[&op]));
+    cx.define_scalars(op, &[address]);
+}

@@ -1,0 +1,225 @@
+//! Both ends of the pipelines. Each stage has a barrier that says that it is full, and one that it is empty.
+
+use rustc_hash::FxHashMap;
+use tegula_ir::{Op, Value};
+use tegula_passes::layout::bits::subsets;
+use tegula_passes::layout::shared::SharedLayout;
+
+use super::context::Context;
+use super::{Result, addresses, memory, tma, windows};
+use crate::plan::{CopyMethod, Group, Pipeline, Plan, Ring, cp_async_vector};
+use crate::schedule::{For, Stage};
+use crate::target::MBARRIER_BYTES;
+use crate::thread::Ty::U32;
+use crate::thread::{Builder, Class, Cmp, Fence, Operand, Prefetch};
+
+/// The index of a previous stage while there is none.
+const NO_STAGE: u32 = u32::MAX;
+
+/// One use of one stage: CUTLASS's `PipelineState`.
+#[derive(Clone, Copy)]
+pub(super) struct PipelineState {
+    pub index: Operand,
+    pub parity: Operand,
+}
+
+pub(super) struct Stages {
+    /// Each pipeline's next state, in variables.
+    pub next: Vec<PipelineState>,
+    states: FxHashMap<Stage, PipelineState>,
+    /// Whether the open loop defers an MMA. Its previous stage is then waited for, and is there whenever it is used.
+    is_deferring: bool,
+}
+
+/// Run by one thread, before any partition starts.
+pub(super) fn initialise_barriers(b: &mut Builder, plan: &Plan) {
+    let base = b.shared_base();
+    let mut initialise = |offset: u32, count: u32| {
+        let barrier = b.add(U32, base, offset);
+        b.mbarrier_init(true, barrier, count);
+    };
+    let producers = 32 * plan.producer().map_or(0, |producer| producer.warps);
+    for (Pipeline { stage, .. }, ring) in plan.pipelines.pipelines.iter().zip(&plan.shared.rings) {
+        let blocks = if stage.is_multicast { plan.cluster_size() } else { 1 };
+        for index in 0..ring.stages {
+            initialise(
+                ring.barriers + MBARRIER_BYTES * index,
+                if stage.copy == CopyMethod::Tma { 1 } else { producers },
+            );
+            initialise(
+                ring.barriers + MBARRIER_BYTES * (ring.stages + index),
+                plan.consumer().warps * blocks,
+            );
+        }
+    }
+    plan.cluster.taken().into_iter().for_each(|&blocks| initialise(plan.shared.cluster_barrier, blocks));
+}
+
+fn parts_of<'a>(plan: &'a Plan, group: usize) -> (&'a Group, &'a Pipeline, &'a Ring) {
+    let group = &plan.pipelines.groups[group];
+    (group, &plan.pipelines.pipelines[group.pipeline], &plan.shared.rings[group.pipeline])
+}
+
+fn full_barrier(b: &mut Builder, ring: &Ring, index: Operand) -> Operand {
+    let offset = b.mad(U32, index, MBARRIER_BYTES, ring.barriers);
+    b.shared_address(offset)
+}
+
+fn empty_barrier(b: &mut Builder, ring: &Ring, index: Operand) -> Operand {
+    let full = full_barrier(b, ring, index);
+    b.add(U32, full, MBARRIER_BYTES * ring.stages)
+}
+
+impl Stages {
+    pub fn new(b: &mut Builder, plan: &Plan, is_producer: bool) -> Stages {
+        // A fresh barrier counts as having completed the phase before its first, so every stage starts empty.
+        let first =
+            |_| PipelineState { index: b.var_with(U32, 0), parity: b.var_with(U32, u32::from(is_producer)) };
+        Stages {
+            next: plan.shared.rings.iter().map(first).collect(),
+            states: FxHashMap::default(),
+            is_deferring: false,
+        }
+    }
+
+    /// Declares the variables of the stages that a loop keeps.
+    pub fn enter_loop(&mut self, b: &mut Builder, each: &For) {
+        for &group in &each.kept {
+            self.is_deferring = each.deferred.is_some();
+            let state = match self.is_deferring {
+                true => PipelineState { index: b.var(U32), parity: b.var(U32) },
+                false => PipelineState { index: b.var_with(U32, NO_STAGE), parity: Operand::ZERO },
+            };
+            self.states.insert(Stage::previous(group), state);
+        }
+    }
+
+    pub fn acquire(&mut self, cx: &mut Context, number: usize) {
+        let ((group, _, ring), b) = (parts_of(cx.plan, number), &mut *cx.b);
+        let next = self.next[group.pipeline];
+        let (index, parity) = (b.snapshot(next.index), b.snapshot(next.parity));
+        let index = if ring.stages == 1 { Operand::ZERO } else { index };
+        let following = b.add(U32, index, 1);
+        let wraps = b.setp(Cmp::Eq, U32, following, ring.stages);
+        let flipped = b.xor(U32, parity, 1);
+        let values = [b.selp(U32, wraps, 0, following), b.selp(U32, wraps, flipped, parity)];
+        b.assign_all(&[next.index, next.parity], &values);
+        self.states.insert(Stage::current(number), PipelineState { index, parity });
+    }
+
+    /// Makes the current stage the previous one. What has to wait for the iteration's other assignments is returned.
+    pub fn keep(&self, b: &mut Builder, group: usize) -> Vec<(Operand, Operand)> {
+        let [current, previous] =
+            [Stage::current(group), Stage::previous(group)].map(|stage| self.states[&stage]);
+        if self.is_deferring {
+            return vec![(previous.index, current.index), (previous.parity, current.parity)];
+        }
+        b.assign(previous.index, current.index);
+        Vec::new()
+    }
+
+    /// Where the buffer of a staged tile is in the arena, and how the tile lies in it.
+    pub fn buffer<'a>(
+        &self,
+        cx: &mut Context<'a>,
+        tile: Value,
+        is_previous: bool,
+    ) -> (Operand, &'a SharedLayout) {
+        let buffer = &cx.plan.pipelines.buffers[&cx.plan.staging.tiles[&tile]];
+        let ((_, pipeline, ring), state) =
+            (parts_of(cx.plan, buffer.group), self.states[&Stage { group: buffer.group, is_previous }]);
+        (
+            cx.b.mad(U32, state.index, pipeline.stage.bytes, ring.offset + buffer.offset),
+            &cx.plan.pipelines.layouts[&tile],
+        )
+    }
+
+    pub fn wait_full(&self, cx: &mut Context, stage: Stage) {
+        let ((_, pipeline, ring), state) = (parts_of(cx.plan, stage.group), self.states[&stage]);
+        let full = full_barrier(cx.b, ring, state.index);
+        cx.b.mbarrier_wait(full, state.parity);
+        cx.b.fence(
+            pipeline.stage.copy == CopyMethod::CpAsync && cx.plan.uses_wgmma(),
+            Fence::ProxyAsyncShared,
+        );
+    }
+
+    pub fn release(&self, cx: &mut Context, stage: Stage) {
+        let ((group, pipeline, ring), index, b) =
+            (parts_of(cx.plan, stage.group), self.states[&stage].index, &mut *cx.b);
+        let may_be_absent = stage.is_previous && !self.is_deferring;
+        let exists = if may_be_absent { b.setp(Cmp::Ne, U32, index, NO_STAGE) } else { Operand::TRUE };
+        if group.is_read_by_threads {
+            b.fence(pipeline.stage.copy == CopyMethod::Tma, Fence::ProxyAsyncShared);
+            b.sync_warp();
+        }
+        // One lane of each warp arrives for each block that fills the stage.
+        let blocks = if pipeline.stage.is_multicast { cx.plan.cluster_size() } else { 1 };
+        let (empty, lane) = (empty_barrier(b, ring, index), cx.threads.lane(b));
+        let arrives = b.setp(Cmp::Lt, U32, lane, blocks);
+        let arrives = b.and(Class::Pred, arrives, exists);
+        if pipeline.stage.is_multicast {
+            let rank = b.and(U32, lane, blocks - 1);
+            let remote = b.mapa(empty, rank);
+            b.mbarrier_arrive_remote(arrives, remote);
+        } else {
+            b.mbarrier_arrive(arrives, empty);
+        }
+    }
+
+    pub fn fill(&self, cx: &mut Context, load: Op, waits_until_empty: bool, marks_full: bool) -> Result {
+        let (m, plan, number) = (cx.m, cx.plan, cx.plan.pipelines.buffers[&load].group);
+        let ((group, pipeline, ring), state) = (parts_of(plan, number), self.states[&Stage::current(number)]);
+        let (offset, shared) = self.buffer(cx, m.result(load), false);
+        let (full, empty) = (full_barrier(cx.b, ring, state.index), empty_barrier(cx.b, ring, state.index));
+        let buffer = (cx.b.shared_address(offset), shared);
+        let wait_until_empty = |b: &mut Builder| {
+            if waits_until_empty {
+                b.mbarrier_wait(empty, state.parity);
+            }
+        };
+        match pipeline.stage.copy {
+            CopyMethod::Tma => {
+                let warp = if cx.partition.warps > 1 { cx.threads.warp } else { Operand::ZERO };
+                let is_issuer = cx.b.setp(Cmp::Eq, U32, warp, 0);
+                cx.b.if_(is_issuer, true);
+                wait_until_empty(cx.b);
+                // The stage is full once all of its bytes have come, so the first load announces them all.
+                let bytes = group.loads.iter().map(|&load| plan.pipelines.layouts[&m.result(load)].bytes());
+                tma::load(cx, load, buffer, full, waits_until_empty.then(|| bytes.sum()))?;
+                cx.b.end_if();
+            }
+            CopyMethod::CpAsync => {
+                wait_until_empty(cx.b);
+                copy_async(cx, load, buffer)?;
+                cx.b.cp_async_arrive(marks_full, full);
+            }
+            CopyMethod::Registers => {
+                let layout = cx.partition.layouts.working[&load];
+                let elements = memory::load_in(cx, load, &layout)?;
+                wait_until_empty(cx.b);
+                windows::write_shared(cx, m.scalar_type(m.result(load)), buffer, &layout, 0, &elements);
+                cx.b.fence(marks_full && plan.uses_wgmma(), Fence::ProxyAsyncShared);
+                cx.b.mbarrier_arrive(marks_full, full);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn copy_async(cx: &mut Context, load: Op, buffer: (Operand, &SharedLayout)) -> Result {
+    let layout = cx.partition.layouts.working[&load];
+    let addresses = addresses::addresses(cx, load, &layout)?;
+    let vector = &addresses.access.order[..cp_async_vector(cx.plan.request, load)];
+    let (length, bytes) = (1 << vector.len(), buffer.1.element());
+    let window =
+        windows::window_over(cx, cx.m.scalar_type(addresses.access.tile), buffer, &layout, &[], true);
+    let copies = cx.threads.is_first_holder(cx.b, &layout);
+    for slot in subsets(layout.register_mask() & !vector.iter().sum::<u32>()) {
+        let (target, source) = (window.address(cx.b, slot), addresses.address(cx.b, slot));
+        let inside = addresses.inside(cx.b, slot, length);
+        let inside = cx.b.mul(U32, inside, bytes);
+        cx.b.cp_async(copies, length * bytes, target, source, Some(inside), Prefetch::None);
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Stores by TMA. Each warp has buffers of its own, so none waits for another.
+
+use tegula_ir::{Op, Role};
+use tegula_passes::layout::bits::{compress, subsets};
+
+use super::context::Context;
+use super::{Result, ordering, tma, windows};
+use crate::plan::TmaStore;
+use crate::thread::Ty::U32;
+use crate::thread::{Class, Fence, Operand};
+
+pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
+    let (m, shared, buffer_bytes) = (cx.m, &cx.plan.shared, cx.plan.store_buffer_bytes());
+    let value = m.operand(op, Role::Value);
+    let elements = cx.get(value, &store.layout)?;
+    ordering::order(cx, op);
+    let tokens = &cx.plan.request.tokens;
+    let follows_threads = tokens.follows_read(m, op) || (tokens.follows_write(m, op) && cx.writes.has_plain);
+    let (elected, acts) = (cx.b.elect(), cx.threads.is_acting_block(cx.b, &store.layout));
+    let issuer = cx.b.and(Class::Pred, elected, acts);
+    let for_warp = shared.store_buffers * buffer_bytes;
+    let own = cx.b.mad(
+        U32,
+        cx.threads.warp,
+        for_warp,
+        shared.store_offset + cx.threads.consumer * cx.partition.warps * for_warp,
+    );
+    let (map, boxes) = (tma::map_address(cx, op), store.layout.register_mask() & !store.buffer.stored());
+    for (round, corner) in (0..).zip(subsets(boxes)) {
+        if round == 0 || round >= shared.store_buffers {
+            cx.b.bulk_wait(issuer, if round == 0 { 0 } else { shared.store_buffers - 1 }, true);
+            cx.b.sync_warp();
+        }
+        let offset = cx.b.add(U32, own, round % shared.store_buffers * buffer_bytes);
+        let buffer = cx.b.shared_address(offset);
+        let window = windows::window(cx, m.scalar_type(value), (buffer, &store.buffer), &store.layout, true);
+        window.write(cx.b, Operand::TRUE, boxes, corner, &elements);
+        cx.b.fence(true, if follows_threads { Fence::ProxyAsync } else { Fence::ProxyAsyncShared });
+        cx.b.sync_warp();
+        let coordinates = tma::coordinates(cx, op, corner, |cx, dim| {
+            cx.threads.warp_part(cx.b, &store.layout, |bit| compress(bit, dim))
+        })?;
+        cx.b.if_(issuer, false);
+        let is_inside = tma::starts_inside(cx, op, &coordinates);
+        cx.b.tensor_store(is_inside, buffer, map, &coordinates);
+        cx.b.bulk_commit(true);
+        cx.b.end_if();
+    }
+    ordering::note_access(cx, op);
+    Ok(())
+}
+
+/// Waits until cx warp's stores need neither their buffers nor their maps.
+pub(super) fn finish(cx: &mut Context) {
+    if cx.plan.tma_stores.taken().next().is_some() {
+        let issuer = cx.b.elect();
+        cx.b.bulk_wait(issuer, 0, true);
+    }
+}

@@ -1,0 +1,109 @@
+//! What a plan decides for the entry as a whole, in words.
+
+use crate::launch::LaunchSpec;
+use crate::plan::{Choice, CopyMethod, Persistent, Plan, remarks};
+use crate::target::Features;
+
+pub(super) fn copy_name(copy: CopyMethod) -> &'static str {
+    match copy {
+        CopyMethod::Tma => "TMA",
+        CopyMethod::CpAsync => "cp.async",
+        CopyMethod::Registers => "plain loads",
+    }
+}
+
+pub(super) fn lines(plan: &Plan, launch: Option<&LaunchSpec>) -> Vec<String> {
+    let target = plan.request.target;
+    let mut threads =
+        format!("threads: {} on {target}; consumer warps: {}", plan.threads(), plan.consumer_warps());
+    if plan.ping_pong.is_taken() {
+        threads += " (two consumers in ping-pong)";
+    }
+    if let Some(producer) = plan.producer() {
+        threads += &format!(", producer warps: {}", producer.warps);
+    }
+    let blocks = if plan.cluster.is_taken() { "a cluster of 2 blocks" } else { "a block" };
+    let grid = match plan.persistent.taken() {
+        None => format!("grid: {blocks} for each tile block"),
+        Some(Persistent { uneven_axis: None }) => {
+            format!("grid: persistent; {blocks} takes many tile blocks")
+        }
+        Some(Persistent { uneven_axis: Some(axis) }) => {
+            format!(
+                "grid: persistent; {blocks} takes many tile blocks, in pairs from both ends of axis {axis}"
+            )
+        }
+    };
+    let mut lines = vec![threads, grid];
+    lines.extend(plan.resident_blocks.map(|blocks| format!("resident blocks: {blocks}")));
+    if let Some(split) = plan.registers.rebalanced.taken() {
+        lines.push(format!(
+            "registers: {} for a consumer's thread, {} for the producer's",
+            split.consumer, split.producer
+        ));
+    }
+    lines
+        .extend(launch.map(|launch| {
+            format!("shared memory: {} of {} bytes", launch.shared_bytes, target.shared_bytes)
+        }));
+    for (at, (pipeline, ring)) in plan.pipelines.pipelines.iter().zip(&plan.shared.rings).enumerate() {
+        let (bytes, copy) = (pipeline.stage.bytes, copy_name(pipeline.stage.copy));
+        lines.push(format!("pipeline {at}: {} stages of {bytes} bytes, filled by {copy}", ring.stages));
+    }
+    lines
+}
+
+/// What only those who work on the compiler need.
+pub(super) fn details(plan: &Plan) -> Vec<String> {
+    let (shared, verdict) = (&plan.shared, if plan.registers.are_enough { "fit" } else { "spill" });
+    let mut lines = vec![format!(
+        "tiles take {} registers of a consumer's thread, and should {verdict}",
+        plan.tile_registers
+    )];
+    for (at, ring) in shared.rings.iter().enumerate() {
+        lines
+            .push(format!("pipeline {at} is at byte {}, and its barriers at {}", ring.offset, ring.barriers));
+    }
+    for (at, map) in plan.tensor_maps.maps.iter().enumerate() {
+        lines.push(format!(
+            "tensor map {at}: box {:?} of {}-byte elements, swizzle {}",
+            map.boxes, map.element_bytes, map.swizzle
+        ));
+    }
+    lines.extend(
+        (!shared.double_buffer.is_empty())
+            .then(|| format!("double buffer: bytes {:?}", shared.double_buffer)),
+    );
+    lines.extend(
+        plan.producer().map(|_| format!("scratch of the producer: bytes {:?}", shared.producer_scratch)),
+    );
+    lines.extend(
+        shared.consumer_scratch.iter().map(|scratch| format!("scratch of a consumer: bytes {scratch:?}")),
+    );
+    lines.extend(
+        plan.pool
+            .as_ref()
+            .map(|pool| format!("global scratch: {} slots of {} bytes", pool.slots, pool.slot_bytes)),
+    );
+    lines
+}
+
+pub(super) fn refusal<T>(what: &str, choice: &Choice<T>) -> Option<String> {
+    choice.refusal().map(|reason| format!("no {what}: {reason}"))
+}
+
+/// The fast paths that the target has, that such a kernel could have used, and that it does not.
+pub(super) fn refusals(plan: &Plan) -> Vec<String> {
+    let (r, has_producer) = (plan.request, plan.producer().is_some());
+    let has_loop = r.has(tegula_ir::OpKind::For) || r.has(tegula_ir::OpKind::Loop);
+    let refusals = [
+        refusal("pipeline", &plan.attempt.pipeline).filter(|_| has_loop),
+        refusal("cluster", &plan.cluster)
+            .filter(|_| r.target.has(Features::CLUSTERS) && has_producer && !plan.mmas.is_empty()),
+        refusal("persistent blocks", &plan.persistent).filter(|_| has_producer),
+        refusal("ping-pong", &plan.ping_pong).filter(|_| has_producer && plan.uses_wgmma()),
+        refusal("`setmaxnreg`", &plan.registers.rebalanced)
+            .filter(|_| has_producer && r.target.has(Features::SETMAXNREG)),
+    ];
+    refusals.into_iter().flatten().chain(remarks(plan)).collect()
+}

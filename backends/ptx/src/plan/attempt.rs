@@ -1,0 +1,85 @@
+//! A phase may find that an earlier decision cannot be kept. It then gives a [`Setback`], and planning starts again
+//! with less allowed.
+
+use tegula_ir::{Diagnostic, OpKind};
+
+use super::choice::{Choice, Reason, require};
+use super::request::Request;
+use crate::target::{BLOCK_WARPS, Features};
+
+/// What one pass through the phases may use.
+#[derive(Clone)]
+pub struct Attempt {
+    pub pipeline: Choice,
+    pub cluster: Choice,
+    pub wgmma: Choice,
+    pub overlap: Choice,
+    pub ping_pong: Choice,
+    /// Blocks that must fit a multiprocessor together, even if they spill.
+    pub promise: Option<Choice<u32>>,
+    /// Stores go straight from registers and pipelines are as short as they can be, for one more resident block.
+    pub saves_shared_memory: bool,
+    pub least_warps: u32,
+}
+
+pub enum Setback {
+    Pipeline(Reason),
+    Cluster(Reason),
+    Wgmma(Reason),
+    Overlap(Reason),
+    PingPong(Reason),
+    Promise(Reason),
+    /// With this many warps, a thread would hold too much of a tile.
+    TooFewWarps(u32, Diagnostic),
+    Fatal(Diagnostic),
+}
+
+fn may_pipeline(r: &Request) -> Result<(), Reason> {
+    let prints_tiles =
+        r.all(OpKind::Print).flat_map(|op| r.m.operands(op)).any(|&value| r.m.element_count(value) > 1);
+    require(r.target.has(Features::CP_ASYNC), "the target has no asynchronous copies")?;
+    require(r.opt_level >= 2, "that needs -O2")?;
+    require(r.overrides.pipeline != Some(0), "overridden")?;
+    require(!prints_tiles, "printing a tile takes the shared memory")
+}
+
+impl Attempt {
+    pub fn first(r: &Request) -> Attempt {
+        Attempt {
+            pipeline: may_pipeline(r).into(),
+            cluster: require(r.target.has(Features::CLUSTERS), "the target has none").into(),
+            wgmma: Choice::Taken(()),
+            overlap: Choice::Taken(()),
+            ping_pong: Choice::Taken(()),
+            promise: r.promised_residents().map(Choice::Taken),
+            saves_shared_memory: false,
+            least_warps: 1,
+        }
+    }
+
+    pub fn promised_residents(&self) -> Option<u32> {
+        self.promise.as_ref()?.taken().copied()
+    }
+
+    /// The attempt that avoids `setback`, if there is one.
+    pub fn after(mut self, r: &Request, setback: Setback) -> Result<Attempt, Diagnostic> {
+        match setback {
+            Setback::Pipeline(reason) => self.pipeline = Choice::Refused(reason),
+            Setback::Cluster(reason) => self.cluster = Choice::Refused(reason),
+            Setback::Wgmma(reason) => self.wgmma = Choice::Refused(reason),
+            Setback::Overlap(reason) => self.overlap = Choice::Refused(reason),
+            Setback::PingPong(reason) => self.ping_pong = Choice::Refused(reason),
+            Setback::Promise(reason) => {
+                self = Attempt { promise: Some(Choice::Refused(reason)), ..Attempt::first(r) }
+            }
+            Setback::TooFewWarps(warps, _) if warps < BLOCK_WARPS && r.pins.is_empty() => {
+                self.least_warps = 2 * warps;
+                if self.least_warps == BLOCK_WARPS {
+                    self.pipeline = Choice::Refused("the consumers need every warp of the block".into());
+                }
+            }
+            Setback::TooFewWarps(_, diagnostic) | Setback::Fatal(diagnostic) => return Err(diagnostic),
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,101 @@
+//! Tells layout lowering what the instructions need, and makes partitions of what it gives.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+use tegula_ir::{Op, OpKind, Role, Value};
+use tegula_passes::analysis::flow::loop_depth;
+use tegula_passes::analysis::slice::Slice;
+use tegula_passes::layout::lowering::{Constraints, Placement, Signature, Storage, Wants, lower};
+
+use super::attempt::Setback;
+use super::copies::{CopyMethod, cp_async_vector};
+use super::engines::{A, B, Engine};
+use super::partition::{Partition, PartitionKind};
+use super::request::Request;
+use super::staging::Staging;
+use super::tiled_mma::TiledMmas;
+
+fn placement(r: &Request, slice: Slice, is_only_staged: impl Fn(Value) -> bool) -> Placement {
+    let pinned: FxHashSet<Value> = r.pins.iter().map(|pin| pin.0).collect();
+    Placement::new(r, slice, |value| match is_only_staged(value) {
+        true => Some(Storage::External),
+        false => pinned.contains(&value).then_some(Storage::Registers),
+    })
+}
+
+fn pinned(r: &Request, warps: u32) -> Constraints {
+    let pins = r.pins.iter().copied().filter(|pin| pin.1.warp_count() == warps).collect();
+    Constraints { warps, anchors: vec![pins], ..Constraints::default() }
+}
+
+pub fn consumer_placement(r: &Request, staging: &Staging) -> Placement {
+    let slice = Slice::of_effects(r, |op| staging.loads.is_taken(op));
+    placement(r, slice, |value| staging.is_only_staged(r.m, value))
+}
+
+/// Accumulators come first, the innermost and largest ahead; then operands that can stay in registers.
+fn mma_anchors(r: &Request, mmas: &TiledMmas, staging: &Staging, mut ops: Vec<Op>) -> Vec<Wants> {
+    let m = r.m;
+    ops.sort_by_key(|&op| Reverse((loop_depth(m, op), m.element_count(m.result(op)))));
+    let accumulators = ops
+        .iter()
+        .map(|&op| [m.result(op), m.operand(op, Role::Acc)].map(|tile| (tile, mmas[&op].acc))[..].into());
+    let computed = ops.iter().map(|op| &mmas[op]).filter_map(|mma| {
+        let is_loaded = m.def_op(mma.operands[A].value).is_some_and(|op| r.accesses.contains_key(&op));
+        (mma.engine() != Engine::Scalar && mma.fragments[A].copy_bits() == 0 && !is_loaded)
+            .then_some((mma.operands[A].value, mma.fragments[A]))
+    });
+    let transposed = ops.iter().map(|op| &mmas[op]).filter_map(|mma| {
+        (mma.is_wgmma() && mma.element_bytes() != 2 && staging.tiles.contains_key(&mma.operands[B].value))
+            .then(|| (mma.operands[B].value, mma.transposing_layout(B)))
+    });
+    accumulators.chain(computed.chain(transposed).map(|anchor| [anchor][..].into())).collect()
+}
+
+/// Where it `saves_shared_memory`, stores of 16-bit and wider elements are not converted to coalesce.
+pub fn consumer(
+    r: &Request,
+    placement: Placement,
+    warps: u32,
+    mmas: &TiledMmas,
+    staging: &Staging,
+    saves_shared_memory: bool,
+) -> Result<Partition, Setback> {
+    let (m, mut constraints) = (r.m, pinned(r, warps));
+    let ops: Vec<Op> = r.ops().filter(|op| mmas.contains_key(op) && placement.runs(*op)).collect();
+    for &op in &ops {
+        let mma = &mmas[&op];
+        let mut operands = Wants::from_slice(&[(m.operand(op, Role::Acc), mma.acc)]);
+        for operand in
+            [A, B].into_iter().filter(|&operand| placement.is_rematerialised(mma.operands[operand].value))
+        {
+            let is_direct = mma.rematerialises_fragments(operand, r.target.tuned);
+            let layout = if is_direct { mma.fragments[operand] } else { mma.spread_layout(operand) };
+            operands.push((mma.operands[operand].value, layout));
+        }
+        constraints.signatures.insert(op, Signature { operands, result: mma.acc });
+    }
+    constraints.anchors.extend(mma_anchors(r, mmas, staging, ops));
+    constraints.supplied_loads.extend(staging.loads.taken().map(|(op, _)| op));
+    constraints.supplied_tiles.extend(staging.tiles.keys());
+    if saves_shared_memory {
+        let stores = r.all(OpKind::StoreView).chain(r.all(OpKind::StorePtr));
+        constraints.unconverted.extend(stores.filter(|op| r.accesses[op].width >= 16));
+    }
+    let layouts = lower(r, &placement, &constraints).map_err(|error| Setback::TooFewWarps(warps, error))?;
+    Ok(Partition { kind: PartitionKind::Consumer, warps, placement, layouts })
+}
+
+/// One warp if TMA does all the work and the warp's lanes hold its tiles.
+pub fn producer(r: &Request, staging: &Staging) -> Result<Partition, Setback> {
+    let placement = placement(r, staging.producer_slice(r), |_| false);
+    let is_light =
+        staging.is_all_tma() && placement.register_tiles(r).all(|tile| r.m.element_count(tile) <= 32);
+    let mut constraints = pinned(r, if is_light { 1 } else { r.target.tuned.producer_warps });
+    let by_cp_async = staging.loads.taken().filter(|(_, load)| load.copy.method() == CopyMethod::CpAsync);
+    constraints.exact_vectors.extend(by_cp_async.map(|(op, _)| (op, cp_async_vector(r, op))));
+    let layouts = lower(r, &placement, &constraints)
+        .map_err(|_| Setback::Pipeline("a tile is too large for the producer's warps".into()))?;
+    Ok(Partition { kind: PartitionKind::Producer, warps: constraints.warps, placement, layouts })
+}

@@ -1,0 +1,235 @@
+//! The order of the phases, and the plan that their results make up.
+
+use rustc_hash::FxHashMap;
+use tegula_ir::{Diagnostic, Op};
+
+use super::attempt::{Attempt, Setback};
+use super::choice::{Choice, Choices};
+use super::grid::Persistent;
+use super::operands::PlacedMmas;
+use super::overlap::Overlap;
+use super::partition::Partition;
+use super::ping_pong::PingPong;
+use super::pipelines::Pipelines;
+use super::pool::Pool;
+use super::registers::Registers;
+use super::request::Request;
+use super::residency::Residency;
+use super::shared_memory::SharedMemory;
+use super::staging::Staging;
+use super::tensor_maps::TensorMaps;
+use super::tma_stores::TmaStore;
+use super::unroll::Unrolling;
+use super::{
+    cluster, engines, grid, layouts, operands, overlap, ping_pong, pipelines, pressure, registers, residency,
+    scratch, shared_memory, staging, tensor_maps, tiled_mma, tma_stores, unroll, warps,
+};
+
+/// How one entry runs.
+pub struct Plan<'a> {
+    pub request: &'a Request<'a>,
+    /// What the phases were allowed, with the reason for anything that they were not.
+    pub attempt: Attempt,
+    pub staging: Staging,
+    /// The thread blocks that share one tile block.
+    pub cluster: Choice<u32>,
+    /// The consumer, and then the others, in the order of their warps.
+    pub partitions: Vec<Partition>,
+    /// The registers that tiles are expected to take in each consumer thread.
+    pub tile_registers: u32,
+    pub mmas: PlacedMmas,
+    pub pipelines: Pipelines,
+    pub tma_stores: Choices<TmaStore>,
+    pub tensor_maps: TensorMaps,
+    pub overlaps: Choices<Overlap>,
+    pub persistent: Choice<Persistent>,
+    pub ping_pong: Choice<PingPong>,
+    pub unrolled: Choices<Unrolling>,
+    /// Blocks on each multiprocessor that the plan counts on.
+    pub resident_blocks: Option<u32>,
+    pub registers: Registers,
+    pub shared: SharedMemory,
+    /// For each MMA, the bits of K that it takes at once.
+    pub k_slices: FxHashMap<Op, usize>,
+    pub pool: Option<Pool>,
+}
+
+fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setback> {
+    let engines = engines::choose(r, &attempt.wgmma);
+    let staging = attempt.pipeline.taken().map(|()| staging::choose(r, &engines)).unwrap_or_default();
+    let has_producer = !staging.is_empty();
+
+    let placement = layouts::consumer_placement(r, &staging);
+    let pressure = pressure::peak(r, &placement);
+    let cluster = Choice::from(cluster::choose(r, &attempt.cluster, &engines, &staging, pressure));
+    let blocks = cluster.taken().map_or(1, |&blocks| blocks);
+    let work =
+        warps::Work { placement: &placement, mmas: &engines, pressure: pressure / blocks, has_producer };
+    let warps = warps::choose(r, &work, &attempt)?;
+    let tile_registers = work.pressure / (32 * warps);
+
+    let tiled = tiled_mma::divide(r, &engines, warps, blocks);
+    let consumer = layouts::consumer(r, placement, warps, &tiled, &staging, attempt.saves_shared_memory)?;
+    cluster.taken().map(|_| cluster::check(r, &consumer, &tiled)).transpose()?;
+    let producer = has_producer.then(|| layouts::producer(r, &staging)).transpose()?;
+    let mmas = operands::place(r, &tiled, &staging, &consumer);
+
+    let pipelines = pipelines::form(r, &staging, &tiled, &consumer, blocks);
+    let has_maps = pipelines.buffers.values().any(|buffer| buffer.map.is_some());
+    let tma_stores = if has_maps {
+        tma_stores::choose(r, &consumer, attempt.saves_shared_memory)
+    } else {
+        Choices::default()
+    };
+    let tensor_maps = tensor_maps::collect(r, &pipelines, &tma_stores);
+
+    let inputs = overlap::Inputs {
+        r,
+        consumer: &consumer,
+        mmas: &mmas,
+        staging: &staging,
+        pipelines: &pipelines,
+        registers: tile_registers,
+    };
+    let overlaps = overlap::choose(inputs, &attempt.overlap);
+    let persistent = Choice::from(grid::choose(r, &staging));
+    let inputs = ping_pong::Inputs {
+        warps,
+        cluster: blocks,
+        persistent: &persistent,
+        mmas: &engines,
+        pipelines: &pipelines,
+        overlaps: &overlaps,
+    };
+    let ping_pong = Choice::from(ping_pong::choose(r, &attempt.ping_pong, inputs));
+    let unrolled =
+        if has_producer { Choices::default() } else { unroll::choose(r, &consumer, tile_registers) };
+
+    let consumers = 1 + u32::from(ping_pong.is_taken());
+    let needs = shared_memory::Needs {
+        scratch: scratch::needs(r, (&consumer, producer.as_ref()), &mmas, &overlaps, &tma_stores),
+        pipelines: &pipelines,
+        overlaps: &overlaps,
+        consumers,
+        store_bytes: tma_stores::buffer_bytes(&tma_stores) * warps * consumers,
+        tensor_maps: tensor_maps.maps.len() as u32,
+    };
+    let producer_warps = producer.as_ref().map_or(0, |producer| producer.warps);
+    let threads = registers::Threads {
+        consumer_warps: consumers * warps,
+        producer_warps,
+        tile_registers,
+        mmas: &tiled,
+        pipelines: &pipelines,
+    };
+    let Residency { blocks: resident_blocks, registers, shared } = match has_producer {
+        true => residency::with_pipeline(r, &attempt, &threads, &needs)?,
+        false => residency::without_pipeline(
+            r,
+            &attempt,
+            &threads,
+            &needs,
+            pressure,
+            unrolled.taken().next().is_some(),
+        )?,
+    };
+    let scratch = &shared.consumer_scratch[0];
+    let k_slices = scratch::k_slices(r, &consumer, &mmas, &overlaps, scratch.len() as u32)?;
+    let pool =
+        Pool::choose(r, &consumer, tensor_maps.maps.len(), scratch.start, resident_blocks.unwrap_or(1))
+            .map_err(Setback::Fatal)?;
+
+    let partitions = std::iter::once(consumer).chain(producer).collect();
+    Ok(Plan {
+        request: r,
+        attempt,
+        staging,
+        cluster,
+        partitions,
+        tile_registers,
+        mmas,
+        pipelines,
+        tma_stores,
+        tensor_maps,
+        overlaps,
+        persistent,
+        ping_pong,
+        unrolled,
+        resident_blocks,
+        registers,
+        shared,
+        k_slices,
+        pool,
+    })
+}
+
+/// Plans an entry, giving up optional features until it fits the target.
+pub fn plan<'a>(r: &'a Request<'a>) -> Result<Plan<'a>, Diagnostic> {
+    let mut attempt = Attempt::first(r);
+    let plan = loop {
+        match run_phases(r, attempt.clone()) {
+            Ok(plan) => break plan,
+            Err(setback) => attempt = attempt.after(r, setback)?,
+        }
+    };
+    // One warpgroup alone leaves the tensor cores idle whenever it does anything else.
+    if plan.uses_wgmma()
+        && plan.resident_blocks == Some(1)
+        && plan.consumer_warps() < r.target.tuned.busy_warps
+    {
+        let sparing =
+            run_phases(r, Attempt { saves_shared_memory: true, overlap: Choice::Taken(()), ..attempt });
+        return Ok(sparing
+            .ok()
+            .filter(|sparing| sparing.resident_blocks > plan.resident_blocks)
+            .unwrap_or(plan));
+    }
+    Ok(plan)
+}
+
+impl Plan<'_> {
+    pub fn consumer(&self) -> &Partition {
+        &self.partitions[0]
+    }
+
+    pub fn producer(&self) -> Option<&Partition> {
+        self.partitions.iter().find(|partition| partition.is_producer())
+    }
+
+    /// Copies of the consumer partition in one block, each with a tile block of its own.
+    pub fn consumers(&self) -> u32 {
+        self.shared.consumer_scratch.len() as u32
+    }
+
+    pub fn consumer_warps(&self) -> u32 {
+        self.consumers() * self.consumer().warps
+    }
+
+    /// Threads in one block.
+    pub fn threads(&self) -> u32 {
+        32 * (self.consumer_warps() + self.registers.producer_warps)
+    }
+
+    pub fn cluster_size(&self) -> u32 {
+        self.cluster.taken().map_or(1, |&blocks| blocks)
+    }
+
+    pub fn uses_wgmma(&self) -> bool {
+        self.mmas.values().any(|mma| mma.is_wgmma())
+    }
+
+    pub fn is_double_buffered(&self, mma: Op) -> bool {
+        let overlap = self.request.m.parent_op(mma).and_then(|outer| self.overlaps.get(outer));
+        matches!(overlap, Some(&Overlap::DoubleBuffer(op)) if op == mma)
+    }
+
+    /// Bytes from one buffer for TMA stores to the next.
+    pub fn store_buffer_bytes(&self) -> u32 {
+        tma_stores::buffer_bytes(&self.tma_stores)
+    }
+
+    /// The group of loads that holds a staged tile.
+    pub fn group_of(&self, tile: tegula_ir::Value) -> usize {
+        self.pipelines.buffers[&self.staging.tiles[&tile]].group
+    }
+}

@@ -1,0 +1,200 @@
+//! Which staged loads share a stage, and which stages share a pipeline. Depths wait for the division of shared memory.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tegula_ir::{Op, Region, Value};
+use tegula_passes::analysis::flow::{ancestor_in, is_mma};
+use tegula_passes::layout::bits::ones;
+use tegula_passes::layout::shared::SharedLayout;
+
+use super::copies::{CopyMethod, TensorMap};
+use super::partition::Partition;
+use super::request::Request;
+use super::staging::{StagedLoad, Staging};
+use super::tiled_mma::TiledMmas;
+use crate::target::BUFFER_ALIGNMENT;
+
+/// Where a staged load goes.
+pub struct Buffer {
+    pub group: usize,
+    /// From the start of its stage.
+    pub offset: u32,
+    pub map: Option<TensorMap>,
+}
+
+/// Loads that fill one stage together, and so share its barriers.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub loads: Vec<Op>,
+    pub pipeline: usize,
+    /// The op of the loads' region after which the stage is free.
+    pub last_user: Op,
+    /// Whether the consumers read it with their own instructions.
+    pub is_read_by_threads: bool,
+    pub is_read_by_wgmma: bool,
+}
+
+/// A ring of stages, each with a barrier that says that it is full and one that it is empty.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub stage: Stage,
+    /// The most stages that one iteration of a loop takes.
+    pub per_iteration: u32,
+    /// The most stages that are in use together.
+    pub at_once: u32,
+    /// Whether its loads are outside the innermost loops, and so are seldom waited for.
+    pub is_outer: bool,
+}
+
+/// What the stages of one pipeline have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stage {
+    pub copy: CopyMethod,
+    pub bytes: u32,
+    /// Whether the other block of the cluster writes to it too.
+    pub is_multicast: bool,
+}
+
+#[derive(Default)]
+pub struct Pipelines {
+    pub buffers: FxHashMap<Op, Buffer>,
+    /// Where each staged tile lies in its buffer.
+    pub layouts: FxHashMap<Value, SharedLayout>,
+    pub groups: Vec<Group>,
+    pub pipelines: Vec<Pipeline>,
+}
+
+struct Former<'a> {
+    r: &'a Request<'a>,
+    staging: &'a Staging,
+    mmas: &'a TiledMmas,
+    consumer: &'a Partition,
+}
+
+impl Former<'_> {
+    /// The bit along which each block of the cluster needs only its own half of a load, or zero.
+    fn split_of(&self, load: Op, staged: &StagedLoad) -> u32 {
+        let (m, layouts, mut offsets) = (self.r.m, staged.layouts(self.r, load, 0), Vec::new());
+        for tile in &staged.tiles {
+            let operands = m.uses(*tile).filter(|usage| self.staging.feeds_in_place(usage.op, usage.index));
+            let reads = operands.map(|usage| &self.mmas[&usage.op].fragments[usage.index]);
+            offsets.extend(
+                reads
+                    .chain(self.consumer.layouts.tiles.get(tile))
+                    .map(|read| layouts[tile].offset(read.block())),
+            );
+        }
+        let whole = &layouts[&m.result(load)];
+        ones(whole.all()).find(|&bit| offsets.iter().all(|&offset| offset == whole.offset(bit))).unwrap_or(0)
+    }
+
+    /// A group of this load alone.
+    fn group(&self, load: Op, staged: &StagedLoad) -> Group {
+        let (r, m, placement) = (self.r, self.r.m, &self.consumer.placement);
+        let mut group = Group {
+            loads: vec![load],
+            pipeline: 0,
+            last_user: load,
+            is_read_by_threads: false,
+            is_read_by_wgmma: false,
+        };
+        for &tile in &staged.tiles {
+            let mmas = m.uses(tile).filter(|usage| self.staging.feeds_in_place(usage.op, usage.index));
+            let unloader = m.def_op(tile).filter(|_| placement.in_registers(tile));
+            for reader in mmas.map(|usage| usage.op).chain(unloader).filter(|&op| placement.runs(op)) {
+                let is_wgmma = self.mmas.get(&reader).is_some_and(|mma| mma.is_wgmma());
+                (group.is_read_by_wgmma, group.is_read_by_threads) =
+                    (group.is_read_by_wgmma | is_wgmma, group.is_read_by_threads | !is_wgmma);
+                let outer = ancestor_in(m, reader, m.parent(load)).unwrap_or(load);
+                group.last_user = std::cmp::max_by_key(group.last_user, outer, |&op| r.position(op));
+            }
+        }
+        group
+    }
+
+    /// A group is waited for once, at its last load, so nothing may need the others before that.
+    fn may_join(&self, group: &Group, next: &Group) -> bool {
+        let m = self.r.m;
+        let is_unloaded = |&tile: &Value| {
+            self.staging.tiles.contains_key(&tile) && self.consumer.placement.in_registers(tile)
+        };
+        let is_harmless = |op: Op| {
+            m.regions(op).is_empty()
+                && !is_mma(m, op)
+                && !m.kind(op).effects().writes()
+                && !m.results(op).iter().any(is_unloaded)
+        };
+        let between = std::iter::successors(Some(group.loads[0]), |&op| m.next_op(op))
+            .take_while(|&op| op != next.loads[0]);
+        group.last_user == next.last_user && { between }.all(is_harmless)
+    }
+}
+
+pub fn form(
+    r: &Request,
+    staging: &Staging,
+    mmas: &TiledMmas,
+    consumer: &Partition,
+    cluster: u32,
+) -> Pipelines {
+    let (former, mut all, mut stages) =
+        (Former { r, staging, mmas, consumer }, Pipelines::default(), Vec::<Stage>::new());
+    for (load, staged) in r.ops().filter_map(|op| Some((op, staging.loads.get(op)?))) {
+        let split = if cluster > 1 { former.split_of(load, staged) } else { 0 };
+        all.layouts.extend(staged.layouts(r, load, split));
+        let (layout, copy, own) =
+            (&all.layouts[&r.m.result(load)], staged.copy.method(), former.group(load, staged));
+        let is_multicast = cluster > 1 && split == 0 && layout.bytes() >= 2 * BUFFER_ALIGNMENT;
+        let map = staged
+            .copy
+            .tma
+            .taken()
+            .and_then(|()| TensorMap::for_load(r, load, layout, staged.rounds_to_tf32, is_multicast));
+        match all.groups.last_mut().zip(stages.last()) {
+            Some((group, stage)) if stage.copy == copy && former.may_join(group, &own) => {
+                group.loads.push(load);
+                group.is_read_by_threads |= own.is_read_by_threads;
+                group.is_read_by_wgmma |= own.is_read_by_wgmma;
+            }
+            _ => {
+                all.groups.push(own);
+                stages.push(Stage { copy, bytes: 0, is_multicast: false });
+            }
+        }
+        let group = stages.len() - 1;
+        all.buffers.insert(load, Buffer { group, offset: stages[group].bytes, map });
+        stages[group].bytes += layout.bytes().next_multiple_of(BUFFER_ALIGNMENT);
+        stages[group].is_multicast |= is_multicast;
+    }
+    all.pipelines = share_out(r, &mut all.groups, &stages);
+    all
+}
+
+/// Puts groups whose stages are alike in one pipeline.
+fn share_out(r: &Request, groups: &mut [Group], stages: &[Stage]) -> Vec<Pipeline> {
+    let (m, mut pipelines) = (r.m, Vec::<Pipeline>::new());
+    let outer: FxHashSet<Region> =
+        groups.iter().flat_map(|group| m.ancestors(group.loads[0])).map(|op| m.parent(op)).collect();
+    let mut last_uses = FxHashMap::<(usize, Region), Vec<usize>>::default();
+    for (group, &stage) in groups.iter_mut().zip(stages) {
+        let region = m.parent(group.loads[0]);
+        // An outer group holds its stage while inner ones come and go, which would stop a shared pipeline.
+        let is_outer = outer.contains(&region);
+        let is_alike = |pipeline: &Pipeline| !pipeline.is_outer && pipeline.stage == stage;
+        let shared = if is_outer { None } else { pipelines.iter().position(is_alike) };
+        group.pipeline = shared.unwrap_or(pipelines.len());
+        pipelines.extend(shared.is_none().then_some(Pipeline {
+            stage,
+            per_iteration: 0,
+            at_once: 0,
+            is_outer,
+        }));
+        let (pipeline, taken) =
+            (&mut pipelines[group.pipeline], last_uses.entry((group.pipeline, region)).or_default());
+        taken.push(r.position(group.last_user));
+        // Stages are taken in turn, so none is free before the oldest that is still in use.
+        let oldest = taken.iter().position(|&last_use| last_use >= r.position(group.loads[0])).unwrap_or(0);
+        pipeline.at_once = pipeline.at_once.max((taken.len() - oldest) as u32);
+        pipeline.per_iteration = pipeline.per_iteration.max(taken.len() as u32);
+    }
+    pipelines
+}

@@ -1,0 +1,92 @@
+//! The registers of each thread, for a given number of resident blocks.
+
+use super::choice::{Choice, Reason, require};
+use super::copies::CopyMethod;
+use super::pipelines::Pipelines;
+use super::request::Request;
+use super::tiled_mma::TiledMmas;
+use crate::target::{REGISTER_FILE, WARPGROUP_WARPS};
+
+/// A thread's registers come in eights, up to this many.
+const MOST_REGISTERS: u32 = 248;
+/// The fewest that `setmaxnreg` leaves a thread.
+const LEAST_REGISTERS: u32 = 24;
+
+/// What threads have once the producer has given its share away by `setmaxnreg`.
+#[derive(Clone, Copy, Debug)]
+pub struct Rebalanced {
+    pub consumer: u32,
+    pub producer: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Registers {
+    /// `None` leaves them to the assembler.
+    pub at_launch: Option<u32>,
+    pub rebalanced: Choice<Rebalanced>,
+    /// Warps launched beside the consumers. Registers change hands by whole warpgroups, so some may idle.
+    pub producer_warps: u32,
+    /// Whether the tiles are expected to fit.
+    pub are_enough: bool,
+}
+
+/// The threads that want registers.
+pub struct Threads<'a> {
+    pub consumer_warps: u32,
+    pub producer_warps: u32,
+    /// What tiles take in each consumer thread.
+    pub tile_registers: u32,
+    pub mmas: &'a TiledMmas,
+    pub pipelines: &'a Pipelines,
+}
+
+/// The registers of each thread, if this many warps are resident. Each quarter of a multiprocessor has its own
+/// registers, and a warp lives in one quarter.
+pub fn for_each_of(warps: u32) -> u32 {
+    (REGISTER_FILE / 32 / warps.next_multiple_of(4) / 8 * 8).min(MOST_REGISTERS)
+}
+
+impl Threads<'_> {
+    /// The assembler wants room for the widest instruction at launch, whatever a thread gains later.
+    pub fn least_at_launch(&self, r: &Request) -> u32 {
+        let accumulators =
+            self.mmas.values().filter(|mma| mma.is_wgmma()).map(|mma| 1 << mma.wgmma_registers().len());
+        accumulators.max().map_or(0, |registers: u32| registers + r.target.tuned.spare_registers)
+    }
+
+    fn wants_to_rebalance(&self, r: &Request, resident: u32, needed: u32) -> Result<(), Reason> {
+        let is_short = resident == 1 && needed > REGISTER_FILE / 32 / (self.consumer_warps + WARPGROUP_WARPS);
+        r.may_rebalance_registers()?;
+        require(self.consumer_warps.is_multiple_of(WARPGROUP_WARPS), "the consumers are no whole warpgroup")?;
+        require(is_short || self.mmas.values().any(|mma| mma.is_wgmma()), "the consumers have enough")
+    }
+
+    /// For a kernel with a producer.
+    pub fn registers(&self, r: &Request, resident: u32) -> Registers {
+        let (tuned, needed) = (r.target.tuned, self.tile_registers + r.target.tuned.spare_registers);
+        let wanted = self.wants_to_rebalance(r, resident, needed);
+        let producer_warps = if wanted.is_ok() { WARPGROUP_WARPS } else { self.producer_warps };
+        let at_launch = for_each_of(resident * (self.consumer_warps + producer_warps));
+        let gain = |kept: u32| at_launch.saturating_sub(kept) * producer_warps / self.consumer_warps / 8 * 8;
+        let kept_for = |copy: CopyMethod| match copy {
+            CopyMethod::Tma if wanted.is_ok() && at_launch + gain(tuned.tma_producer_registers) < needed => {
+                LEAST_REGISTERS
+            }
+            CopyMethod::Tma => tuned.tma_producer_registers,
+            CopyMethod::CpAsync => tuned.cp_async_producer_registers,
+            CopyMethod::Registers => tuned.plain_producer_registers,
+        };
+        let kept =
+            self.pipelines.pipelines.iter().map(|pipeline| kept_for(pipeline.stage.copy)).max().unwrap_or(0);
+        let rebalanced = Choice::from(wanted.and_then(|()| {
+            require(gain(kept) > 0 && at_launch < tuned.ample_registers, "it would gain too little")?;
+            Ok(Rebalanced {
+                consumer: (at_launch + gain(kept)).min(tuned.most_consumer_registers),
+                producer: kept,
+            })
+        }));
+        let are_enough = at_launch >= kept.max(self.least_at_launch(r))
+            && rebalanced.taken().map_or(at_launch, |split| split.consumer) >= needed;
+        Registers { at_launch: Some(at_launch), rebalanced, producer_warps, are_enough }
+    }
+}

@@ -1,0 +1,87 @@
+//! What every phase starts from: an entry, its analyses, the target and the caller's wishes.
+
+use std::ops::Deref;
+
+use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Role, Value};
+use tegula_passes::analysis::facts::Facts;
+use tegula_passes::analysis::flow::unassumed;
+use tegula_passes::analysis::range::Ranges;
+use tegula_passes::layout::Layout;
+
+use super::choice::{Reason, require};
+use crate::overrides::Overrides;
+use crate::target::{Features, Target};
+
+pub struct Request<'a> {
+    pub facts: Facts<'a>,
+    pub ranges: &'a Ranges,
+    pub target: &'a Target,
+    /// At 0, only the plain lowering that is always legal.
+    pub opt_level: u8,
+    pub overrides: &'a Overrides,
+    /// Layouts that the user has fixed.
+    pub pins: &'a [(Value, Layout)],
+}
+
+impl<'a> Deref for Request<'a> {
+    type Target = Facts<'a>;
+
+    fn deref(&self) -> &Facts<'a> {
+        &self.facts
+    }
+}
+
+impl Request<'_> {
+    pub fn hint(&self, name: &str) -> Option<i64> {
+        self.entry.hints.get(&self.target.hint_key(), name)
+    }
+
+    /// Whether each block loops over its share of the work, so that the grid is small.
+    pub fn strides_over_grid(&self) -> bool {
+        let m = self.m;
+        let starts_at_block = |op: Op| {
+            let start = m.def_op(unassumed(m, m.operand(op, Role::Lower)));
+            start.is_some_and(|start| m.kind(start) == OpKind::GetTileBlockId)
+                && m.constant_int(m.operand(op, Role::Step)) != Some(1)
+        };
+        self.has(OpKind::GetNumTileBlocks) || self.all(OpKind::For).any(starts_at_block)
+    }
+
+    /// Such a kernel was launched with as many blocks as its author expects to be resident.
+    pub fn expected_residents(&self) -> Option<u32> {
+        let most = self.target.multiprocessors.blocks.into();
+        self.strides_over_grid().then(|| self.hint("occupancy").unwrap_or(1).clamp(1, most) as u32)
+    }
+
+    /// The same, if the author has said so.
+    pub fn hinted_residents(&self) -> Option<u32> {
+        self.hint("occupancy").and(self.expected_residents())
+    }
+
+    /// Whether a tile block can tell what others have done, and so may wait for them.
+    pub fn may_wait(&self) -> bool {
+        let m = self.m;
+        self.accesses.keys().any(|&op| match m.kind(op) {
+            OpKind::AtomicCas | OpKind::AtomicRmw => m.is_used(m.result(op)),
+            kind => kind.effects() == Effects::Read && m.memory_order(op) != MemoryOrder::Weak,
+        })
+    }
+
+    /// Blocks that wait for each other may count on `occupancy`, so for them it is more than a hint.
+    pub fn promised_residents(&self) -> Option<u32> {
+        let most = self.target.multiprocessors.blocks.into();
+        self.hint("occupancy")
+            .filter(|&blocks| blocks > 1 && self.may_wait())
+            .map(|blocks| blocks.min(most) as u32)
+    }
+
+    /// Whether `setmaxnreg` would take effect.
+    pub fn may_rebalance_registers(&self) -> Result<(), Reason> {
+        require(self.target.has(Features::SETMAXNREG), "the target has no `setmaxnreg`")?;
+        require(self.overrides.rebalance != Some(0), "the assembler would ignore `setmaxnreg`")?;
+        require(
+            !self.has(OpKind::Assert) && !self.has(OpKind::Print),
+            "the assembler ignores `setmaxnreg` beside an `assert` or a print",
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! A schedule as text, for `tegula compile --emit schedule`.
+
+use std::fmt::{Result, Write};
+
+use tegula_ir::Op;
+
+use super::{MmaStep, Order, Schedule, Stage, Step};
+use crate::plan::Plan;
+
+impl Schedule {
+    pub fn text(&self, plan: &Plan) -> String {
+        let mut printer =
+            Printer { plan, text: format!("entry `{}`\n", plan.request.entry.name.escape_debug()), depth: 0 };
+        for (partition, own) in plan.partitions.iter().zip(&self.partitions) {
+            let copies = if partition.is_producer() { 1 } else { plan.consumers() };
+            let title = format!("{}: {copies} x {} warps", partition.kind, partition.warps);
+            printer.block(&title, &own.steps).expect("writing to a string cannot fail");
+        }
+        printer.text
+    }
+}
+
+struct Printer<'a> {
+    plan: &'a Plan<'a>,
+    text: String,
+    depth: usize,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, line: &str) -> Result {
+        writeln!(self.text, "{}{line}", "  ".repeat(self.depth))
+    }
+
+    fn block(&mut self, title: &str, steps: &[Step]) -> Result {
+        self.line(title)?;
+        self.depth += 1;
+        // Arithmetic would hide the synchronisation, so a run of it takes one line.
+        for run in steps
+            .chunk_by(|one, next| self.is_arithmetic(one) && self.is_arithmetic(next))
+            .collect::<Vec<_>>()
+        {
+            match run {
+                [step] => self.step(step)?,
+                _ => self.line(&format!("run {} ops", run.len()))?,
+            }
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn is_arithmetic(&self, step: &Step) -> bool {
+        matches!(*step, Step::Run(op) if self.plan.request.m.kind(op).effects().is_none() && !self.plan.mmas.contains_key(&op))
+    }
+
+    fn op(&self, op: Op) -> String {
+        let m = self.plan.request.m;
+        m.source_position(op).map_or_else(
+            || m.kind(op).to_string(),
+            |position| format!("{} (line {})", m.kind(op), position.line),
+        )
+    }
+
+    fn stage(stage: Stage) -> String {
+        format!("{}stage of group {}", if stage.is_previous { "previous " } else { "" }, stage.group)
+    }
+
+    fn step(&mut self, step: &Step) -> Result {
+        let order = |order| if order == Order::Pipelines { "the pipelines" } else { "the tensor cores" };
+        let line = match *step {
+            Step::Run(op) | Step::Fold(op, _) => format!("run {}", self.op(op)),
+            Step::Convert(value) => {
+                format!("convert a {} ahead of a loop", self.plan.request.m.type_of(value))
+            }
+            Step::Acquire(group) => {
+                format!(
+                    "acquire {} in pipeline {}",
+                    Self::stage(Stage::current(group)),
+                    self.plan.pipelines.groups[group].pipeline
+                )
+            }
+            Step::Fill { load, waits_until_empty, marks_full } => {
+                let before = if waits_until_empty { "wait until empty, " } else { "" };
+                format!("{before}fill with {}{}", self.op(load), if marks_full { ", mark full" } else { "" })
+            }
+            Step::WaitFull(stage) => format!("wait until full: {}", Self::stage(stage)),
+            Step::Release(stage) => format!("release {}", Self::stage(stage)),
+            Step::Keep(group) => format!("keep {}", Self::stage(Stage::current(group))),
+            Step::Mma(op, step) => {
+                let verb = match step {
+                    MmaStep::Begin => "begin".into(),
+                    MmaStep::WriteBuffer => "write the double buffer of".into(),
+                    MmaStep::Prepare { slice } => format!("prepare K slice {slice} of"),
+                    MmaStep::Issue { part: None } => "issue".into(),
+                    MmaStep::Issue { part: Some(part) } => format!("issue part {part} of"),
+                    MmaStep::Promote { part } => format!("promote part {part} of"),
+                    MmaStep::Collect => "collect".into(),
+                    MmaStep::Defer => "defer".into(),
+                    MmaStep::IssueDeferred => "issue deferred".into(),
+                };
+                format!("{verb} {}", self.op(op))
+            }
+            Step::WaitMmas { pending } => format!("wait for MMAs until {pending} pending"),
+            Step::Barrier => "barrier".into(),
+            Step::WaitTurn(which) => format!("wait for the turn at {}", order(which)),
+            Step::PassTurn(which) => format!("pass the turn at {}", order(which)),
+            Step::If(op, [ref then, ref otherwise]) => {
+                self.block(&self.op(op), then)?;
+                return self.block("else", otherwise);
+            }
+            Step::Loop(op, ref body) => return self.block(&self.op(op), body),
+            Step::For(ref each) => {
+                self.line(&self.op(each.op))?;
+                self.depth += 1;
+                let prologue = each.prologue.as_deref().unwrap_or_default();
+                let parts = [
+                    ("prologue", prologue),
+                    ("body", &each.body),
+                    ("drain", &each.drain),
+                    ("if skipped", &each.skipped),
+                ];
+                parts
+                    .iter()
+                    .filter(|part| !part.1.is_empty())
+                    .try_for_each(|(title, steps)| self.block(title, steps))?;
+                self.depth -= 1;
+                return Ok(());
+            }
+            Step::Exit(op) => self.plan.request.m.kind(op).to_string(),
+        };
+        self.line(&line)
+    }
+}

@@ -1,0 +1,176 @@
+//! The numbers of the cost model, as opposed to the limits of the hardware.
+//!
+//! All were measured on an H100 and an H200 with `benches/race`. No other card has run anything, so every row of the
+//! table has Hopper's. Registers are for each thread unless a field says otherwise.
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Tuned {
+    // Registers.
+    /// What a thread needs beside its tiles, in a kernel with a pipeline.
+    pub spare_registers: u32,
+    /// The same without one.
+    pub spare_registers_unpipelined: u32,
+    /// What a producer keeps if it only starts TMA copies, unless the consumers are short.
+    pub tma_producer_registers: u32,
+    /// What it keeps for `cp.async`.
+    pub cp_async_producer_registers: u32,
+    /// What it keeps for plain loads.
+    pub plain_producer_registers: u32,
+    /// With this many at launch, `setmaxnreg` gains too little.
+    pub ample_registers: u32,
+    /// The most that `setmaxnreg` asks for.
+    pub most_consumer_registers: u32,
+    /// What tiles may take while a deferred MMA is in flight.
+    pub deferring_registers: u32,
+    /// The same where two warpgroups cannot take the producer's.
+    pub deferring_registers_without_setmaxnreg: u32,
+
+    // Warps.
+    /// What tiles may take with four warps, before there are eight.
+    pub four_warp_registers: u32,
+    /// The same with under 128 rows, where a second warpgroup splits the columns and both need all of A.
+    pub four_warp_registers_narrow: u32,
+    /// The same for multiply-adds, which hold several steps of both operands beside the accumulator.
+    pub four_warp_registers_scalar: u32,
+    /// A tile gets a warp for this many elements, up to four warps.
+    pub elements_per_warp: u32,
+    /// With no more resident blocks than this, a block has to fill the multiprocessor with warps itself.
+    pub few_residents: u32,
+    /// A tile of such a block gets a warp for this many elements, unless a pipeline hides its loads.
+    pub elements_per_warp_of_few_residents: u32,
+    /// What tiles may take in a kernel without MMAs before it gets more warps: with the fewest, with 8 and with 16.
+    pub streaming_registers: [u32; 3],
+    /// What they may take with 16 warps beside a producer. Eight can have more between them.
+    pub sixteen_consumer_registers: u32,
+    /// Producer warps that work out addresses. One is enough for TMA.
+    pub producer_warps: u32,
+    /// The widest `wgmma` in a block of more than eight warps, where registers are short.
+    pub crowded_wgmma_columns: u32,
+
+    // Clusters.
+    /// The most accumulator elements that one block holds without spilling.
+    pub most_accumulator_elements: u32,
+    /// The most words of all tiles together that it does.
+    pub most_block_registers: u32,
+
+    // Resident blocks.
+    /// Consumer warps on a multiprocessor that keep the tensor cores busy in a plain matmul.
+    pub busy_warps: u32,
+    /// The same with arithmetic between the MMAs.
+    pub busy_warps_with_arithmetic: u32,
+    pub most_pipelined_residents: u32,
+    /// Accumulator elements times bytes along K, in one iteration. With less, one warpgroup cannot issue fast enough
+    /// for ping-pong.
+    pub least_ping_pong_work: u64,
+    /// With fewer tile blocks for each persistent block, dealing them out in pairs leaves too many idle at the end.
+    pub least_tile_blocks_to_pair: u32,
+
+    // Pipelines.
+    /// A smaller tile is not worth a buffer and two barriers.
+    pub least_staged_bytes: usize,
+    /// The same where TMA does the work.
+    pub least_tma_staged_bytes: usize,
+    /// The same in a kernel without MMAs, where many resident blocks otherwise hide the latency at less cost.
+    pub least_streamed_bytes: usize,
+    /// Iterations whose loads must be in flight for full speed, with a chain of MMAs in each.
+    pub least_stages_of_a_chain: u32,
+    /// The same for a plain matmul, whose iteration leaves less time for a load to arrive.
+    pub least_stages: u32,
+    /// More are worth less than a second buffer for TMA stores.
+    pub good_stages: u32,
+    pub most_stages: u32,
+    /// Buffers of each warp for TMA stores, once the pipeline has its good and its most stages.
+    pub store_buffers: [u32; 2],
+
+    // Scratch in shared memory.
+    /// More for conversions would cost more in resident blocks or stages than it saves in rounds.
+    pub most_scratch_bytes: u32,
+    /// The same for MMA operands, without a pipeline.
+    pub most_operand_scratch_bytes: u32,
+    /// The same for the partial results of reductions and scans.
+    pub most_fold_scratch_bytes: u32,
+    /// The least that consumers get, and what conversions get ahead of any pipeline stage.
+    pub first_scratch_bytes: [u32; 2],
+    /// The least and the most that a producer gets.
+    pub producer_scratch_bytes: [u32; 2],
+    /// Small buffers are put side by side up to here, which saves the barrier that reuse would need.
+    pub side_by_side_bytes: u32,
+
+    // Code.
+    /// The most elements of a rematerialised MMA operand that a thread works out for itself.
+    pub most_rematerialised_fragments: usize,
+    /// Steps of K that a loop of multiply-adds takes at once.
+    pub scalar_k_steps: u32,
+    /// Up to this many warps, every thread folds all their partial results of a reduction by itself.
+    pub few_reducing_warps: u32,
+    /// Copies of a loop's body whose loads are in flight together.
+    pub unrolled_copies: u32,
+    /// What tiles and early loads may take together before fewer resident blocks cost more than is gained.
+    pub unrolled_registers: u32,
+    pub most_unrolled_ops: usize,
+    /// Left alone, the assembler moves early loads back down to save registers. Asking for no more resident warps
+    /// and blocks than this leaves each thread 64.
+    pub relaxed_residents: [u32; 2],
+    /// The most ops that the two halves of a split loop may come to.
+    pub most_split_ops: usize,
+    /// The most ops of a loop of one trip that is replaced by its body.
+    pub most_inlined_ops: usize,
+}
+
+pub(super) const HOPPER: Tuned = Tuned {
+    spare_registers: 40,
+    spare_registers_unpipelined: 20,
+    tma_producer_registers: 40,
+    cp_async_producer_registers: 72,
+    plain_producer_registers: 104,
+    ample_registers: 232,
+    most_consumer_registers: 240,
+    deferring_registers: 200,
+    deferring_registers_without_setmaxnreg: 112,
+
+    four_warp_registers: 144,
+    four_warp_registers_narrow: 200,
+    four_warp_registers_scalar: 72,
+    elements_per_warp: 256,
+    few_residents: 2,
+    elements_per_warp_of_few_residents: 512,
+    streaming_registers: [48, 64, 80],
+    sixteen_consumer_registers: 60,
+    producer_warps: 4,
+    crowded_wgmma_columns: 32,
+
+    most_accumulator_elements: 128 * 256,
+    most_block_registers: 256 * 232,
+
+    busy_warps: 8,
+    busy_warps_with_arithmetic: 16,
+    most_pipelined_residents: 4,
+    least_ping_pong_work: 128 * 128 * 64,
+    least_tile_blocks_to_pair: 8,
+
+    least_staged_bytes: 512,
+    least_tma_staged_bytes: 128,
+    least_streamed_bytes: 16 << 10,
+    least_stages_of_a_chain: 2,
+    least_stages: 3,
+    good_stages: 4,
+    most_stages: 8,
+    store_buffers: [2, 4],
+
+    most_scratch_bytes: 32 << 10,
+    most_operand_scratch_bytes: 96 << 10,
+    most_fold_scratch_bytes: 8 << 10,
+    first_scratch_bytes: [256, 4096],
+    producer_scratch_bytes: [128, 2048],
+    side_by_side_bytes: 2048,
+
+    most_rematerialised_fragments: 128,
+    scalar_k_steps: 4,
+    few_reducing_warps: 4,
+    unrolled_copies: 4,
+    unrolled_registers: 60,
+    most_unrolled_ops: 64,
+    relaxed_residents: [32, 16],
+    most_split_ops: 400,
+    most_inlined_ops: 4096,
+};
