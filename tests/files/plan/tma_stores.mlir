@@ -1,0 +1,66 @@
+// Whether a store goes by TMA.
+//
+// Each warp has a box of its own rows of the accumulator.
+// RUN(TAKEN): tegula compile %s --arch sm_90 --emit plan
+// TAKEN: store_view_tko
+// TAKEN-NEXT: by TMA, 2048 bytes a box
+// TAKEN-NOT: no TMA
+//
+// RUN(OFF): tegula compile %s --arch sm_90 --tune store_buffers=0 --emit plan
+// OFF: store_view_tko
+// OFF-NEXT: -byte accesses
+// OFF-NEXT: refused: no TMA: overridden
+!matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
+entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
+  %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>
+  %a_tensor = make_tensor_view %a_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %a_tiles = make_partition_view %a_tensor : partition_view<tile=(128x64), !matrix>
+  %b_aligned = assume div_by<16>, %b : tile<ptr<f16>>
+  %b_tensor = make_tensor_view %b_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %b_tiles = make_partition_view %b_tensor : partition_view<tile=(64x128), !matrix>
+  %c_aligned = assume div_by<16>, %c : tile<ptr<f16>>
+  %c_tensor = make_tensor_view %c_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %c_tiles = make_partition_view %c_tensor : partition_view<tile=(128x128), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %empty = constant <f32: 0.0> : tile<128x128xf32>
+  %sum = for %k in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<128x128xf32>) {
+    %x, %x_read = load_view_tko weak %a_tiles[%i, %k] : _, _ -> tile<128x64xf16>, token
+    %y, %y_read = load_view_tko weak %b_tiles[%k, %j] : _, _ -> tile<64x128xf16>, token
+    %next = mmaf %x, %y, %acc : _, _, tile<128x128xf32>
+    continue %next : tile<128x128xf32>
+  }
+  %narrow = ftof %sum : _ -> tile<128x128xf16>
+  store_view_tko weak %narrow, %c_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
+// The result is not known to be aligned.
+// RUN: tegula compile %s --arch sm_90 --emit plan
+// CHECK: store_view_tko
+// CHECK-NEXT: 2-byte accesses
+// CHECK: refused: no TMA: rows are not contiguous, 16-byte aligned and 32 bytes long
+!matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
+entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
+  %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>
+  %a_tensor = make_tensor_view %a_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %a_tiles = make_partition_view %a_tensor : partition_view<tile=(128x64), !matrix>
+  %b_aligned = assume div_by<16>, %b : tile<ptr<f16>>
+  %b_tensor = make_tensor_view %b_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %b_tiles = make_partition_view %b_tensor : partition_view<tile=(64x128), !matrix>
+  %c_tensor = make_tensor_view %c, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %c_tiles = make_partition_view %c_tensor : partition_view<tile=(128x128), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %empty = constant <f32: 0.0> : tile<128x128xf32>
+  %sum = for %k in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<128x128xf32>) {
+    %x, %x_read = load_view_tko weak %a_tiles[%i, %k] : _, _ -> tile<128x64xf16>, token
+    %y, %y_read = load_view_tko weak %b_tiles[%k, %j] : _, _ -> tile<64x128xf16>, token
+    %next = mmaf %x, %y, %acc : _, _, tile<128x128xf32>
+    continue %next : tile<128x128xf32>
+  }
+  %narrow = ftof %sum : _ -> tile<128x128xf16>
+  store_view_tko weak %narrow, %c_tiles[%i, %j] : _, _, _ -> token
+}

@@ -1,0 +1,101 @@
+// MMA, arithmetic, MMA. Q is group 0, and is held for the whole loop; K is group 1, and V group 2.
+//
+// Deferred, the second MMA is issued behind the next first one, and runs during the arithmetic. Trailing, it is
+// issued at once and waited for with the next first one.
+// RUN(DEFER): tegula compile %s --arch sm_90 --emit schedule
+// DEFER: wait until full: stage of group 0
+// DEFER: prologue
+// DEFER: wait for the turn at the tensor cores
+// DEFER-NEXT: issue mmaf
+// DEFER-NEXT: pass the turn at the tensor cores
+// DEFER-NEXT: wait for MMAs until 0 pending
+// DEFER-NEXT: release stage of group 1
+// DEFER-NOT: wait
+// DEFER: defer mmaf
+// DEFER-NEXT: keep stage of group 2
+// DEFER-NEXT: body
+// DEFER: wait until full: stage of group 1
+// DEFER: wait for the turn at the tensor cores
+// DEFER-NEXT: issue mmaf
+// DEFER-NEXT: wait until full: previous stage of group 2
+// DEFER-NEXT: issue deferred mmaf
+// DEFER-NEXT: pass the turn at the tensor cores
+// DEFER-NEXT: wait for MMAs until 1 pending
+// DEFER-NEXT: release stage of group 1
+// DEFER-NEXT: run
+// DEFER: wait for MMAs until 0 pending
+// DEFER-NEXT: release previous stage of group 2
+// DEFER-NEXT: defer mmaf
+// DEFER: drain
+// DEFER-NEXT: wait until full: previous stage of group 2
+// DEFER-NEXT: issue deferred mmaf
+// DEFER-NEXT: wait for MMAs until 0 pending
+// DEFER-NEXT: release previous stage of group 2
+// DEFER-NEXT: release stage of group 0
+// DEFER: producer:
+// DEFER: acquire stage of group 0
+// DEFER: body
+// DEFER-NEXT: acquire stage of group 1
+// DEFER-NEXT: mark full
+// DEFER-NEXT: acquire stage of group 2
+// DEFER-NEXT: mark full
+//
+// RUN(NOTURNS): tegula compile %s --arch sm_90 --tune overlap=2 --emit schedule
+// NOTURNS-NOT: turn
+// NOTURNS: issue deferred mmaf
+// NOTURNS-NOT: turn
+//
+// RUN(TRAIL): tegula compile %s --arch sm_90 --tune rebalance=0 --emit schedule
+// TRAIL-NOT: prologue
+// TRAIL: issue mmaf
+// TRAIL-NEXT: wait for MMAs until 0 pending
+// TRAIL-NEXT: release previous stage of group 2
+// TRAIL-NEXT: release stage of group 1
+// TRAIL: wait until full: stage of group 2
+// TRAIL: issue mmaf
+// TRAIL-NEXT: keep stage of group 2
+// TRAIL-NEXT: drain
+// TRAIL-NEXT: wait for MMAs until 0 pending
+// TRAIL-NEXT: release previous stage of group 2
+//
+// RUN(WAITING): tegula compile %s --arch sm_90 --tune overlap=0 --emit schedule
+// WAITING: issue mmaf
+// WAITING-NEXT: wait for MMAs until 0 pending
+// WAITING-NEXT: release stage of group 1
+// WAITING: issue mmaf
+// WAITING-NEXT: wait for MMAs until 0 pending
+// WAITING-NEXT: release stage of group 2
+// WAITING-NOT: drain
+!matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
+entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %v: tile<ptr<f16>>, %o: tile<ptr<f16>>, %steps: tile<i32>) {
+  %q_aligned = assume div_by<16>, %q : tile<ptr<f16>>
+  %q_tensor = make_tensor_view %q_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %q_tiles = make_partition_view %q_tensor : partition_view<tile=(128x128), !matrix>
+  %k_aligned = assume div_by<16>, %k : tile<ptr<f16>>
+  %k_tensor = make_tensor_view %k_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %k_tiles = make_partition_view %k_tensor : partition_view<tile=(128x128), !matrix>
+  %v_aligned = assume div_by<16>, %v : tile<ptr<f16>>
+  %v_tensor = make_tensor_view %v_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %v_tiles = make_partition_view %v_tensor : partition_view<tile=(128x128), !matrix>
+  %o_aligned = assume div_by<16>, %o : tile<ptr<f16>>
+  %o_tensor = make_tensor_view %o_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %o_tiles = make_partition_view %o_tensor : partition_view<tile=(128x128), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %query, %q_read = load_view_tko weak %q_tiles[%i, %j] : _, _ -> tile<128x128xf16>, token
+  %no_scores = constant <f32: 0.0> : tile<128x128xf32>
+  %empty = constant <f32: 0.0> : tile<128x128xf32>
+  %sum = for %step in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<128x128xf32>) {
+    %key, %k_read = load_view_tko weak %k_tiles[%step, %j] : _, _ -> tile<128x128xf16>, token
+    %key_t = permute %key [1, 0] : _ -> tile<128x128xf16>
+    %scores = mmaf %query, %key_t, %no_scores : _, _, tile<128x128xf32>
+    %weights = exp2 %scores : tile<128x128xf32>
+    %p = ftof %weights : _ -> tile<128x128xf16>
+    %value, %v_read = load_view_tko weak %v_tiles[%step, %j] : _, _ -> tile<128x128xf16>, token
+    %next = mmaf %p, %value, %acc : _, _, tile<128x128xf32>
+    continue %next : tile<128x128xf32>
+  }
+  %narrow = ftof %sum : _ -> tile<128x128xf16>
+  store_view_tko weak %narrow, %o_tiles[%i, %j] : _, _, _ -> token
+}
