@@ -40,7 +40,7 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 // RUN(AMPERE): tegula compile %s --arch sm_80 --emit plan
 // AMPERE-NOT: producer
 // AMPERE: refused: no pipeline: one stage does not fit the 49152 bytes of shared memory on sm_80
-// AMPERE: mma.sync
+// AMPERE: mma.sync {{.*}}, in 2 slices of K
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
   %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>

@@ -66,6 +66,24 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 }
 
 // -----
+// With one warp, a thread would hold more than 512 elements, so the planner tries again with more.
+// RUN: tegula compile %s --arch sm_90 --tune warps=1 --emit plan
+// CHECK: consumer warps: 4
+// CHECK: override `warps=1` did not apply
+!matrix = tensor_view<4096x4096xf32, strides=[4096,1]>
+entry @copy(%a: tile<ptr<f32>>, %c: tile<ptr<f32>>) {
+  %a_aligned = assume div_by<16>, %a : tile<ptr<f32>>
+  %a_tensor = make_tensor_view %a_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %a_tiles = make_partition_view %a_tensor : partition_view<tile=(256x256), !matrix>
+  %c_aligned = assume div_by<16>, %c : tile<ptr<f32>>
+  %c_tensor = make_tensor_view %c_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %c_tiles = make_partition_view %c_tensor : partition_view<tile=(256x256), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %x, %read = load_view_tko weak %a_tiles[%i, %j] : _, _ -> tile<256x256xf32>, token
+  store_view_tko weak %x, %c_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
 // A small tile gets one warp.
 // RUN: tegula compile %s --arch sm_90 --emit plan
 // CHECK: threads: 32 on sm_90

@@ -1,7 +1,6 @@
 // MMA, arithmetic, MMA. Q is group 0, and is held for the whole loop; K is group 1, and V group 2.
 //
-// Deferred, the second MMA is issued behind the next first one, and runs during the arithmetic. Trailing, it is
-// issued at once and waited for with the next first one.
+// The second MMA is deferred: it is issued behind the next iteration's first, and runs during the arithmetic.
 // RUN(DEFER): tegula compile %s --arch sm_90 --emit schedule
 // DEFER: wait until full: stage of group 0
 // DEFER: prologue
@@ -45,19 +44,6 @@
 // NOTURNS: issue deferred mmaf
 // NOTURNS-NOT: turn
 //
-// RUN(TRAIL): tegula compile %s --arch sm_90 --tune rebalance=0 --emit schedule
-// TRAIL-NOT: prologue
-// TRAIL: issue mmaf
-// TRAIL-NEXT: wait for MMAs until 0 pending
-// TRAIL-NEXT: release previous stage of group 2
-// TRAIL-NEXT: release stage of group 1
-// TRAIL: wait until full: stage of group 2
-// TRAIL: issue mmaf
-// TRAIL-NEXT: keep stage of group 2
-// TRAIL-NEXT: drain
-// TRAIL-NEXT: wait for MMAs until 0 pending
-// TRAIL-NEXT: release previous stage of group 2
-//
 // RUN(WAITING): tegula compile %s --arch sm_90 --tune overlap=0 --emit schedule
 // WAITING: issue mmaf
 // WAITING-NEXT: wait for MMAs until 0 pending
@@ -97,5 +83,50 @@ entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %v: tile<ptr<f16>>, %o:
     continue %next : tile<128x128xf32>
   }
   %narrow = ftof %sum : _ -> tile<128x128xf16>
+  store_view_tko weak %narrow, %o_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
+// Both MMAs read K, as in a backward pass, so the second trails: it is issued at once, and waited for with the next
+// first one.
+// RUN: tegula compile %s --arch sm_90 --emit schedule
+// CHECK-NOT: prologue
+// CHECK: wait until full: stage of group 1
+// CHECK: issue mmaf
+// CHECK-NEXT: wait for MMAs until 0 pending
+// CHECK-NEXT: release previous stage of group 1
+// CHECK-NOT: release
+// CHECK: issue mmaf
+// CHECK-NEXT: keep stage of group 1
+// CHECK-NEXT: drain
+// CHECK-NEXT: wait for MMAs until 0 pending
+// CHECK-NEXT: release previous stage of group 1
+!matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
+entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %o: tile<ptr<f16>>, %steps: tile<i32>) {
+  %q_aligned = assume div_by<16>, %q : tile<ptr<f16>>
+  %q_tensor = make_tensor_view %q_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %q_tiles = make_partition_view %q_tensor : partition_view<tile=(64x64), !matrix>
+  %k_aligned = assume div_by<16>, %k : tile<ptr<f16>>
+  %k_tensor = make_tensor_view %k_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %k_tiles = make_partition_view %k_tensor : partition_view<tile=(64x64), !matrix>
+  %o_aligned = assume div_by<16>, %o : tile<ptr<f16>>
+  %o_tensor = make_tensor_view %o_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %o_tiles = make_partition_view %o_tensor : partition_view<tile=(64x64), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %query, %q_read = load_view_tko weak %q_tiles[%i, %j] : _, _ -> tile<64x64xf16>, token
+  %no_scores = constant <f32: 0.0> : tile<64x64xf32>
+  %empty = constant <f32: 0.0> : tile<64x64xf32>
+  %sum = for %step in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<64x64xf32>) {
+    %key, %k_read = load_view_tko weak %k_tiles[%step, %j] : _, _ -> tile<64x64xf16>, token
+    %key_t = permute %key [1, 0] : _ -> tile<64x64xf16>
+    %scores = mmaf %query, %key_t, %no_scores : _, _, tile<64x64xf32>
+    %weights = exp2 %scores : tile<64x64xf32>
+    %p = ftof %weights : _ -> tile<64x64xf16>
+    %next = mmaf %p, %key, %acc : _, _, tile<64x64xf32>
+    continue %next : tile<64x64xf32>
+  }
+  %narrow = ftof %sum : _ -> tile<64x64xf16>
   store_view_tko weak %narrow, %o_tiles[%i, %j] : _, _, _ -> token
 }

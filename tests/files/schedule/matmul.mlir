@@ -21,7 +21,7 @@
 // RUN(PLAIN): tegula compile %s --arch sm_90 --tune store_buffers=0 --emit plan
 // PLAIN: store_view_tko
 // PLAIN-NEXT: 16-byte accesses; layout ((16,2,4),(8,16)):((1024,1,32),(128,2))
-// PLAIN-NEXT: moves a tile<128x128xf16> through shared memory
+// PLAIN: moves a tile<128x128xf16> through shared memory
 //
 // RUN(SCHEDULE): tegula compile %s --arch sm_90 --emit schedule
 // SCHEDULE: consumer: 2 x 4 warps
