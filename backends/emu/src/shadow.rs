@@ -120,8 +120,11 @@ impl Word {
     fn access(&mut self, touch: &Touch, effect: Effect, bytes: u8, fenced: View) -> Result<(), Conflict> {
         let mut supersedes = touch.manner != Manner::Strong;
         for record in self.writes.iter().filter(|record| record.bytes & bytes != 0) {
-            // The replicas of an element may all store it.
-            if effect == Effect::Rewrite && record.site == touch.site && touch.manner != Manner::AsyncProxy {
+            // The replicas of an element may all store it, and so may a tile's elements whose pointers are the same.
+            let is_same_store = record.site == touch.site
+                || (fenced == View::FencedGlobal
+                    && (record.manner, touch.manner) == (Manner::Plain, Manner::Plain));
+            if effect == Effect::Rewrite && is_same_store && touch.manner != Manner::AsyncProxy {
                 supersedes = false;
             } else {
                 record.check(touch, true, fenced)?;

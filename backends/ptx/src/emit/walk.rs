@@ -261,6 +261,7 @@ impl<'a> Walker<'a> {
         body: Body,
         unrolling: &Unrolling,
     ) -> Result<Operand> {
+        let if_skipped = cx.barriers.pending.clone();
         let (is_unfinished, open) = (cx.b.var_with(Class::Pred, true), cx.b.loop_(cx.is_uniform));
         cx.b.no_unroll();
         let is_short = body.counter.has_fewer_left_than(cx.b, unrolling.copies);
@@ -273,6 +274,7 @@ impl<'a> Walker<'a> {
         })?;
         cx.b.assign(is_unfinished, again);
         cx.b.end_loop_while(open, again);
+        cx.barriers.pending.merge(&if_skipped);
         Ok(is_unfinished)
     }
 
