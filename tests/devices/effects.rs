@@ -107,10 +107,7 @@ fn fail_assert(device: &Device) -> Error {
 
 fn copy_far_row(device: &Device) {
     const ROW: usize = 1 << 30;
-    let tensor = match device.zeros(DType::I8, &[5 * ROW + 64]) {
-        Ok(tensor) => tensor,
-        Err(why) => return eprintln!("skipped: {why}"),
-    };
+    let tensor = device.zeros(DType::I8, &[5 * ROW + 64]).unwrap();
     let row: Vec<u8> = (1..=64).collect();
     tensor.write_bytes(5 * ROW, &row).unwrap();
     unsafe { kernel(device, FAR_ROWS).launch([1, 1, 1], &args![&tensor, ROW]) }.unwrap();

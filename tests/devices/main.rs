@@ -1,5 +1,5 @@
 //! Kernels run through the runtime and the command line: on the interpreter, on the emulator and, where there is
-//! one, on the GPU. Tests whose names hold `gpu` need one, and say so when they are skipped.
+//! one, on the GPU. Tests that need one are ignored; `--ignored` runs them.
 
 #![allow(unsafe_code, reason = "raw launches, of kernels that stay in bounds or on devices that check")]
 

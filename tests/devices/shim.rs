@@ -8,7 +8,7 @@ use std::process::Output;
 use tegula::ir::{Builder, Element, Module, ScalarType, SourcePosition, Version};
 use tegula::runtime::Arch;
 
-use crate::support::{Folder, assert_exits, assert_says, gpu};
+use crate::support::{Folder, assert_exits, assert_says};
 
 /// Records its options, and gives the PTX back as the "cubin". Its version is the file `release`.
 const RECORDING_PTXAS: &str = r#"#!/bin/sh
@@ -197,8 +197,33 @@ fn an_error_names_its_line_in_a_form_that_cutile_python_can_print() {
 }
 
 #[test]
+fn tegula_dump_shows_every_stage_under_the_shim() {
+    let folder = prepared("shim-dump");
+    let run = |dump: &str| {
+        let mut shim = folder.command("sh", "it's/bin/tileiras k.bc --gpu-name sm_90 -o out");
+        shim.env("TEGULA_PTXAS", "./ptxas").env("TEGULA_DUMP", dump).output().unwrap()
+    };
+    assert_exits(&run("stages"), 0, &[]);
+    let dump = std::fs::read_dir(folder.0.join("stages")).unwrap().next().unwrap().unwrap().path();
+    for (file, says) in [
+        ("input.mlir", "mmaf"),
+        ("prepared.mlir", "mmaf"),
+        ("plan.txt", "consumer warps"),
+        ("schedule.txt", "acquire"),
+        ("thread-ir.txt", "mbarrier"),
+        ("module.ptx", ".entry"),
+    ] {
+        assert_says(std::fs::read_to_string(dump.join(file)).unwrap(), &[says]);
+    }
+    let refused = run("k.bc");
+    assert!(!refused.status.success());
+    assert_says(text(refused.stderr), &["TEGULA_DUMP: cannot write to k.bc"]);
+}
+
+#[test]
 fn with_nvidias_ptxas_it_writes_a_cubin() {
     if let Err(why) = std::process::Command::new("ptxas").arg("--version").output() {
+        assert!(std::env::var_os("CI").is_none(), "there is no ptxas on PATH: {why}");
         return eprintln!("skipped: there is no ptxas on PATH ({why})");
     }
     let folder = prepared("shim-ptxas");
@@ -213,8 +238,9 @@ fn with_nvidias_ptxas_it_writes_a_cubin() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn without_ptxas_the_driver_writes_the_cubin() {
-    let (Some(device), folder) = (gpu(), prepared("shim-driver")) else { return };
+    let (device, folder) = (tegula::runtime::Device::cuda(0).unwrap(), prepared("shim-driver"));
     assert_exits(
         &tileiras_with(&folder, "off", &format!("k.bc --gpu-name {} -o out", device.arch())),
         0,

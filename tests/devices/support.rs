@@ -37,10 +37,6 @@ pub fn host_devices() -> [Device; 2] {
     [Device::cpu(), Device::emu(Arch::Sm90)]
 }
 
-pub fn gpu() -> Option<Device> {
-    Device::cuda(0).inspect_err(|why| eprintln!("skipped: {why}")).ok()
-}
-
 #[track_caller]
 pub fn assert_says(text: impl std::fmt::Display, parts: &[&str]) {
     let text = text.to_string();

@@ -81,7 +81,10 @@ static PTXAS: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
 
 #[track_caller]
 pub fn assemble(program: &Program) {
-    let Some(ptxas) = &*PTXAS else { return eprintln!("skipped: ptxas is not installed") };
+    let Some(ptxas) = &*PTXAS else {
+        assert!(std::env::var_os("CI").is_none(), "ptxas is not installed");
+        return eprintln!("skipped: ptxas is not installed");
+    };
     let name = format!("{:?}.ptx", std::thread::current().id()).replace(['(', ')'], "");
     let source = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::write(&source, program.ptx()).unwrap();

@@ -52,7 +52,8 @@ fn an_anchor_spreads_as_far_as_the_accesses() {
     let anchors = vec![[(sum, by_columns)][..].into()];
     let layouts = lowered(&m, &Constraints { warps: 1, anchors, ..Constraints::default() });
     assert_eq!([layouts.tiles[&loaded], layouts.tiles[&sum]], [by_columns; 2]);
-    assert_eq!(methods(&layouts), [Method::SharedMemory; 2]);
+    // The cache makes up for the load's poor coalescing. Nothing does for the store's.
+    assert_eq!(methods(&layouts), [Method::SharedMemory]);
 }
 
 #[test]
