@@ -86,7 +86,6 @@ pub(crate) fn execute(regs: &mut Registers, inst: &Inst, mask: Mask) -> bool {
             regs.set(dst, mask, |_| total);
         }
         Op::Elect => regs.set(dst, mask, |l| u64::from(l as u32 == mask.trailing_zeros())),
-        Op::CreatePolicy(evict) => regs.set(dst, mask, |_| evict as u64),
         _ => return false,
     }
     true

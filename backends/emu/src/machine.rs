@@ -332,7 +332,7 @@ impl<'a> Machine<'a> {
             Op::CpAsync { bytes, .. } => self.cp_async(warp, inst, mask, bytes.into())?,
             Op::CpAsyncCommit => lanes(mask).for_each(|lane| warp.copy_groups[lane].push_back(warp.copies)),
             Op::CpAsyncWait(pending) => crate::copies::wait_for_copies(warp, mask, pending),
-            Op::MbarrierInit | Op::MbarrierInval => self.mbarrier_init(warp, inst, mask)?,
+            Op::MbarrierInit => self.mbarrier_init(warp, inst, mask)?,
             Op::CpAsyncArrive
             | Op::MbarrierArrive { .. }
             | Op::MbarrierArriveExpectTx
@@ -360,7 +360,7 @@ impl<'a> Machine<'a> {
             Op::AssertFail => return Err(self.assertion(warp, inst, mask)),
             Op::Trap => return Err(fault("the kernel executed a trap")),
             // Launches do not overlap, and nothing is cached or timed.
-            Op::LaunchDependents | Op::WaitForPrerequisites | Op::PrefetchTensorMap | Op::Nanosleep => {}
+            Op::LaunchDependents | Op::WaitForPrerequisites | Op::Nanosleep => {}
             Op::Label(_) | Op::NoUnroll => {}
             op => return Err(fault(format_args!("{op:?} lacks its destination"))),
         }

@@ -65,10 +65,6 @@ impl Machine<'_> {
         for lane in lanes(mask) {
             let place = self.place(warp, Space::Shared, warp.regs.address(&inst.src, lane))?.aligned(8)?;
             let Place::Shared { block, address } = place else { continue };
-            if inst.op == Op::MbarrierInval {
-                self.write(&warp.touch(lane, Manner::Plain), place, &[0; 8])?;
-                continue;
-            }
             self.write(&warp.touch(lane, Manner::Plain), place, &SIGNATURE)?;
             let count = warp.regs.lane(inst.src[2], lane) as u32;
             require!((1..COUNT_LIMIT).contains(&count.into()), "an mbarrier cannot count {count} arrivals");

@@ -193,14 +193,8 @@ impl Machine<'_> {
         self.polls += u32::from(access.order != Order::Weak);
         let manner = if access.read_only { Manner::NonCoherent } else { manner(access) };
         for lane in lanes(mask) {
-            if access.space == Space::Local {
-                data.copy_from_slice(
-                    &warp.local[self.local_range(lane, warp.regs.address(&inst.src, lane), data.len())?],
-                );
-            } else {
-                let place = self.accessed(warp, inst, access.space, lane, data.len())?;
-                self.read(&warp.touch(lane, manner), place, data)?;
-            }
+            let place = self.accessed(warp, inst, access.space, lane, data.len())?;
+            self.read(&warp.touch(lane, manner), place, data)?;
             for (&reg, element) in inst.dst.iter().zip(data.chunks(size)) {
                 warp.regs.set_lane(reg, lane, little_endian(element));
             }

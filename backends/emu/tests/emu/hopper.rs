@@ -66,8 +66,8 @@ fn product(span: u32) -> Program {
     b.mbarrier_init(leader, full, 1);
     b.sync_block();
     b.mbarrier_arrive_expect_tx(leader, full, (64 + side) * span);
-    b.tensor_load(leader, shared, left_map, &origin, full, None, None);
-    b.tensor_load(leader, right_tile, right_map, &origin, full, None, None);
+    b.tensor_load(leader, shared, left_map, &origin, full, None);
+    b.tensor_load(leader, right_tile, right_map, &origin, full, None);
     b.mbarrier_wait(full, 0);
 
     let acc: Vec<_> = (0..side / 2).map(|_| b.var(F32)).collect();
@@ -168,7 +168,7 @@ fn a_cluster_multicasts_and_drains() {
     b.cluster_wait();
     b.mbarrier_arrive_expect_tx(leader, full, 256);
     let row = b.mad(U32, rank, 128, shared);
-    b.tensor_load(leader, row, map, &[Operand::ZERO, rank], full, Some(3.into()), None);
+    b.tensor_load(leader, row, map, &[Operand::ZERO, rank], full, Some(3.into()));
     b.mbarrier_wait(full, 0);
     let (pair, peer) = (b.mad(U32, tid, 8, shared), b.xor(U32, rank, 1));
     let (values, peer_empty) = (b.ld(Access::SHARED, 32, 2, pair), b.mapa(empty, peer));

@@ -19,10 +19,9 @@ fn mma(b: &mut Builder, m: u8, k: u8, [a_ty, b_ty, acc]: [MmaTy; 3]) -> Vec<Oper
 
 const SAMPLES: &[(Arch, Sample)] = &[
     (Arch::Sm75, |b, global, shared, tid| {
-        let (guard, local) = (b.vote(Vote::Any, true), b.alloc_local(32));
-        let mut kept = vec![b.vote(Vote::Ballot, guard), b.prmt(tid, 5, 0x4140), b.bfe(S32, tid, 1, 3)];
-        for (access, address) in [(Access::GLOBAL, global), (Access::SHARED, shared), (Access::LOCAL, local)]
-        {
+        let guard = b.vote(Vote::Any, true);
+        let mut kept = vec![b.vote(Vote::Ballot, guard), b.bfe(S32, tid, 1, 3)];
+        for (access, address) in [(Access::GLOBAL, global), (Access::SHARED, shared)] {
             for (bits, count) in [(8, 1), (8, 4), (16, 2), (32, 4), (64, 2)] {
                 let values = b.ld_if(guard, access, bits, address, &vec![Operand::Imm(u64::MAX); count]);
                 b.st(guard, access, bits, address, &values);
@@ -81,7 +80,6 @@ const SAMPLES: &[(Arch, Sample)] = &[
         use MmaTy::*;
         b.cp_async(true, 4, shared, global, Some(tid), Prefetch::None);
         b.cp_async_arrive(true, shared);
-        b.mbarrier_inval(true, shared);
         let sums = [IntOp::Add, IntOp::Max, IntOp::Xor].map(|op| b.redux(op, Ty::S32, tid)).to_vec();
         let products = [
             (16, 8, [TF32, TF32, F32]),
@@ -105,9 +103,7 @@ const SAMPLES: &[(Arch, Sample)] = &[
         vec![b.special(Special::ClusterId(1)), b.special(Special::NClusterId(0))]
     }),
     (Arch::Sm90, |b, global, shared, tid| {
-        let policy = b.cache_policy(Evict::Last);
-        b.prefetch_tensor_map(true, global);
-        b.tensor_load(true, shared, global, &[tid; 5], shared, None, Some(policy));
+        b.tensor_load(true, shared, global, &[tid; 5], shared, None);
         b.fence(true, Fence::ProxyAsync);
         b.fence(true, Fence::ProxyAsyncGlobal);
         b.bulk_wait(true, 1, false);

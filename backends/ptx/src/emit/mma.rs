@@ -79,7 +79,7 @@ fn read_fragments(
         }
     }
     let (address, mut elements) = (cx.b.shared_address(offset), vec![Operand::ZERO; fragments.per_thread()]);
-    let window = windows::window_over(cx, mma.element, (address, shared), &fragments, &registers, false);
+    let window = windows::window_over(cx, mma.element, (address, shared), fragments, &registers, false);
     window.read(cx.b, Operand::TRUE, fixed, first, &mut elements);
     elements.into()
 }
@@ -130,7 +130,7 @@ fn mma_sync(
                         .chain(along_k[packed..taken].iter().copied())
                         .collect();
                     let first = shape.from_acc.apply(corner) | slice.index(mma, operand, k) | rest;
-                    operand_words(cx.b, element, (&tiles[operand], &fragments), first, &group)
+                    operand_words(cx.b, element, (&tiles[operand], fragments), first, &group)
                 });
                 let before = operand_words(cx.b, result, (acc, &mma.acc), corner, &acc_group);
                 let after = cx.b.mma(instruction, &left, &right, &before);
@@ -209,7 +209,7 @@ fn moving_fragments(
     let fixed: u32 = shape.k[k_bits..].iter().sum();
     let registers: Bits = ones(fragments.register_mask() & !fixed).collect();
     let (address, mut elements) = (cx.b.shared_address(offset), vec![Operand::ZERO; fragments.per_thread()]);
-    let mut window = windows::window_over(cx, mma.element, (address, shared), &fragments, &registers, false);
+    let mut window = windows::window_over(cx, mma.element, (address, shared), fragments, &registers, false);
     window.shift(cx.b, trip, &BitMap::new(moving.iter().copied(), shared.all()));
     window.read(cx.b, Operand::TRUE, fixed, first, &mut elements);
     elements.into()

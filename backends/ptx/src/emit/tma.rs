@@ -176,7 +176,7 @@ fn load_boxes(
         let coordinates =
             coordinates(cx, load, corner, |cx, dim| cx.b.mul(U32, rank, compress(by_rank, dim)))?;
         let target = cx.b.add(U32, first, shared.plain_offset(corner));
-        cx.b.tensor_load(guard, target, address, &coordinates, full, receivers, None);
+        cx.b.tensor_load(guard, target, address, &coordinates, full, receivers);
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `cp.async`, `mbarrier`, TMA and `wgmma`. A `guard` of `true` means none.
 
-use super::{Builder, Class, Evict, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
+use super::{Builder, Class, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
 
 impl Builder {
     /// Copies 4, 8 or 16 bytes. With `source_bytes`, only that many are read and the rest are zero.
@@ -50,10 +50,6 @@ impl Builder {
         self.on_shared(guard, Op::MbarrierInit, barrier, Some(count.into()));
     }
 
-    pub fn mbarrier_inval(&mut self, guard: impl Into<Operand>, barrier: impl Into<Operand>) {
-        self.on_shared(guard, Op::MbarrierInval, barrier, None);
-    }
-
     pub fn mbarrier_arrive(&mut self, guard: impl Into<Operand>, barrier: impl Into<Operand>) {
         self.on_shared(guard, Op::MbarrierArrive { remote: false }, barrier, None);
     }
@@ -90,15 +86,9 @@ impl Builder {
         self.branch(waiting, again, false);
     }
 
-    /// An L2 cache policy for [`Builder::tensor_load`].
-    pub fn cache_policy(&mut self, evict: Evict) -> Operand {
-        self.pure(Op::CreatePolicy(evict), Class::B64, &[])
-    }
-
     /// Copies the box at `coordinates`, innermost first, into shared memory. `multicast` is a `B16`
     /// mask of the cluster's blocks.
     #[track_caller]
-    #[expect(clippy::too_many_arguments, reason = "one for each operand of the instruction")]
     pub fn tensor_load(
         &mut self,
         guard: impl Into<Operand>,
@@ -107,15 +97,13 @@ impl Builder {
         coordinates: &[Operand],
         barrier: impl Into<Operand>,
         multicast: Option<Operand>,
-        policy: Option<Operand>,
     ) {
         let mut src = [self.address(Space::Shared, shared), self.address(Space::Shared, barrier)].concat();
         src.push(self.in_register(Class::B64, map));
         src.extend(coordinates.iter().map(|&coordinate| self.in_register(Class::B32, coordinate)));
         src.extend(multicast.map(|mask| self.in_register(Class::B16, mask)));
-        src.extend(policy.map(|policy| self.in_register(Class::B64, policy)));
-        let (rank, multicast, hinted) = (coordinates.len() as u8, multicast.is_some(), policy.is_some());
-        self.emit(guard, Op::TensorLoad { rank, multicast, hinted }, &[], &src);
+        let (rank, multicast) = (coordinates.len() as u8, multicast.is_some());
+        self.emit(guard, Op::TensorLoad { rank, multicast }, &[], &src);
     }
 
     #[track_caller]
@@ -139,11 +127,6 @@ impl Builder {
     /// With `read`, waits only until the stores have read their shared memory.
     pub fn bulk_wait(&mut self, guard: impl Into<Operand>, pending: u32, read: bool) {
         self.emit(guard, Op::BulkWait { pending, read }, &[], &[]);
-    }
-
-    pub fn prefetch_tensor_map(&mut self, guard: impl Into<Operand>, map: Operand) {
-        let map = self.in_register(Class::B64, map);
-        self.emit(guard, Op::PrefetchTensorMap, &[], &[map]);
     }
 
     /// Sets a field of the 128-byte map at a shared address.

@@ -153,13 +153,7 @@ impl Builder {
         self.add(Ty::U32, base, offset)
     }
 
-    /// Reserves local memory for each thread, 16-byte aligned, and returns its 32-bit address.
-    pub fn alloc_local(&mut self, bytes: u32) -> Operand {
-        let offset = self.reserve_local(bytes);
-        let base = self.pure(Op::Address(Symbol::Local), Class::B32, &[]);
-        self.add(Ty::U32, base, offset)
-    }
-
+    /// Reserves local memory for each thread, 16-byte aligned, and returns its offset.
     pub(super) fn reserve_local(&mut self, bytes: u32) -> u32 {
         let offset = self.kernel.local_bytes.next_multiple_of(16);
         self.kernel.local_bytes = offset + bytes;

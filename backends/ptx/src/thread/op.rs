@@ -28,7 +28,6 @@ pub enum Op {
     GenericAddress(Symbol),
     /// `[shared address, block rank]`.
     Mapa,
-    CreatePolicy(Evict),
     /// A pure function of the program, by index.
     Call(u32),
 
@@ -94,8 +93,6 @@ pub enum Op {
     /// `[address, count]`.
     MbarrierInit,
     /// `[address]`.
-    MbarrierInval,
-    /// `[address]`.
     MbarrierArrive {
         remote: bool,
     },
@@ -105,11 +102,10 @@ pub enum Op {
     MbarrierCompleteTx,
     /// `[address, parity]`. Always the body of a spin loop.
     MbarrierTryWait,
-    /// `[shared address, mbarrier address, map, coordinates..., block mask?, cache policy?]`.
+    /// `[shared address, mbarrier address, map, coordinates..., block mask?]`.
     TensorLoad {
         rank: u8,
         multicast: bool,
-        hinted: bool,
     },
     /// `[shared address, map, coordinates...]`.
     TensorStore,
@@ -118,8 +114,6 @@ pub enum Op {
         pending: u32,
         read: bool,
     },
-    /// `[map]`.
-    PrefetchTensorMap,
     /// `[shared address, value]`.
     TensorMapReplace(MapField),
     /// `[global address, shared address]`.
@@ -162,7 +156,7 @@ impl Op {
             Op::Ld { access, .. } => access.order != Order::Weak,
             Op::Mov | Op::Join | Op::Split | Op::Int(..) | Op::Float(..) | Op::Setp(..) | Op::Selp => false,
             Op::Cvt { .. } | Op::Special(_) | Op::Param(_) | Op::Address(_) | Op::GenericAddress(_) => false,
-            Op::Mapa | Op::CreatePolicy(_) | Op::Call(_) => false,
+            Op::Mapa | Op::Call(_) => false,
             Op::Shfl(_) | Op::Vote(_) | Op::Redux(..) | Op::Elect | Op::Ldmatrix { .. } | Op::Mma(_) => false,
             _ => true,
         }
@@ -190,8 +184,6 @@ pub enum IntOp {
     Shr,
     /// `[value, position, length]`.
     Bfe,
-    /// `[low, high, selector]`.
-    Prmt,
     /// The result is 32 bits wide.
     Clz,
     /// The result is 32 bits wide.

@@ -168,7 +168,7 @@ impl<'a> InstructionPrinter<'a> {
 
     fn int_mnemonic(&mut self, op: IntOp, ty: Ty) -> fmt::Result {
         use IntOp::*;
-        let untyped = matches!(op, And | Or | Xor | Not | Shl | Prmt | Clz | Popc);
+        let untyped = matches!(op, And | Or | Xor | Not | Shl | Clz | Popc);
         match op {
             Add => self.out.push_str("add"),
             Mul => self.out.push_str("mul.lo"),
@@ -214,9 +214,6 @@ impl<'a> InstructionPrinter<'a> {
             Op::GenericAddress(Symbol::Global(_)) => self.words(&["cvta.global.u64"]),
             Op::GenericAddress(symbol) => write!(self.out, "cvta.{}.u64", Lower(symbol)),
             Op::Mapa => self.words(&["mapa.shared::cluster.u32"]),
-            Op::CreatePolicy(evict) => {
-                self.words(&["createpolicy.fractional.L2::", evict_name(evict), ".b64"])
-            }
             Op::Call(_) => self.words(&["call"]),
             Op::Ld { access, bits } => {
                 self.access("ld", access)?;
@@ -290,7 +287,6 @@ impl<'a> InstructionPrinter<'a> {
             Op::CpAsyncWait(pending) => write!(self.out, "cp.async.wait_group {pending}"),
             Op::CpAsyncArrive => self.words(&["cp.async.mbarrier.arrive.noinc.shared.b64"]),
             Op::MbarrierInit => self.words(&["mbarrier.init.shared.b64"]),
-            Op::MbarrierInval => self.words(&["mbarrier.inval.shared.b64"]),
             Op::MbarrierArrive { remote } => {
                 self.words(&["mbarrier.arrive.shared", when(remote, "::cluster"), ".b64 _,"])
             }
@@ -299,12 +295,12 @@ impl<'a> InstructionPrinter<'a> {
             Op::MbarrierTryWait => {
                 self.words(&["mbarrier.", if suspends { "try" } else { "test" }, "_wait.parity.shared.b64"])
             }
-            Op::TensorLoad { rank, multicast, hinted } => {
+            Op::TensorLoad { rank, multicast } => {
                 write!(
                     self.out,
                     "cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
                 )?;
-                self.words(&[when(multicast, ".multicast::cluster"), when(hinted, ".L2::cache_hint")])
+                self.words(&[when(multicast, ".multicast::cluster")])
             }
             Op::TensorStore => {
                 write!(self.out, "cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group", inst.src.len() - 3)
@@ -313,7 +309,6 @@ impl<'a> InstructionPrinter<'a> {
             Op::BulkWait { pending, read } => {
                 write!(self.out, "cp.async.bulk.wait_group{} {pending}", when(read, ".read"))
             }
-            Op::PrefetchTensorMap => self.words(&["prefetch.tensormap"]),
             Op::TensorMapReplace(field) => {
                 let name = map_field(field).0;
                 self.words(&[
@@ -380,7 +375,6 @@ impl<'a> InstructionPrinter<'a> {
                 Symbol::Global(id) => self.text(self.program.global_symbol(id.0 as usize))?,
                 _ => self.text(format_args!("${}", Lower(symbol)))?,
             },
-            Op::CreatePolicy(_) => self.text("1.0")?,
             Op::Call(index) => {
                 self.text(format_args!("${}", self.program.functions[index as usize].name))?;
                 self.group("(", src, ")");
@@ -399,7 +393,6 @@ impl<'a> InstructionPrinter<'a> {
             | Op::Ldmatrix { .. }
             | Op::CpAsyncArrive
             | Op::MbarrierInit
-            | Op::MbarrierInval
             | Op::MbarrierArrive { .. }
             | Op::MbarrierArriveExpectTx
             | Op::MbarrierCompleteTx
@@ -438,7 +431,6 @@ impl<'a> InstructionPrinter<'a> {
                 self.tensor(&src[2..]);
                 self.address(src)?;
             }
-            Op::PrefetchTensorMap => self.group("[", src, "]"),
             Op::TensorMapAcquire => self.group("[", src, "], 128"),
             Op::TensorMapReplace(field) => {
                 let value = self.address(src)?;

@@ -85,14 +85,13 @@ fn first_version(inst: &Inst, target: &Target) -> PtxVersion {
         {
             74
         }
-        Op::CpAsync { prefetch: Prefetch::Bytes128 | Prefetch::Bytes256, .. } | Op::CreatePolicy(_) => 74,
+        Op::CpAsync { prefetch: Prefetch::Bytes128 | Prefetch::Bytes256, .. } => 74,
         Op::Elect | Op::ClusterArrive { .. } | Op::MbarrierArrive { .. } | Op::MbarrierArriveExpectTx => 80,
         Op::MbarrierCompleteTx
         | Op::TensorLoad { .. }
         | Op::TensorStore
         | Op::BulkCommit
-        | Op::BulkWait { .. }
-        | Op::PrefetchTensorMap => 80,
+        | Op::BulkWait { .. } => 80,
         Op::Fence(
             Fence::ProxyAsync | Fence::ProxyAsyncShared | Fence::ProxyAsyncGlobal | Fence::MbarrierInit,
         ) => 80,
