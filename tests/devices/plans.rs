@@ -57,7 +57,7 @@ fn loads_that_do_not_fit_together_take_turns_in_one_buffer(device: &Device) {
          %last = mmaf %other, %again, %next : tile<128x512xf16>, tile<512x16xf16>, tile<128x16xf32>"
     );
     let text = with_second_half(&matmul_text(128, 16, 512), &extra);
-    assert_says(plan(&text), &["pipeline 0: 1 stages of 147456 bytes"]);
+    assert_says(plan(&text), &["pipeline 0: 1 stage of 147456 bytes"]);
     assert_right(device, &text, [2, 2, 1], 1024);
 }
 

@@ -197,7 +197,7 @@ impl Writer<'_> {
     fn overlap(&mut self, op: Op, overlap: &Overlap) {
         let how = match overlap {
             Overlap::Accumulate => "MMAs run on into the next iteration",
-            Overlap::Trail(_) => "the last MMA runs on into the next iteration",
+            Overlap::Trail { .. } => "the last MMA runs on into the next iteration",
             Overlap::DoubleBuffer(_) => "the MMA runs on while the next iteration prepares its B",
             Overlap::Defer { takes_turns, .. } if takes_turns.is_taken() => {
                 "the last MMA runs beside the next iteration's arithmetic; warpgroups take turns"
@@ -205,6 +205,12 @@ impl Writer<'_> {
             Overlap::Defer { .. } => "the last MMA runs beside the next iteration's arithmetic",
         };
         self.note(Some(op), false, how.into());
+        if let Overlap::Trail { why_not_deferred, .. } = overlap {
+            self.refuse(
+                op,
+                Some(format!("no MMA beside the next iteration's arithmetic: {why_not_deferred}")),
+            );
+        }
         if let Overlap::Defer { takes_turns, .. } = overlap {
             self.refuse(op, refusal("turns at the tensor cores", takes_turns));
         }

@@ -2,7 +2,7 @@
 
 use crate::launch::LaunchSpec;
 use crate::plan::{Choice, CopyMethod, Persistent, Plan, remarks};
-use crate::target::Features;
+use crate::target::{Features, Target};
 
 pub(super) fn copy_name(copy: CopyMethod) -> &'static str {
     match copy {
@@ -21,6 +21,8 @@ pub(super) fn lines(plan: &Plan, launch: Option<&LaunchSpec>) -> Vec<String> {
     }
     if let Some(producer) = plan.producer() {
         threads += &format!(", producer warps: {}", producer.warps);
+        let idle = plan.registers.producer_warps - producer.warps;
+        threads.extend((idle > 0).then(|| format!(" (and {idle} that only give up their registers)")));
     }
     let blocks = if plan.cluster.is_taken() { "a cluster of 2 blocks" } else { "a block" };
     let grid = match plan.persistent.taken() {
@@ -48,7 +50,8 @@ pub(super) fn lines(plan: &Plan, launch: Option<&LaunchSpec>) -> Vec<String> {
         }));
     for (at, (pipeline, ring)) in plan.pipelines.pipelines.iter().zip(&plan.shared.rings).enumerate() {
         let (bytes, copy) = (pipeline.stage.bytes, copy_name(pipeline.stage.copy));
-        lines.push(format!("pipeline {at}: {} stages of {bytes} bytes, filled by {copy}", ring.stages));
+        let stages = if ring.stages == 1 { "stage" } else { "stages" };
+        lines.push(format!("pipeline {at}: {} {stages} of {bytes} bytes, filled by {copy}", ring.stages));
     }
     lines
 }
@@ -96,7 +99,14 @@ pub(super) fn refusal<T>(what: &str, choice: &Choice<T>) -> Option<String> {
 pub(super) fn refusals(plan: &Plan) -> Vec<String> {
     let (r, has_producer) = (plan.request, plan.producer().is_some());
     let has_loop = r.has(tegula_ir::OpKind::For) || r.has(tegula_ir::OpKind::Loop);
+    let too_new = Target::new(r.target.arch, None).features - r.target.features;
+    let needs_newer = |what: &str, feature: Features| {
+        (has_producer && too_new.contains(feature))
+            .then(|| format!("no {what}: that needs a newer CUDA release"))
+    };
     let refusals = [
+        needs_newer("TMA", Features::TMA),
+        needs_newer("cluster", Features::CLUSTERS),
         refusal("pipeline", &plan.attempt.pipeline).filter(|_| has_loop),
         refusal("cluster", &plan.cluster)
             .filter(|_| r.target.has(Features::CLUSTERS) && has_producer && !plan.mmas.is_empty()),

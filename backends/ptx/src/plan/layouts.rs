@@ -46,10 +46,12 @@ fn mma_anchors(r: &Request, mmas: &TiledMmas, staging: &Staging, mut ops: Vec<Op
         (mma.engine() != Engine::Scalar && mma.fragments[A].copy_bits() == 0 && !is_loaded)
             .then_some((mma.operands[A].value, mma.fragments[A]))
     });
-    let transposed = ops.iter().map(|op| &mmas[op]).filter_map(|mma| {
-        (mma.is_wgmma() && mma.element_bytes() != 2 && staging.tiles.contains_key(&mma.operands[B].value))
-            .then(|| (mma.operands[B].value, mma.transposing_layout(B)))
-    });
+    let transposed = ops
+        .iter()
+        .map(|op| &mmas[op])
+        .filter(|mma| mma.is_wgmma() && mma.element_bytes() != 2)
+        .filter(|mma| staging.tiles.contains_key(&mma.operands[B].value))
+        .map(|mma| (mma.operands[B].value, mma.transposing_layout(B)));
     accumulators.chain(computed.chain(transposed).map(|anchor| [anchor][..].into())).collect()
 }
 

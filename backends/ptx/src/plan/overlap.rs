@@ -25,7 +25,7 @@ pub enum Overlap {
     /// while the iteration before reads the other.
     DoubleBuffer(Op),
     /// The last MMA only adds to a carried accumulator, and is waited for with the next iteration's first.
-    Trail(Op),
+    Trail { last: Op, why_not_deferred: Reason },
     /// `last` is put off until `first` of the next iteration has started, so that it runs on the tensor cores
     /// while the arithmetic between the two runs on the other units.
     Defer {
@@ -207,9 +207,12 @@ impl Body<'_> {
             "a branch or an inner loop has an exit, an MMA or a staged load",
         )?;
         let overlap = self.accumulation().or_else(|reason| match self.mmas[..] {
-            [first, .., last] if level >= 2 => self
-                .deferral([first, last], level)
-                .or_else(|reason| self.trailer().map(Overlap::Trail).ok_or(reason)),
+            [first, .., last] if level >= 2 => {
+                self.deferral([first, last], level).or_else(|reason| match self.trailer() {
+                    Some(last) => Ok(Overlap::Trail { last, why_not_deferred: reason }),
+                    None => Err(reason),
+                })
+            }
             [_, _, ..] => Err("a chain of MMAs needs -O3".into()),
             _ => Err(reason),
         })?;

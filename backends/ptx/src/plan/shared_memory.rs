@@ -151,7 +151,7 @@ impl Needs<'_> {
         for ((op, pipeline), groups) in by_loop {
             // From the first stage that is kept into the next iteration to the end of that.
             let first_kept = self.overlaps.get(op).and_then(|overlap| match overlap {
-                Overlap::Accumulate | Overlap::DoubleBuffer(_) | Overlap::Trail(_) => Some(0),
+                Overlap::Accumulate | Overlap::DoubleBuffer(_) | Overlap::Trail { .. } => Some(0),
                 Overlap::Defer { last, .. } => groups.iter().position(|group| group.last_user == *last),
             });
             stages[pipeline] = stages[pipeline].max(first_kept.map_or(0, |at| 2 * groups.len() - at) as u32);

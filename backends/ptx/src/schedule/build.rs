@@ -285,7 +285,7 @@ impl<'a> Scheduler<'a> {
         let (r, pipelines) = (self.plan.request, &self.plan.pipelines);
         let from = match *overlap {
             Overlap::Defer { last, .. } => return vec![self.plan.group_of(self.m.operands(last)[B])],
-            Overlap::Trail(last) => r.position(last),
+            Overlap::Trail { last, .. } => r.position(last),
             Overlap::Accumulate | Overlap::DoubleBuffer(_) => r.position(op),
         };
         let groups = self
@@ -306,7 +306,7 @@ impl<'a> Scheduler<'a> {
         let previous = || kept.iter().map(|&group| Stage::previous(group));
         let (mut prologue, mut deferred) = (None, None);
         match overlap {
-            Some(Overlap::Trail(_)) => self.trailing = previous().collect(),
+            Some(Overlap::Trail { .. }) => self.trailing = previous().collect(),
             Some(&Overlap::Defer { first, last, carried, ref takes_turns }) => {
                 let (accumulator, takes_turns) = (carried_args(self.m, op)[carried], takes_turns.is_taken());
                 let waiting = Deferred {
@@ -349,7 +349,7 @@ impl<'a> Scheduler<'a> {
                     let group = this.plan.group_of(this.m.operands(last)[B]);
                     this.steps.extend([Step::Mma(last, MmaStep::Defer), Step::Keep(group)]);
                 }
-                Some(Overlap::Trail(_)) => {
+                Some(Overlap::Trail { .. }) => {
                     this.wait(1);
                     let mut kept: Vec<Stage> =
                         this.pending.drain(..).flat_map(|commit| commit.releases).collect();

@@ -34,11 +34,10 @@ impl Printer<'_> {
     fn block(&mut self, title: &str, steps: &[Step]) -> Result {
         self.line(title)?;
         self.depth += 1;
+        let steps: Vec<&Step> = steps.iter().filter(|step| !self.stays_in_its_stage(step)).collect();
         // Arithmetic would hide the synchronisation, so a run of it takes one line.
-        for run in steps
-            .chunk_by(|one, next| self.is_arithmetic(one) && self.is_arithmetic(next))
-            .collect::<Vec<_>>()
-        {
+        let runs = steps.chunk_by(|one, next| self.is_arithmetic(one) && self.is_arithmetic(next));
+        for run in runs.collect::<Vec<_>>() {
             match run {
                 [step] => self.step(step)?,
                 _ => self.line(&format!("run {} ops", run.len()))?,
@@ -46,6 +45,13 @@ impl Printer<'_> {
         }
         self.depth -= 1;
         Ok(())
+    }
+
+    /// Whether it is a load that only MMAs read, for which a consumer has nothing to do.
+    fn stays_in_its_stage(&self, step: &Step) -> bool {
+        let (plan, Step::Run(op)) = (self.plan, step) else { return false };
+        let is_in_registers = |tile| plan.partitions[0].placement.in_registers(tile);
+        plan.staging.loads.is_taken(*op) && !is_in_registers(plan.request.m.results(*op)[0])
     }
 
     fn is_arithmetic(&self, step: &Step) -> bool {
