@@ -76,6 +76,8 @@ pub struct Graph {
     device: Device,
     steps: Arc<Steps>,
     operands: Vec<Operand<'static>>,
+    /// It was made in a rehearsal, where kernels are not loaded yet, and so holds nothing.
+    is_hollow: bool,
 }
 
 impl Device {
@@ -85,9 +87,9 @@ impl Device {
     /// reading or writing a tensor, waiting, and events. Work for other streams of this device joins the graph, in the
     /// order written.
     pub fn capture<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Graph, E> {
-        // In a rehearsal the kernels are not loaded yet, and there is nothing to replay.
+        let is_hollow = recording::is_rehearsing();
         let mut capture = Capture { device: self.clone(), work: Vec::new(), operands: HashMap::new() };
-        if recording::is_rehearsing() {
+        if is_hollow {
             work()?;
         } else if let (outcome, Recording::Capture(done)) =
             recording::record(Recording::Capture(capture), work)
@@ -101,7 +103,7 @@ impl Device {
         let queue_all = |queue: &Queue<'_>| work.iter().try_for_each(|work| unsafe { work.queue(queue) });
         let native = self.gpu().filter(|_| !work.is_empty()).map(|gpu| gpu.capture(queue_all));
         let steps = Arc::new(Steps { native: native.transpose().map_err(Error::from)?, work });
-        Ok(Graph { device, steps, operands: operands.into_values().collect() })
+        Ok(Graph { device, steps, operands: operands.into_values().collect(), is_hollow })
     }
 }
 
@@ -115,6 +117,12 @@ impl Graph {
     pub fn launch_on(&self, device: &Device) -> Result<(), Error> {
         if !device.shares_memory(&self.device) {
             return Err(Error::new(ErrorKind::Argument, "the graph was captured on another device"));
+        }
+        if self.is_hollow && !recording::is_rehearsing() {
+            return Err(Error::new(
+                ErrorKind::Argument,
+                "the graph was captured inside `precompile`: capture it again",
+            ));
         }
         // SAFETY: each operation was sound to submit with operands that are now among the graph's.
         unsafe { device.submit(&Work::Replay(Cow::Borrowed(&self.steps)), &self.operands, &[]) }

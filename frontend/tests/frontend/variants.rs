@@ -140,6 +140,12 @@ fn precompiling_runs_nothing_and_leaves_nothing_to_compile() {
             .and_then(|()| precompile(|| launch_with_rows(1, &mut tensors, jit)))
             .unwrap();
         assert_all(&tensors[0], 0);
+        let mut graphs = vec![];
+        precompile(|| {
+            device.capture(|| launch_with_rows(1, &mut tensors, jit)).map(|graph| graphs.push(graph))
+        })
+        .unwrap();
+        assert!(graphs[0].launch().unwrap_err().to_string().contains("capture it again"));
         let error = precompile(|| tensors[0].download().map(drop)).unwrap_err();
         assert!(
             error.to_string().contains("reading a tensor is not possible inside `precompile`"),
