@@ -210,7 +210,7 @@ fn tegula_dump_shows_every_stage_under_the_shim() {
         ("prepared.mlir", "mmaf"),
         ("plan.txt", "consumer warps"),
         ("schedule.txt", "acquire"),
-        ("thread-ir.txt", "mbarrier"),
+        ("thread-ir.txt", "Wgmma"),
         ("module.ptx", ".entry"),
     ] {
         assert_says(std::fs::read_to_string(dump.join(file)).unwrap(), &[says]);

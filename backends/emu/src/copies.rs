@@ -97,6 +97,10 @@ impl Machine<'_> {
             let mut offset = target & ((1 << RANK_SHIFT) - 1);
             for (source, inside) in map.chunks(&corner) {
                 let mut data = map.fill();
+                if inside < 16 {
+                    // Hopper faults here unless the tensor's first element is mapped.
+                    self.bytes(Place::Global(map.base()), 1)?;
+                }
                 if inside > 0 {
                     self.read(&touch, Place::Global(source), &mut data[..inside])?;
                     map.convert(&mut data[..inside]);

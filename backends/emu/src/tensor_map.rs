@@ -64,6 +64,10 @@ impl TensorMap {
         self.get(MapField::BoxDim(0)) * self.element_bytes()
     }
 
+    pub fn base(&self) -> u64 {
+        self.get(MapField::GlobalAddress)
+    }
+
     pub fn box_bytes(&self) -> u64 {
         (1..self.rank()).map(|dimension| self.get(MapField::BoxDim(dimension))).product::<u64>()
             * self.row_bytes()

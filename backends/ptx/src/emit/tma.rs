@@ -151,7 +151,7 @@ fn load_out_of_reach(
     Ok(())
 }
 
-/// Issues cx block's share of the boxes of a load.
+/// Issues this block's share of the boxes of a load.
 fn load_boxes(
     cx: &mut Context,
     guard: Operand,
@@ -161,7 +161,7 @@ fn load_boxes(
 ) -> Result {
     let map = &cx.plan.tensor_maps.maps[cx.plan.tensor_maps.numbers[&load]];
     let boxes = shared.stored() & !map.box_bits(cx.plan.request, load);
-    // The rank chooses the half that cx block fetches for both, or else the half that it needs.
+    // The rank chooses the half that this block fetches for both, or else the half that it needs.
     let by_rank = match map.is_multicast {
         true => ones(boxes).max_by_key(|&bit| shared.offset(bit)).unwrap_or(0),
         false => shared.all() & !shared.stored(),

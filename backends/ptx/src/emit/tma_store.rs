@@ -50,7 +50,7 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
     Ok(())
 }
 
-/// Waits until cx warp's stores need neither their buffers nor their maps.
+/// Waits until this warp's stores need neither their buffers nor their maps.
 pub(super) fn finish(cx: &mut Context) {
     if cx.plan.tma_stores.taken().next().is_some() {
         let issuer = cx.b.elect();

@@ -116,7 +116,29 @@ pub fn tma_tensor<'a>(r: &'a Request, op: Op) -> Result<(&'a Tensor, &'a [usize]
         "an extent or stride may need more than 32 bits",
     )?;
     require(is_known_at_launch(m, tensor.values()), "the tensor does not follow from the parameters alone")?;
+    // A box that needs padding faults if the tensor's first element is unmapped, even though the box does not hold it.
+    require(
+        !may_be_moved_back(r, tensor.base),
+        "an offset may move the tensor's start out of its allocation; `assume bounded` can tell",
+    )?;
     Ok((tensor, dims))
+}
+
+/// Whether the pointer `base` comes from an offset that may be negative, or from integer arithmetic.
+fn may_be_moved_back(r: &Request, base: Value) -> bool {
+    let (m, mut work, mut seen) = (r.m, vec![base], FxHashSet::default());
+    while let Some(pointer) = work.pop() {
+        let Some(op) = m.def_op(pointer).filter(|&op| seen.insert(op)) else { continue };
+        let may_be_negative = |offset: Value| r.ranges.get(offset).is_none_or(|range| range.min < 0);
+        match m.kind(op) {
+            OpKind::IntToPtr if m.def_op(m.operands(op)[0]).is_some() => return true,
+            OpKind::Offset if may_be_negative(m.operands(op)[1]) => return true,
+            _ => {
+                work.extend(m.operands(op).iter().filter(|&&operand| m.element(operand).pointee().is_some()))
+            }
+        }
+    }
+    false
 }
 
 /// Whether `extent`, which is read as unsigned, may be beyond TMA's signed coordinates.
