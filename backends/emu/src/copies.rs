@@ -98,7 +98,7 @@ impl Machine<'_> {
             for (source, inside) in map.chunks(&corner) {
                 let mut data = map.fill();
                 if inside < 16 {
-                    // Hopper faults here unless the tensor's first element is mapped.
+                    // If a whole box is padding, Hopper faults unless the tensor's first element is mapped.
                     self.bytes(Place::Global(map.base()), 1)?;
                 }
                 if inside > 0 {

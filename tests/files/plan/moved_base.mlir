@@ -1,4 +1,4 @@
-// TMA faults on a box that needs padding if the tensor's first element is unmapped, whichever elements the box holds.
+// TMA faults on a box that is wholly outside its tensor if the tensor's first element is unmapped.
 // So a tensor that may start before its allocation does without it.
 //
 // RUN: tegula compile %s --arch sm_90 --emit plan

@@ -116,7 +116,7 @@ pub fn tma_tensor<'a>(r: &'a Request, op: Op) -> Result<(&'a Tensor, &'a [usize]
         "an extent or stride may need more than 32 bits",
     )?;
     require(is_known_at_launch(m, tensor.values()), "the tensor does not follow from the parameters alone")?;
-    // A box that needs padding faults if the tensor's first element is unmapped, even though the box does not hold it.
+    // A box that is wholly outside its tensor faults if the tensor's first element is unmapped.
     require(
         !may_be_moved_back(r, tensor.base),
         "an offset may move the tensor's start out of its allocation; `assume bounded` can tell",
