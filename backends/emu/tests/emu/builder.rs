@@ -164,3 +164,16 @@ fn division_by_any_constant_is_exact_and_no_division() {
         assert!(!program.ptx().contains("div.") && !program.ptx().contains("rem."));
     }
 }
+
+#[test]
+fn prmt_picks_bytes_and_signs_whether_folded_or_not() {
+    let (mut b, [out]) = kernel(Arch::Sm80, 32, 0);
+    let tid = b.tid();
+    let (low, address) = (b.add(U32, tid, 0x3322_1100), element(&mut b, out, tid, 4));
+    assert_eq!(b.prmt(0x3322_1100, 0xf766_5544u32, 0xf841), Operand::Imm(0xff00_4411));
+    let picked = b.prmt(low, 0xf766_5544u32, 0xf940);
+    b.st(true, Access::GLOBAL, 32, address, &[picked]);
+    let mut buffers = [vec![0; 128]];
+    run(&b.finish(), 1, &mut buffers).unwrap();
+    assert_eq!(buffers[0], bytes_of((0..32).map(|tid| 0xff00_4400 | tid)));
+}

@@ -20,7 +20,7 @@ fn mma(b: &mut Builder, m: u8, k: u8, [a_ty, b_ty, acc]: [MmaTy; 3]) -> Vec<Oper
 const SAMPLES: &[(Arch, Sample)] = &[
     (Arch::Sm75, |b, global, shared, tid| {
         let guard = b.vote(Vote::Any, true);
-        let mut kept = vec![b.vote(Vote::Ballot, guard), b.bfe(S32, tid, 1, 3)];
+        let mut kept = vec![b.vote(Vote::Ballot, guard), b.prmt(tid, 5, 0x4140), b.bfe(S32, tid, 1, 3)];
         for (access, address) in [(Access::GLOBAL, global), (Access::SHARED, shared)] {
             for (bits, count) in [(8, 1), (8, 4), (16, 2), (32, 4), (64, 2)] {
                 let values = b.ld_if(guard, access, bits, address, &vec![Operand::Imm(u64::MAX); count]);

@@ -89,6 +89,22 @@ impl Builder {
         self.fold_or_emit(op, ty, &[a.into().fit(ty.class())])
     }
 
+    /// Bytes of `high:low` chosen by the four nibbles of `selector`.
+    #[track_caller]
+    pub fn prmt(
+        &mut self,
+        low: impl Into<Operand>,
+        high: impl Into<Operand>,
+        selector: impl Into<Operand>,
+    ) -> Operand {
+        let src = [low.into(), high.into(), selector.into()].map(|operand| operand.fit(Class::B32));
+        match src[2] {
+            Imm(0x3210) => self.snapshot(src[0]),
+            Imm(0x7654) => self.snapshot(src[1]),
+            _ => self.fold_or_emit(IntOp::Prmt, Ty::U32, &src),
+        }
+    }
+
     /// `length` bits from `position`, extended as `ty` says.
     #[track_caller]
     pub fn bfe(&mut self, ty: Ty, a: impl Into<Operand>, position: u32, length: u32) -> Operand {

@@ -58,6 +58,7 @@ pub fn int(op: IntOp, ty: Ty, a: u64, b: u64, c: u64) -> u64 {
         IntOp::Shl => a << b,
         IntOp::Shr => x >> b,
         IntOp::Bfe => bit_field(x, signed, b & 0xff, (c & 0xff).min(64)),
+        IntOp::Prmt => permute_bytes(b << 32 | a, c),
         IntOp::Clz => u64::from(a.leading_zeros()) + bits - 64,
         IntOp::Popc => a.count_ones().into(),
     };
@@ -70,6 +71,15 @@ fn bit_field(value: u64, signed: bool, position: u64, length: u64) -> u64 {
         (_, true) => ((value as i64 >> position.min(63)) << (64 - length) >> (64 - length)) as u64,
         (_, false) => value.checked_shr(position as u32).unwrap_or(0) & u64::MAX >> (64 - length),
     }
+}
+
+fn permute_bytes(bytes: u64, selector: u64) -> u64 {
+    (0..4).fold(0, |result, i| {
+        let nibble = selector >> (4 * i) & 15;
+        let byte = (bytes >> (8 * (nibble & 7))) as u8;
+        let byte = if nibble & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 };
+        result | u64::from(byte) << (8 * i)
+    })
 }
 
 #[inline(always)]

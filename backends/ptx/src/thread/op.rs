@@ -184,6 +184,8 @@ pub enum IntOp {
     Shr,
     /// `[value, position, length]`.
     Bfe,
+    /// `[low, high, selector]`: each nibble of the selector picks a byte of `high:low` or, from 8 up, its sign.
+    Prmt,
     /// The result is 32 bits wide.
     Clz,
     /// The result is 32 bits wide.

@@ -168,7 +168,7 @@ impl<'a> InstructionPrinter<'a> {
 
     fn int_mnemonic(&mut self, op: IntOp, ty: Ty) -> fmt::Result {
         use IntOp::*;
-        let untyped = matches!(op, And | Or | Xor | Not | Shl | Clz | Popc);
+        let untyped = matches!(op, And | Or | Xor | Not | Shl | Prmt | Clz | Popc);
         match op {
             Add => self.out.push_str("add"),
             Mul => self.out.push_str("mul.lo"),
