@@ -14,8 +14,8 @@ pub struct Codegen {
     /// Use only what the driver or ptxas of this CUDA release can load, as in 12.4
     #[arg(long, value_name = "RELEASE")]
     cuda_version: Option<tegula_ptx::CudaVersion>,
-    /// Override choices of the cost model, as in `warps=8,persistent=0`; the names may change
-    #[arg(long, hide = true)]
+    /// Override choices of the planner, as in `warps=8,stages=3`: warps, stages, cluster, resident, persistent
+    #[arg(long, value_name = "OVERRIDES")]
     tune: Option<tegula_ptx::Overrides>,
 }
 
@@ -24,7 +24,7 @@ impl Codegen {
         let mut options = Options::new(arch);
         (options.opt_level, options.lineinfo) = (self.opt_level, self.lineinfo);
         options.cuda_version = self.cuda_version;
-        options.overrides = self.tune.clone().unwrap_or_default();
+        options.overrides = self.tune.unwrap_or_default();
         options
     }
 }

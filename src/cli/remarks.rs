@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::ir::{Family, OpKind, SourcePosition, Verified};
 use clap::ValueEnum;
-use tegula_ptx::{Explanation, Options};
+use tegula_ptx::{Explanation, NoteKind, Options};
 
 use super::{Result, files};
 
@@ -114,10 +114,9 @@ impl RemarkOptions {
                     .filter(|remark| self.wants(self.remarks_analysis, remark)),
             );
             for note in notes {
-                let (kind, choice) = if note.is_refusal {
-                    ("Missed", self.remarks_missed)
-                } else {
-                    ("Passed", self.remarks_passed)
+                let (kind, choice) = match note.code.kind() {
+                    NoteKind::Decision => ("Passed", self.remarks_passed),
+                    _ => ("Missed", self.remarks_missed),
                 };
                 let subject = match OpKind::from_mnemonic(note.op) {
                     Some(OpKind::MmaF | OpKind::MmaFScaled | OpKind::MmaI) => Subject::Tensorcore,

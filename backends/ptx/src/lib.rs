@@ -29,10 +29,9 @@ pub mod target;
 #[doc(hidden)]
 pub mod thread;
 
-pub use explain::{Explanation, Note};
+pub use explain::{Code, Engine, Explanation, Note, NoteKind, Report};
 pub use launch::LaunchSpec;
 pub use options::Options;
-#[doc(hidden)]
 pub use overrides::Overrides;
 pub use stage::{Stage, compile_showing};
 pub use target::{CudaVersion, ParseCudaVersionError};
@@ -45,12 +44,12 @@ pub fn compile(module: &Verified, options: &Options) -> Result<Program, Diagnost
     driver::run(module, options, |_| {})
 }
 
-/// Says, for every entry of `module`, what [`compile`] decides and why.
+/// Says, for every entry of `module`, what it costs, and what [`compile`] decides and why.
 pub fn explain(module: &Verified, options: &Options) -> Result<Vec<Explanation>, Diagnostic> {
     let mut explanations = Vec::new();
     driver::run(module, options, |output| {
         if let driver::Output::Emitted(plan, kernel) = output {
-            explanations.push(explain::for_users(plan, &kernel.launch));
+            explanations.push(explain::for_users(plan, kernel));
         }
     })?;
     Ok(explanations)

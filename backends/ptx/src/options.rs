@@ -21,9 +21,9 @@ pub struct Options {
     /// The release of the driver or assembler that will take the PTX. By default, 13.0 or whichever later one the
     /// architecture needs.
     pub cuda_version: Option<CudaVersion>,
-    pub(crate) pins: Vec<(Value, Layout)>,
-    #[doc(hidden)]
+    /// The choices that the planner is not to make itself.
     pub overrides: Overrides,
+    pub(crate) pins: Vec<(Value, Layout)>,
 }
 
 impl Options {
@@ -55,6 +55,12 @@ impl Options {
     #[must_use]
     pub fn with_cuda_version(self, version: CudaVersion) -> Options {
         Options { cuda_version: Some(version), ..self }
+    }
+
+    /// Sets [`overrides`](Self::overrides).
+    #[must_use]
+    pub fn with_overrides(self, overrides: Overrides) -> Options {
+        Options { overrides, ..self }
     }
 
     /// Fixes which threads hold which elements of `tile`, and so how many threads compute. All the pins of one

@@ -42,7 +42,7 @@ pub fn compile_showing(
 ) -> Result<Program, Diagnostic> {
     driver::run(module, options, |output| match output {
         Output::Prepared(module) => show(Stage::Prepared, module.to_string()),
-        Output::Planned(plan) => show(Stage::Plan, explain::in_full(plan).to_string()),
+        Output::Planned(plan) => show(Stage::Plan, explain::in_full(plan)),
         Output::Scheduled(plan, schedule) => show(Stage::Schedule, schedule.text(plan)),
         Output::Emitted(_, kernel) => show(Stage::ThreadIr, kernel.to_string()),
     })

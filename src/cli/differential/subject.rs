@@ -43,9 +43,9 @@ pub struct Subject {
     /// The PTX must also assemble, with ptxas or the driver
     #[arg(long)]
     assemble: bool,
-    /// Override choices of the cost model; the names may change
-    #[arg(long, hide = true, value_parser = |text: &str| text.parse::<Overrides>().map(|_| text.to_owned()))]
-    tune: Option<String>,
+    /// Override choices of the planner, as in `warps=8,stages=3`
+    #[arg(long, value_name = "OVERRIDES")]
+    tune: Option<Overrides>,
 }
 
 /// One choice of each setting.
@@ -78,7 +78,7 @@ impl Subject {
             let mut options = Options::new(arch).with_opt_level(level);
             options.cuda_version =
                 release.filter(|&release| self.cuda_version.is_some() || knows(release, arch));
-            options.overrides = self.tune.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default();
+            options.overrides = self.tune.unwrap_or_default();
             Setting { subject: self.clone(), options }
         };
         archs.iter().flat_map(|&arch| levels.iter().map(move |&level| setting(arch, level))).collect()

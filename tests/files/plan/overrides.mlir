@@ -1,8 +1,8 @@
 // An override or a hint that is not followed has its reason. One that is followed has no remark.
 //
 // A kernel with no loop.
-// RUN(PIPELINE): tegula compile %s --arch sm_90 --tune pipeline=2 --emit plan
-// PIPELINE: override `pipeline=2` did not apply: no load is staged
+// RUN(PIPELINE): tegula compile %s --arch sm_90 --tune stages=2 --emit plan
+// PIPELINE: override `stages=2` did not apply: no load is staged
 //
 // RUN(PERSISTENT): tegula compile %s --arch sm_90 --tune persistent=1 --emit plan
 // PERSISTENT: override `persistent=1` did not apply: there is no pipeline to keep full
@@ -39,7 +39,7 @@ entry @copy(%a: tile<ptr<f32>>, %c: tile<ptr<f32>>) {
 
 // -----
 // A matmul.
-// RUN(FOLLOWED): tegula compile %s --arch sm_90 --tune warps=4,pipeline=3,persistent=1,ping_pong=1,overlap=1,store_buffers=2,rebalance=1 --emit plan
+// RUN(FOLLOWED): tegula compile %s --arch sm_90 --tune warps=4,stages=3,persistent=1,ping_pong=1,overlap=1,store_buffers=2,rebalance=1 --emit plan
 // FOLLOWED-NOT: did not apply
 //
 // RUN(RESIDENT): tegula compile %s --arch sm_90 --tune resident=4 --emit plan

@@ -14,11 +14,11 @@
 // TURING-NOT: producer
 // TURING: refused: no pipeline: the target has no asynchronous copies
 //
-// RUN(OFF): tegula compile %s --arch sm_90 --tune pipeline=0 --emit plan
+// RUN(OFF): tegula compile %s --arch sm_90 --tune stages=0 --emit plan
 // OFF-NOT: producer
 // OFF: refused: no pipeline: overridden
 //
-// RUN(SHORT): tegula compile %s --arch sm_90 --tune pipeline=2 --emit plan
+// RUN(SHORT): tegula compile %s --arch sm_90 --tune stages=2 --emit plan
 // SHORT: pipeline 0: 2 stages
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {

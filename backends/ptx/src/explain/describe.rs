@@ -8,24 +8,17 @@ use tegula_passes::layout::Layout;
 use tegula_passes::layout::lowering::{Conversion, Method};
 
 use super::summary::{self, copy_name, refusal};
-use super::{Explanation, Note};
-use crate::launch::LaunchSpec;
+use super::{Code, Note, NoteKind, Report};
 use crate::plan::{A, B, Choices, Engine, Overlap, PlacedMma, Plan, Source};
 use crate::target::Features;
 
-pub(crate) fn for_users(plan: &Plan, launch: &LaunchSpec) -> Explanation {
-    explanation(plan, summary::lines(plan, Some(launch)), false)
-}
-
-/// With the map of shared memory, and every tile's layout.
-pub(crate) fn in_full(plan: &Plan) -> Explanation {
-    explanation(plan, [summary::lines(plan, None), summary::details(plan)].concat(), true)
-}
-
-fn explanation(plan: &Plan, summary: Vec<String>, has_every_layout: bool) -> Explanation {
+/// With no report, it is for those who work on the compiler, and has every tile's layout.
+pub(super) fn notes(plan: &Plan, report: Option<&Report>) -> Vec<Note> {
     let (r, consumer) = (plan.request, plan.consumer());
     let mut writer = Writer { plan, notes: Vec::new() };
-    summary::refusals(plan).into_iter().for_each(|message| writer.note(None, true, message));
+    for (code, message) in report.and_then(summary::spills).into_iter().chain(summary::refusals(plan)) {
+        writer.note(None, code, message);
+    }
     let mut conversions = FxHashMap::<Op, Vec<&Conversion>>::default();
     consumer
         .layouts
@@ -35,12 +28,12 @@ fn explanation(plan: &Plan, summary: Vec<String>, has_every_layout: bool) -> Exp
     for op in r.ops().filter(|&op| consumer.placement.runs(op) || plan.staging.loads.refusal(op).is_some()) {
         let before = writer.notes.len();
         writer.op(op);
-        if has_every_layout && writer.notes.len() == before {
+        if report.is_none() && writer.notes.len() == before {
             writer.results(op);
         }
         conversions.get(&op).into_iter().flatten().for_each(|moved| writer.conversion(moved));
     }
-    Explanation { entry: r.entry.name.to_string(), summary, notes: writer.notes }
+    writer.notes
 }
 
 struct Writer<'a> {
@@ -49,21 +42,22 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn note(&mut self, op: Option<Op>, is_refusal: bool, message: String) {
+    fn note(&mut self, op: Option<Op>, code: Code, message: String) {
         let (m, entry) = (self.plan.request.m, self.plan.request.entry);
         let (place, op) = match op {
             Some(op) => (m.place(op), m.kind(op).mnemonic()),
             None => (m.place_at(entry.origin, entry.location), "entry"),
         };
-        self.notes.push(Note { place, op, is_refusal, message, tile: None });
+        let is_refusal = code.kind() == NoteKind::Refusal;
+        self.notes.push(Note { place, op, code, is_refusal, message, tile: None });
     }
 
-    fn refuse(&mut self, op: Op, message: Option<String>) {
-        message.into_iter().for_each(|message| self.note(Some(op), true, message));
+    fn refuse(&mut self, op: Op, code: Code, message: Option<String>) {
+        message.into_iter().for_each(|message| self.note(Some(op), code, message));
     }
 
-    fn refuse_any<T>(&mut self, op: Op, verdict: &str, choices: &Choices<T>) {
-        self.refuse(op, choices.refusal(op).map(|reason| format!("{verdict}: {reason}")));
+    fn refuse_any<T>(&mut self, op: Op, code: Code, verdict: &str, choices: &Choices<T>) {
+        self.refuse(op, code, choices.refusal(op).map(|reason| format!("{verdict}: {reason}")));
     }
 
     /// In CuTe's thread-value notation.
@@ -72,11 +66,11 @@ impl Writer<'_> {
         notation.map_or_else(|_| layout.to_string(), |notation| notation.to_string())
     }
 
-    fn tile(&mut self, op: Op, how: &str, tile: Value, layout: &Layout) {
+    fn tile(&mut self, op: Op, code: Code, how: &str, tile: Value, layout: &Layout) {
         let m = self.plan.request.m;
         self.note(
             Some(op),
-            false,
+            code,
             format!("{}: {how}; layout {}", m.type_of(tile), self.layout(tile, layout)),
         );
         self.notes
@@ -89,9 +83,9 @@ impl Writer<'_> {
         let (m, consumer) = (self.plan.request.m, self.plan.consumer());
         for &tile in m.results(op).iter().filter(|&&tile| m.is_tile(tile) && m.element_count(tile) > 1) {
             if let Some(layout) = consumer.layouts.tiles.get(&tile) {
-                self.tile(op, "in registers", tile, layout);
+                self.tile(op, Code::Layout, "in registers", tile, layout);
             } else if consumer.placement.is_rematerialised(tile) {
-                self.note(Some(op), false, format!("{}: rematerialised", m.type_of(tile)));
+                self.note(Some(op), Code::Layout, format!("{}: rematerialised", m.type_of(tile)));
             }
         }
     }
@@ -104,7 +98,7 @@ impl Writer<'_> {
             Method::SharedMemory => "through shared memory",
         };
         let (ty, from) = (self.plan.request.m.type_of(moved.value), self.layout(moved.value, &moved.from));
-        self.note(Some(moved.op), false, format!("moves a {ty} {means}, from {from}"));
+        self.note(Some(moved.op), Code::Conversion, format!("moves a {ty} {means}, from {from}"));
     }
 
     fn op(&mut self, op: Op) {
@@ -114,7 +108,7 @@ impl Writer<'_> {
         } else if let Some(store) = plan.tma_stores.get(op) {
             let (bytes, buffers) = (store.buffer.bytes(), plan.shared.store_buffers);
             let how = format!("by TMA, {bytes} bytes a box; buffers for each warp: {buffers}");
-            self.tile(op, &how, r.accesses[&op].tile, &store.layout);
+            self.tile(op, Code::TmaStore, &how, r.accesses[&op].tile, &store.layout);
         } else if let Some(mma) = plan.mmas.get(&op) {
             self.mma(op, mma);
         } else if let Some(overlap) = plan.overlaps.get(op) {
@@ -122,7 +116,7 @@ impl Writer<'_> {
         } else if let Some(unrolling) = plan.unrolled.get(op) {
             self.note(
                 Some(op),
-                false,
+                Code::Unrolled,
                 format!("unrolled {} times, for more loads in flight", unrolling.copies),
             );
         } else if let Some(layout) = plan.consumer().layouts.working.get(&op) {
@@ -130,14 +124,18 @@ impl Writer<'_> {
         }
         for (tile, layout) in r.pins.iter().filter(|pin| giver(r.m, pin.0) == Some(op)) {
             match plan.consumer().layouts.tiles.get(tile).is_none_or(|own| own == layout) {
-                true => self.tile(op, "pinned", *tile, layout),
-                false => self.refuse(op, Some("a pin did not apply: an equal tile has another".into())),
+                true => self.tile(op, Code::Layout, "pinned", *tile, layout),
+                false => self.refuse(
+                    op,
+                    Code::PinNotApplied,
+                    Some("a pin did not apply: an equal tile has another".into()),
+                ),
             }
         }
-        self.refuse_any(op, "not pipelined", &plan.staging.loads);
-        self.refuse_any(op, "no TMA", &plan.tma_stores);
-        self.refuse_any(op, "no overlap between iterations", &plan.overlaps);
-        self.refuse_any(op, "not unrolled", &plan.unrolled);
+        self.refuse_any(op, Code::NoPipeline, "not pipelined", &plan.staging.loads);
+        self.refuse_any(op, Code::NoTma, "no TMA", &plan.tma_stores);
+        self.refuse_any(op, Code::NoOverlap, "no overlap between iterations", &plan.overlaps);
+        self.refuse_any(op, Code::NotUnrolled, "not unrolled", &plan.unrolled);
     }
 
     fn staged_load(&mut self, op: Op) {
@@ -157,11 +155,19 @@ impl Writer<'_> {
             how += ", rounded to tf32";
         }
         match plan.consumer().layouts.tiles.get(&tile) {
-            Some(layout) => self.tile(op, &how, tile, layout),
-            None => self.note(Some(op), false, format!("{}: {how}", plan.request.m.type_of(tile))),
+            Some(layout) => self.tile(op, Code::Pipelined, &how, tile, layout),
+            None => self.note(Some(op), Code::Pipelined, format!("{}: {how}", plan.request.m.type_of(tile))),
         }
-        self.refuse(op, refusal("TMA", &staged.copy.tma).filter(|_| plan.request.target.has(Features::TMA)));
-        self.refuse(op, refusal("cp.async", &staged.copy.cp_async).filter(|_| !staged.copy.tma.is_taken()));
+        self.refuse(
+            op,
+            Code::NoTma,
+            refusal("TMA", &staged.copy.tma).filter(|_| plan.request.target.has(Features::TMA)),
+        );
+        self.refuse(
+            op,
+            Code::NoCpAsync,
+            refusal("cp.async", &staged.copy.cp_async).filter(|_| !staged.copy.tma.is_taken()),
+        );
     }
 
     fn mma(&mut self, op: Op, mma: &PlacedMma) {
@@ -183,14 +189,19 @@ impl Writer<'_> {
         if mma.promotes {
             how += ", promoted to f32";
         }
-        self.tile(op, &how, plan.request.m.result(op), &mma.acc);
+        self.tile(op, Code::Mma, &how, plan.request.m.result(op), &mma.acc);
         let wgmma = refusal("`wgmma`", &mma.wgmma).filter(|_| plan.request.target.has(Features::WGMMA));
-        self.refuse(op, refusal("tensor cores", &mma.tensor_cores).or(wgmma));
+        self.refuse(op, Code::NoTensorCores, refusal("tensor cores", &mma.tensor_cores));
+        self.refuse(op, Code::NoWgmma, wgmma.filter(|_| mma.tensor_cores.is_taken()));
         for (operand, name) in [(A, "A"), (B, "B")] {
             let is_unread = plan.staging.tiles.contains_key(&mma.operands[operand].value)
                 && mma.sources[operand] != Source::Stage;
             let reason = "`wgmma` transposes only 16-bit elements, and needs rows of at least 32 bytes";
-            self.refuse(op, is_unread.then(|| format!("{name} passes through registers: {reason}")));
+            self.refuse(
+                op,
+                Code::OperandThroughRegisters,
+                is_unread.then(|| format!("{name} passes through registers: {reason}")),
+            );
         }
     }
 
@@ -204,15 +215,16 @@ impl Writer<'_> {
             }
             Overlap::Defer { .. } => "the last MMA runs beside the next iteration's arithmetic",
         };
-        self.note(Some(op), false, how.into());
+        self.note(Some(op), Code::Overlap, how.into());
         if let Overlap::Trail { why_not_deferred, .. } = overlap {
             self.refuse(
                 op,
+                Code::NoOverlap,
                 Some(format!("no MMA beside the next iteration's arithmetic: {why_not_deferred}")),
             );
         }
         if let Overlap::Defer { takes_turns, .. } = overlap {
-            self.refuse(op, refusal("turns at the tensor cores", takes_turns));
+            self.refuse(op, Code::NoOverlap, refusal("turns at the tensor cores", takes_turns));
         }
     }
 
@@ -220,12 +232,13 @@ impl Writer<'_> {
         let (r, m) = (self.plan.request, self.plan.request.m);
         if let Some(access) = r.accesses.get(&op).filter(|access| m.element_count(access.tile) > 1) {
             let bits = access.width << access.vector_in(layout).len();
-            self.tile(op, &format!("{}-byte accesses", bits.div_ceil(8)), access.tile, layout);
+            self.tile(op, Code::Access, &format!("{}-byte accesses", bits.div_ceil(8)), access.tile, layout);
             let could_widen = access.width << access.vector < 128 && layout.per_thread() > 1 << access.vector;
             let reason =
                 "no wider accesses: unit stride and alignment are not both known; `assume div_by` can tell";
             self.refuse(
                 op,
+                Code::NarrowAccess,
                 (could_widen && m.kind(op).effects() != Effects::ReadWrite && r.opt_level > 0)
                     .then(|| reason.into()),
             );
@@ -236,6 +249,7 @@ impl Writer<'_> {
                 .map(|kind| 1 << (kind & axis).count_ones());
             self.tile(
                 op,
+                Code::Reduction,
                 &format!("over {registers} x {lanes} x {warps} (registers, lanes, warps)"),
                 source,
                 layout,

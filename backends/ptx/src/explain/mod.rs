@@ -1,6 +1,8 @@
 //! A plan in words and pictures.
 
+mod code;
 mod describe;
+mod report;
 mod summary;
 mod svg;
 
@@ -9,7 +11,10 @@ use std::fmt;
 use tegula_ir::Place;
 use tegula_passes::layout::Layout;
 
-pub(crate) use describe::{for_users, in_full};
+pub use self::code::{Code, NoteKind};
+pub use self::report::{Engine, Report};
+use crate::plan::Plan;
+use crate::thread::Kernel;
 
 /// How one entry will run, and why not faster. It prints as `tegula explain` does.
 #[derive(Clone, Debug)]
@@ -17,13 +22,15 @@ pub(crate) use describe::{for_users, in_full};
 pub struct Explanation {
     /// The entry's name.
     pub entry: String,
+    /// What it takes of the GPU.
+    pub report: Report,
     /// Threads, schedule, registers and shared memory, a line each. The wording may change.
     pub summary: Vec<String>,
-    /// What was decided and refused, in the order of the ops.
+    /// Warnings, and what was decided and refused, in the order of the ops.
     pub notes: Vec<Note>,
 }
 
-/// One decision, or one refusal.
+/// One decision, refusal or warning.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Note {
@@ -31,6 +38,8 @@ pub struct Note {
     pub place: Place,
     /// The op's mnemonic, or `entry`.
     pub op: &'static str,
+    /// What it says, for programs.
+    pub code: Code,
     /// Whether it says why a fast path was not taken or a hint not followed.
     pub is_refusal: bool,
     /// The wording may change.
@@ -49,15 +58,37 @@ impl Note {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "entry `{}`", self.entry.escape_debug())?;
-        self.summary.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
-        let mut last = None;
-        for note in &self.notes {
-            if last.replace((&note.place, note.op)) != Some((&note.place, note.op)) {
-                writeln!(f, "{}: {}", note.place, note.op)?;
-            }
-            writeln!(f, "  {}{}", if note.is_refusal { "refused: " } else { "" }, note.message)?;
-        }
-        Ok(())
+        write_text(f, &self.entry, &self.summary, &self.notes)
     }
+}
+
+pub(crate) fn for_users(plan: &Plan, kernel: &Kernel) -> Explanation {
+    let report = Report::of(plan, kernel);
+    let (summary, notes) = (summary::lines(plan, Some(&report)), describe::notes(plan, Some(&report)));
+    Explanation { entry: plan.request.entry.name.to_string(), report, summary, notes }
+}
+
+/// With the map of shared memory, and every tile's layout. There is no code yet, and so no report.
+pub(crate) fn in_full(plan: &Plan) -> String {
+    let summary = [summary::lines(plan, None), summary::details(plan)].concat();
+    fmt::from_fn(|f| write_text(f, &plan.request.entry.name, &summary, &describe::notes(plan, None)))
+        .to_string()
+}
+
+fn write_text(f: &mut fmt::Formatter<'_>, entry: &str, summary: &[String], notes: &[Note]) -> fmt::Result {
+    writeln!(f, "entry `{}`", entry.escape_debug())?;
+    summary.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+    let mut last = None;
+    for note in notes {
+        if last.replace((&note.place, note.op)) != Some((&note.place, note.op)) {
+            writeln!(f, "{}: {}", note.place, note.op)?;
+        }
+        let prefix = match note.code.kind() {
+            NoteKind::Decision => "",
+            NoteKind::Refusal => "refused: ",
+            NoteKind::Warning => "warning: ",
+        };
+        writeln!(f, "  {prefix}{}", note.message)?;
+    }
+    Ok(())
 }

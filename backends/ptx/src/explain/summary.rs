@@ -1,7 +1,7 @@
 //! What a plan decides for the entry as a whole, in words.
 
-use crate::launch::LaunchSpec;
-use crate::plan::{Choice, CopyMethod, Persistent, Plan, remarks};
+use super::{Code, Report};
+use crate::plan::{Choice, CopyMethod, Persistent, Plan, unapplied_overrides, unfollowed_hints};
 use crate::target::{Features, Target};
 
 pub(super) fn copy_name(copy: CopyMethod) -> &'static str {
@@ -12,7 +12,7 @@ pub(super) fn copy_name(copy: CopyMethod) -> &'static str {
     }
 }
 
-pub(super) fn lines(plan: &Plan, launch: Option<&LaunchSpec>) -> Vec<String> {
+pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
     let target = plan.request.target;
     let mut threads =
         format!("threads: {} on {target}; consumer warps: {}", plan.threads(), plan.consumer_warps());
@@ -37,17 +37,19 @@ pub(super) fn lines(plan: &Plan, launch: Option<&LaunchSpec>) -> Vec<String> {
         }
     };
     let mut lines = vec![threads, grid];
-    lines.extend(plan.resident_blocks.map(|blocks| format!("resident blocks: {blocks}")));
+    let room = report.map(|report| format!("room for {}", report.resident));
+    let resident = plan.resident_blocks.map(|blocks| blocks.to_string()).or(room);
+    lines.extend(resident.map(|blocks| format!("resident blocks: {blocks}")));
     if let Some(split) = plan.registers.rebalanced.taken() {
         lines.push(format!(
             "registers: {} for a consumer's thread, {} for the producer's",
             split.consumer, split.producer
         ));
     }
-    lines
-        .extend(launch.map(|launch| {
-            format!("shared memory: {} of {} bytes", launch.shared_bytes, target.shared_bytes)
-        }));
+    if let Some(report) = report {
+        lines.push(format!("registers needed: about {} of {}", report.registers, report.register_limit));
+        lines.push(format!("shared memory: {} of {} bytes", report.shared_bytes, target.shared_bytes));
+    }
     for (at, (pipeline, ring)) in plan.pipelines.pipelines.iter().zip(&plan.shared.rings).enumerate() {
         let (bytes, copy) = (pipeline.stage.bytes, copy_name(pipeline.stage.copy));
         let stages = if ring.stages == 1 { "stage" } else { "stages" };
@@ -96,7 +98,7 @@ pub(super) fn refusal<T>(what: &str, choice: &Choice<T>) -> Option<String> {
 }
 
 /// The fast paths that the target has, that such a kernel could have used, and that it does not.
-pub(super) fn refusals(plan: &Plan) -> Vec<String> {
+pub(super) fn refusals(plan: &Plan) -> Vec<(Code, String)> {
     let (r, has_producer) = (plan.request, plan.producer().is_some());
     let has_loop = r.has(tegula_ir::OpKind::For) || r.has(tegula_ir::OpKind::Loop);
     let too_new = Target::new(r.target.arch, None).features - r.target.features;
@@ -105,15 +107,36 @@ pub(super) fn refusals(plan: &Plan) -> Vec<String> {
             .then(|| format!("no {what}: that needs a newer CUDA release"))
     };
     let refusals = [
-        needs_newer("TMA", Features::TMA),
-        needs_newer("cluster", Features::CLUSTERS),
-        refusal("pipeline", &plan.attempt.pipeline).filter(|_| has_loop),
-        refusal("cluster", &plan.cluster)
-            .filter(|_| r.target.has(Features::CLUSTERS) && has_producer && !plan.mmas.is_empty()),
-        refusal("persistent blocks", &plan.persistent).filter(|_| has_producer),
-        refusal("ping-pong", &plan.ping_pong).filter(|_| has_producer && plan.uses_wgmma()),
-        refusal("`setmaxnreg`", &plan.registers.rebalanced)
-            .filter(|_| has_producer && r.target.has(Features::SETMAXNREG)),
+        (Code::NoTma, needs_newer("TMA", Features::TMA)),
+        (Code::NoCluster, needs_newer("cluster", Features::CLUSTERS)),
+        (Code::NoPipeline, refusal("pipeline", &plan.attempt.pipeline).filter(|_| has_loop)),
+        (
+            Code::NoCluster,
+            refusal("cluster", &plan.cluster)
+                .filter(|_| r.target.has(Features::CLUSTERS) && has_producer && !plan.mmas.is_empty()),
+        ),
+        (Code::NotPersistent, refusal("persistent blocks", &plan.persistent).filter(|_| has_producer)),
+        (
+            Code::NoPingPong,
+            refusal("ping-pong", &plan.ping_pong).filter(|_| has_producer && plan.uses_wgmma()),
+        ),
+        (
+            Code::NoSetmaxnreg,
+            refusal("`setmaxnreg`", &plan.registers.rebalanced)
+                .filter(|_| has_producer && r.target.has(Features::SETMAXNREG)),
+        ),
     ];
-    refusals.into_iter().flatten().chain(remarks(plan)).collect()
+    (refusals.into_iter().filter_map(|(code, message)| Some((code, message?))))
+        .chain(unfollowed_hints(plan).into_iter().map(|message| (Code::HintNotFollowed, message)))
+        .chain(unapplied_overrides(plan).into_iter().map(|message| (Code::OverrideNotApplied, message)))
+        .collect()
+}
+
+pub(super) fn spills(report: &Report) -> Option<(Code, String)> {
+    let Report { registers, register_limit, spilled_bytes, .. } = report;
+    let message = format!(
+        "expect spills of about {spilled_bytes} bytes: a thread needs about {registers} registers, and may have \
+         {register_limit}; smaller tiles would need fewer"
+    );
+    report.spills().then_some((Code::Spills, message))
 }

@@ -39,7 +39,7 @@ fn may_pipeline(r: &Request) -> Result<(), Reason> {
         r.all(OpKind::Print).flat_map(|op| r.m.operands(op)).any(|&value| r.m.element_count(value) > 1);
     require(r.target.has(Features::CP_ASYNC), "the target has no asynchronous copies")?;
     require(r.opt_level >= 2, "that needs -O2")?;
-    require(r.overrides.pipeline != Some(0), "overridden")?;
+    require(r.overrides.stages != Some(0), "overridden")?;
     require(!prints_tiles, "printing a tile takes the shared memory")
 }
 

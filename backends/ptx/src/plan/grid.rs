@@ -82,7 +82,7 @@ fn work_variation(r: &Request, staging: &Staging) -> Variation {
 pub fn choose(r: &Request, staging: &Staging) -> Result<Persistent, Reason> {
     require(!staging.is_empty(), "there is no pipeline to keep full")?;
     match r.overrides.persistent {
-        Some(on) => require(on != 0, "overridden")?,
+        Some(on) => require(on, "overridden")?,
         None => require(r.opt_level >= 3, "that needs -O3")?,
     }
     // Blocks that wait for each other must keep running side by side.

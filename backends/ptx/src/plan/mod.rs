@@ -42,7 +42,7 @@ pub use partition::Partition;
 pub use phases::{Plan, plan};
 pub use pipelines::{Group, Pipeline};
 pub use pool::Pool;
-pub use remarks::remarks;
+pub use remarks::{unapplied_overrides, unfollowed_hints};
 pub use request::Request;
 pub use shared_memory::Ring;
 pub use tma_stores::TmaStore;

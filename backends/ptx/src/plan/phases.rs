@@ -214,6 +214,14 @@ impl Plan<'_> {
         self.cluster.taken().map_or(1, |&blocks| blocks)
     }
 
+    /// The iterations whose loads the shallowest pipeline holds, outer ones aside; 0 if there is none.
+    pub fn stages(&self) -> u32 {
+        let rings = self.pipelines.pipelines.iter().zip(&self.shared.rings);
+        let depths =
+            rings.map(|(pipeline, ring)| (pipeline.is_outer, (ring.stages / pipeline.per_iteration).max(1)));
+        depths.min().map_or(0, |(_, depth)| depth)
+    }
+
     pub fn uses_wgmma(&self) -> bool {
         self.mmas.values().any(|mma| mma.is_wgmma())
     }

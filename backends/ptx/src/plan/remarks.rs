@@ -35,7 +35,7 @@ fn unless(is_met: bool, reason: &str) -> Option<String> {
     (!is_met).then(|| reason.to_owned())
 }
 
-pub fn remarks(plan: &Plan) -> Vec<String> {
+pub fn unfollowed_hints(plan: &Plan) -> Vec<String> {
     let (r, mut remarks) = (plan.request, Vec::new());
     let mut hint = |name: &str, reason: &dyn Fn(i64) -> Option<String>| {
         let unmet = r.hint(name).and_then(|hint| Some((hint, reason(hint)?)));
@@ -44,14 +44,18 @@ pub fn remarks(plan: &Plan) -> Vec<String> {
     hint("num_worker_warps_per_cta", &|wanted| warps(plan, wanted, "the cost model chose"));
     hint("num_cta_in_cga", &|wanted| cluster(plan, wanted));
     hint("occupancy", &|wanted| residents(plan, wanted, r.strides_over_grid()));
+    remarks
+}
 
+pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
+    let (r, mut remarks) = (plan.request, Vec::new());
     let no_pipeline = plan.attempt.pipeline.refusal().unwrap_or("no load is staged");
     let has_tma_stores = plan.tma_stores.taken().next().is_some();
     // Naming every field makes a new override fail to compile until it is here.
     let crate::Overrides {
         warps: wanted_warps,
         resident,
-        pipeline,
+        stages,
         persistent,
         ping_pong,
         cluster: wanted_cluster,
@@ -71,8 +75,12 @@ pub fn remarks(plan: &Plan) -> Vec<String> {
         warps(plan, wanted.into(), "the nearest that its instructions and tiles allow is")
     });
     check("resident", resident, &|wanted| residents(plan, wanted.into(), true));
-    check("pipeline", pipeline, &|wanted| unless(wanted == 0 || !plan.staging.is_empty(), no_pipeline));
-    check("persistent", persistent, &|wanted| wish(&plan.persistent, wanted));
+    check("stages", stages, &|wanted| match plan.stages() {
+        stages if stages == wanted => None,
+        0 => Some(no_pipeline.to_owned()),
+        stages => Some(format!("the nearest that can be planned is {stages}")),
+    });
+    check("persistent", persistent.map(u32::from), &|wanted| wish(&plan.persistent, wanted));
     check("ping_pong", ping_pong, &|wanted| wish(&plan.ping_pong, wanted));
     check("cluster", wanted_cluster, &|wanted| cluster(plan, wanted.into()));
     check("overlap", overlap, &|wanted| {

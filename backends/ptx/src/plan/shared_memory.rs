@@ -198,7 +198,7 @@ impl Needs<'_> {
         shares.take(least).then_some(())?;
 
         // The rest goes in order of worth.
-        let most_stages = r.overrides.pipeline.unwrap_or(tuned.most_stages);
+        let most_stages = r.overrides.stages.unwrap_or(tuned.most_stages);
         let deepen =
             |shares: &mut Shares, iterations: u32| shares.deepen(pipelines, iterations.min(most_stages));
         let add_store_buffers = |shares: &mut Shares, usual: u32| {
