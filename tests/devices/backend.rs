@@ -40,7 +40,7 @@ fn plan_snapshots() {
     // The estimate of registers follows every change to the code.
     let explained = |module: &Verified, options: &Options| -> String {
         let text = explained(module, options);
-        text.split_inclusive('\n').filter(|line| !line.contains("registers needed")).collect()
+        text.split_inclusive('\n').filter(|line| !line.contains(" about ")).collect()
     };
     let hopper = Options::new(Arch::Sm90);
     insta::assert_snapshot!(
