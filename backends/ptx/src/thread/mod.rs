@@ -21,6 +21,7 @@ mod pressure;
 mod print;
 mod print_instruction;
 mod program;
+mod reorder;
 mod requirements;
 mod symbols;
 mod value;

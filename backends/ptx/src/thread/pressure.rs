@@ -1,10 +1,15 @@
 //! How many registers the assembler will need for a kernel, against how many it may use.
+//!
+//! This is a model of `ptxas`, and `benches/spills.py` measures how well the two agree.
 
-use super::{Class, Kernel, Op, Reg, liveness};
+use super::reorder::{Graph, Order};
+use super::{Body, Class, Inst, Kernel, Op, Reg, Shuffle, Special, liveness};
 use crate::target::REGISTER_FILE;
 
 /// The most that an instruction can name.
 const MOST_REGISTERS: u32 = 255;
+/// What the assembler keeps for itself, or loses to the alignment of vectors.
+const OVERHEAD: u32 = 6;
 
 /// The registers of one thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,28 +23,28 @@ impl Pressure {
     /// Of the partition that spills most, or else of the one that needs most.
     pub fn of(kernel: &Kernel) -> Pressure {
         let (body, mut limit) = (&kernel.body, limit_at_launch(kernel));
-        let (mut worst, mut is_live) = (Pressure { needed: 1, limit }, vec![false; body.registers as usize]);
+        let varies = varying(body);
+        // Predicates, and what all lanes of a warp agree on, have registers of their own.
+        let words = |reg: Reg| match reg.class() != Class::Pred && varies[reg.index()] {
+            true => reg.class().bits().div_ceil(32),
+            false => 0,
+        };
+        let mut worst = Pressure { needed: OVERHEAD, limit };
         for block in liveness::blocks(body) {
             let insts = &body.insts[block.insts];
+            // Each partition's code is in one piece, and starts with its own count.
             for inst in insts {
                 if let Op::SetMaxNReg { count, .. } = inst.op {
                     limit = count;
                 }
             }
-            let mut set = |reg: Reg, live: bool| {
-                if std::mem::replace(&mut is_live[reg.index()], live) == live { 0 } else { words(reg) }
+            let graph = Graph::new(insts, &block.live_out, words);
+            // Beside `mma.sync` the assembler would rather spill than make the tensor cores wait for operands.
+            let peak = match insts.iter().any(|inst| matches!(inst.op, Op::Mma(_))) {
+                true => graph.peak(Order::AsWritten),
+                false => graph.peak(Order::Eager).min(graph.peak(Order::Lazy)),
             };
-            let mut live: u32 = block.live_out.iter().map(|&reg| set(reg, true)).sum();
-            let mut needed = live;
-            for inst in insts.iter().rev() {
-                live -= inst.dst.iter().map(|&reg| set(reg, false)).sum::<u32>();
-                live += inst.reads().map(|reg| set(reg, true)).sum::<u32>();
-                needed = needed.max(live);
-            }
-            for reg in insts.iter().flat_map(|inst| inst.reads()).chain(block.live_out) {
-                is_live[reg.index()] = false;
-            }
-            let here = Pressure { needed, limit };
+            let here = Pressure { needed: peak + OVERHEAD, limit };
             worst = std::cmp::max_by_key(worst, here, |pressure| (pressure.excess(), pressure.needed));
         }
         worst
@@ -51,12 +56,34 @@ impl Pressure {
     }
 }
 
-fn words(reg: Reg) -> u32 {
-    if reg.class() == Class::Pred { 0 } else { reg.class().bits().div_ceil(32) }
-}
-
 fn limit_at_launch(kernel: &Kernel) -> u32 {
     // Registers come in eights, and each quarter of a multiprocessor holds whole warps.
     let warps = (kernel.launch.threads / 32 * kernel.min_blocks_per_sm.unwrap_or(1)).next_multiple_of(4);
     kernel.max_registers.unwrap_or(MOST_REGISTERS).min(REGISTER_FILE / 32 / warps / 8 * 8)
+}
+
+/// For each register, whether the uniform datapath, which does integer arithmetic once for a warp, cannot compute it.
+fn varying(body: &Body) -> Vec<bool> {
+    let mut readers = vec![Vec::<&Inst>::new(); body.registers as usize];
+    let mut work = Vec::<&Reg>::new();
+    for inst in &body.insts {
+        let follows_sources = match inst.op {
+            Op::Shfl(Shuffle::Idx) if inst.src[1].as_imm().is_some() => continue,
+            Op::Special(special) => !matches!(special, Special::Tid | Special::LaneId),
+            Op::Cvt { to, from, .. } => !to.is_float() && !from.is_float(),
+            Op::Param(_) | Op::Address(_) | Op::GenericAddress(_) | Op::Mapa => true,
+            op => matches!(op, Op::Mov | Op::Join | Op::Split | Op::Int(..) | Op::Setp(..) | Op::Selp),
+        };
+        match follows_sources {
+            true => inst.reads().for_each(|reg| readers[reg.index()].push(inst)),
+            false => work.extend(&inst.dst),
+        }
+    }
+    let mut varies = vec![false; body.registers as usize];
+    while let Some(&reg) = work.pop() {
+        if !std::mem::replace(&mut varies[reg.index()], true) {
+            work.extend(readers[reg.index()].iter().flat_map(|inst| &inst.dst));
+        }
+    }
+    varies
 }
