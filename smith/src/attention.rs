@@ -2,8 +2,8 @@
 //!
 //! Scores are integers and exponents are clamped, so each weight is one of a few powers of two and all sums are exact.
 
-use tegula_ir::ScalarType::{BF16, F16};
-use tegula_ir::{Comparison, OpKind, Signedness, Value};
+use tegula_ir::ScalarType::{BF16, F16, F32};
+use tegula_ir::{AtomicMode, Comparison, OpKind, Signedness, Value};
 
 use crate::calls;
 use crate::operand::Matrix;
@@ -96,10 +96,18 @@ fn backward(
     causal: bool,
 ) -> Made<()> {
     let (has_two_sums, loads_again) = (smith.dice.one_in(2), smith.dice.one_in(2));
+    // As for the queries' gradient, every block adds a product to the same tiles, each trip after the one before.
+    let shared = smith
+        .dice
+        .one_in(2)
+        .then(|| smith.output(F32, [2 * m, d], [m, d]))
+        .transpose()?
+        .filter(Matrix::is_plain);
     smith.for_each_tile([blocks, 1], |smith, [i, zero]| {
         let (query, start) = (load_query(smith, queries, [i, zero])?, smith.b.splat(&[m, d], 0f32)?);
         let (ty, trips) = (smith.b.module().scalar_type(query), smith.maybe_known(trips)?);
-        let last = smith.repeat(trips, &[start; 2], |smith, step, carried| {
+        let first = [start, start, smith.b.make_token()?];
+        let last = smith.repeat(trips, &first, |smith, step, carried| {
             let (key, value) = (smith.read(keys, [zero, step])?, smith.read(values, [step, zero])?);
             let zeros = smith.b.splat(&[m, n], 0f32)?;
             let mut scores = smith.b.mmaf(query, key, zeros)?;
@@ -116,7 +124,12 @@ fn backward(
             let slopes = smith.b.mmaf(query, turned, zeros).and_then(|slopes| clamped(smith, slopes))?;
             let factor = smith.b.mulf(weights, slopes).and_then(|factor| smith.b.ftof(factor, ty))?;
             let turned = smith.b.permute(key, &[1, 0])?;
-            Ok(vec![smith.b.mmaf(factor, turned, carried[0])?, other])
+            let (sum, mut token) = (smith.b.mmaf(factor, turned, carried[0])?, carried[2]);
+            if let Some(shared) = &shared {
+                let (part, row) = (smith.b.mmaf(factor, value, start)?, smith.by(OpKind::AndI, step, 1)?);
+                token = smith.reduce_into(shared, [row, zero], AtomicMode::AddF, part, Some(token))?;
+            }
+            Ok(vec![sum, other, token])
         })?;
         let result = smith.b.addf(last[0], last[1]).and_then(|sum| smith.b.ftof(sum, ty))?;
         smith.write(out, [i, zero], result, None).map(drop)

@@ -71,6 +71,7 @@ impl Smith<'_> {
             }
             24..=26 => return self.use_scratch(),
             27 if self.dice.one_in(2) => return self.runtime_op(),
+            27 if self.dice.one_in(2) => return self.float_atomic(),
             27 => return self.contended_atomic(),
             28..=31 => return self.control_flow(),
             32..=35 => return echo::statement(self),

@@ -2,15 +2,16 @@
 
 use tegula_ir::OpKind::{AddF, AddI, MaxF, MulF, RemI};
 use tegula_ir::ScalarType::{self, BF16, F4E2M1FN, F8E4M3FN, F16, F32, F64, I8, I32};
-use tegula_ir::{Builder, Hints, Number, Signedness, Value};
+use tegula_ir::{AtomicMode, Builder, Hints, Number, Signedness, Value};
 
 use crate::combine::PRODUCTS;
+use crate::memory::INTEGER_ATOMICS;
 use crate::operand::Matrix;
 use crate::smith::{Made, Smith};
 use crate::{calls, wide};
 
 /// M, N and K of one step.
-const TILES: [[usize; 3]; 16] = [
+const TILES: [[usize; 3]; 18] = [
     [64, 64, 32],
     [64, 64, 64],
     [128, 64, 32],
@@ -27,6 +28,8 @@ const TILES: [[usize; 3]; 16] = [
     [64, 32, 16],
     [128, 32, 128],
     [64, 256, 32],
+    [64, 64, 8],
+    [32, 64, 4],
 ];
 
 /// What else the loop over K does.
@@ -75,7 +78,8 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     }
     // Products without tensor cores are slow to emulate.
     let [m, n, k] = match ty {
-        F32 | F64 => [32, 32, 16],
+        F32 => [32, 32, 16],
+        F64 => smith.dice.pick(&[[32, 32, 16], [64, 64, 16], [64, 32, 8], [16, 64, 4], [8, 32, 32]]),
         _ if smith.dice.one_in(8) => {
             // A tile that is worth a cluster, with operands that the copy engine can fetch.
             smith.b.set_kernel_hints(Hints::default().with("default", "num_cta_in_cga", 2))?;
@@ -154,10 +158,11 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
         let tile = smith.convert(tile, stored)?;
         if token.is_none()
             && out.is_plain()
-            && matches!(stored, F16 | F32 | F64 | I32)
-            && smith.dice.one_in(6)
+            && matches!(stored, F16 | BF16 | F32 | F64 | I32)
+            && smith.dice.one_in(3)
         {
-            return smith.add_atomically(&out, [i, j], tile);
+            let mode = if stored == I32 { smith.dice.pick(&INTEGER_ATOMICS) } else { AtomicMode::AddF };
+            return smith.reduce_into(&out, [i, j], mode, tile, None).map(drop);
         }
         smith.write(&out, [i, j], tile, token).map(drop)
     })

@@ -3,6 +3,7 @@
 //! Three kinds of memory keep them free of races. Each load of new data has a buffer that nothing writes. Each store of
 //! a result has a buffer with room for every visit. And each block has scratch memory, whose accesses tokens order.
 
+use tegula_ir::MemoryOrder::{AcqRel, Acquire, Relaxed, Release};
 use tegula_ir::OpKind::{AddI, AndI, LoadPtr, LoadView, MulI, StoreView, XorI};
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Number, Padding, Tiling, Value};
@@ -17,7 +18,7 @@ const SCRATCH_ELEMENTS: usize = 1 << 10;
 /// Only part of a tile is stored where the whole would take a larger buffer.
 const MAX_OUTPUT_ELEMENTS: usize = 1 << 15;
 
-const INTEGER_ATOMICS: [AtomicMode; 8] = {
+pub(crate) const INTEGER_ATOMICS: [AtomicMode; 8] = {
     use AtomicMode::*;
     [Add, Max, Min, UMax, UMin, And, Or, Xor]
 };
@@ -323,6 +324,29 @@ impl Smith<'_> {
             _ => self.in_order(|b| b.load_ptr(pointers))?,
         };
         self.pool.push(loaded);
+        Ok(())
+    }
+
+    /// An atomic addition to elements that only this visit touches, so that any order and the old values can be had.
+    pub(crate) fn float_atomic(&mut self) -> Made<()> {
+        let (source, ty, (visit, visits)) = (self.recent(), self.dice.pick(&[F32, F16, BF16]), self.visit);
+        let (shape, count) = (self.shape(source), self.b.module().element_count(source));
+        if count * visits > MAX_OUTPUT_ELEMENTS {
+            return Ok(());
+        }
+        let (tile, positions) = (self.small(source, ty)?, self.positions(&shape)?);
+        let (base, offsets) = (
+            self.buffer(ty, count * visits, Content::Small(9), true)?,
+            self.shifted(positions, visit, count)?,
+        );
+        let (pointers, end) = (self.pointers(base, offsets)?, self.extent(count, 1));
+        let mask = self.is_below(positions, end)?;
+        let order = self.dice.pick(&[Relaxed, AcqRel, Release, Acquire]);
+        let old = self.b.with(order).masked(mask).atomic_rmw(pointers, AtomicMode::AddF, tile)?;
+        if self.dice.one_in(2) {
+            let kept = self.b.select(mask, old, tile)?;
+            self.pool.push(kept);
+        }
         Ok(())
     }
 

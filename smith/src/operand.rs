@@ -235,17 +235,18 @@ impl Smith<'_> {
         if matrix.ty == TF32 { self.b.ftof(tile, TF32) } else { Ok(tile) }
     }
 
-    pub(crate) fn add_atomically(&mut self, matrix: &Matrix, at: [Value; 2], tile: Value) -> Made<()> {
+    /// Combines a tile atomically with the one at `at`, after `token` if there is one, and gives the atomic's token.
+    pub(crate) fn reduce_into(
+        &mut self,
+        matrix: &Matrix,
+        at: [Value; 2],
+        mode: AtomicMode,
+        tile: Value,
+        token: Option<Value>,
+    ) -> Made {
         let tensor = self.tensor_view(&matrix.tensor)?;
         let view = self.b.make_partition_view(tensor, &matrix.tile)?;
-        self.b
-            .atomic_red_view(
-                view,
-                &at,
-                if matrix.ty.is_float() { AtomicMode::AddF } else { AtomicMode::Add },
-                tile,
-            )
-            .map(drop)
+        self.after(token).atomic_red_view(view, &at, mode, tile)
     }
 
     pub(crate) fn read(&mut self, matrix: &Matrix, at: [Value; 2]) -> Made {

@@ -1,6 +1,6 @@
 //! `cp.async` and TMA. Bytes move at once; the race checker keeps everyone away from them until a wait.
 
-use tegula_ptx::thread::{Inst, Operand, Space};
+use tegula_ptx::thread::{AtomOp, Inst, Operand, Space};
 
 use crate::clock::Agent;
 use crate::fault::{Result, require};
@@ -117,7 +117,13 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub fn tensor_store(&mut self, warp: &Warp, inst: &Inst, lane: usize) -> Result {
+    pub fn tensor_store(
+        &mut self,
+        warp: &Warp,
+        inst: &Inst,
+        lane: usize,
+        reduction: Option<AtomOp>,
+    ) -> Result {
         let (map_address, corner) =
             (warp.regs.lane(inst.src[2], lane), coordinates(warp, &inst.src[3..], lane));
         require!(corner.iter().all(|&coordinate| coordinate >= 0), "a TMA store cannot start at {corner:?}");
@@ -143,11 +149,12 @@ impl Machine<'_> {
                 let source =
                     Place::Shared { block: warp.block, address: swizzle(offset, map.swizzle_span()) };
                 self.read(&reading, source, &mut data[..inside])?;
-                self.write(
-                    &Touch { agent: groups.writer, ..reading },
-                    Place::Global(target),
-                    &data[..inside],
-                )?;
+                let mut writing = Touch { agent: groups.writer, ..reading };
+                if let Some(op) = reduction {
+                    map.combine(op, self.bytes(Place::Global(target), inside)?, &mut data[..inside])?;
+                    writing.manner = Manner::AsyncReduction;
+                }
+                self.write(&writing, Place::Global(target), &data[..inside])?;
             }
             offset += 16;
         }

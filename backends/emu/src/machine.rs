@@ -342,7 +342,9 @@ impl<'a> Machine<'a> {
                 lanes(mask)
                     .try_for_each(|lane| self.tensor_load(warp, inst, lane, rank.into(), multicast))?;
             }
-            Op::TensorStore => lanes(mask).try_for_each(|lane| self.tensor_store(warp, inst, lane))?,
+            Op::TensorStore(reduction) => {
+                lanes(mask).try_for_each(|lane| self.tensor_store(warp, inst, lane, reduction))?
+            }
             Op::BulkCommit => lanes(mask).for_each(|lane| self.bulk_commit(warp, lane)),
             Op::BulkWait { pending, read } => {
                 lanes(mask).for_each(|lane| self.bulk_wait(warp, lane, pending, read))

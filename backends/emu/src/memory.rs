@@ -143,7 +143,9 @@ impl Machine<'_> {
         let problem = match earlier.manner {
             _ if touch.manner == Manner::NonCoherent => "read-only load of written memory",
             _ if earlier.ordered => "missing proxy fence",
-            Manner::Copy | Manner::AsyncProxy | Manner::MapFetch => "missing wait or barrier",
+            Manner::Copy | Manner::AsyncProxy | Manner::AsyncReduction | Manner::MapFetch => {
+                "missing wait or barrier"
+            }
             _ => "data race",
         };
         let name = |agent: u32| {
@@ -245,8 +247,15 @@ impl Machine<'_> {
         ty: Ty,
     ) -> Result {
         let (size, mut has_changed) = (ty.bits() as usize / 8, false);
-        for lane in lanes(mask) {
-            let place = self.accessed(warp, inst, access.space, lane, size)?;
+        let count = inst.atomic_vector();
+        for (lane, at) in lanes(mask).flat_map(|lane| (0..count).map(move |at| (lane, at))) {
+            let place = match self.accessed(warp, inst, access.space, lane, count * size)? {
+                Place::Global(address) => Place::Global(address + (at * size) as u64),
+                shared => {
+                    require!(count == 1, "only global memory has atomics on vectors");
+                    shared
+                }
+            };
             let old = match place {
                 Place::Global(address) if access.is_subword => {
                     let rest = self.global.from(address).map_or(0, |rest| rest.len());
@@ -254,8 +263,9 @@ impl Machine<'_> {
                 }
                 _ => little_endian(self.bytes(place, size)?),
             };
-            let [value, replacement] = [2, inst.src.len() - 1].map(|at| warp.regs.lane(inst.src[at], lane));
-            let new = combine(op, ty, access.space, old, value, replacement);
+            let [value, replacement] =
+                [2 + at, inst.src.len() - 1].map(|at| warp.regs.lane(inst.src[at], lane));
+            let new = combine(op, ty, access.space == Space::Global, old, value, replacement);
             let (touch, bytes) = (warp.touch(lane, Manner::Strong), new.to_le_bytes());
             match place {
                 Place::Global(address) if access.is_subword => {
@@ -266,7 +276,7 @@ impl Machine<'_> {
                 _ => self.write(&touch, place, &bytes[..size])?,
             }
             has_changed |= new != old;
-            inst.dst.iter().for_each(|&reg| warp.regs.set_lane(reg, lane, old));
+            inst.dst.get(at).inspect(|&&reg| warp.regs.set_lane(reg, lane, old));
         }
         self.polls += u32::from(!has_changed && !inst.dst.is_empty());
         Ok(())
@@ -277,9 +287,9 @@ fn manner(access: Access) -> Manner {
     if access.order == Order::Weak { Manner::Plain } else { Manner::Strong }
 }
 
-fn combine(op: AtomOp, ty: Ty, space: Space, old: u64, value: u64, replacement: u64) -> u64 {
+pub(crate) fn combine(op: AtomOp, ty: Ty, flushes: bool, old: u64, value: u64, replacement: u64) -> u64 {
     let int = |op| eval::int(op, ty, old, value, 0);
-    let mode = Round::Rn.ftz(ty == Ty::F32 && space == Space::Global);
+    let mode = Round::Rn.ftz(ty == Ty::F32 && flushes);
     let sum = |x: u64, y: u64| alu::float(FloatOp::Add, alu::format(ty), mode, [x, y, 0]);
     match op {
         AtomOp::Add if matches!(ty, Ty::F16x2 | Ty::BF16x2) => {

@@ -20,8 +20,20 @@ pub(crate) enum Manner {
     Copy,
     /// By TMA or `wgmma`, which see ordinary accesses only through a proxy fence.
     AsyncProxy,
+    /// The same, and atomic.
+    AsyncReduction,
     /// TMA's fetch of its map, which has fences of its own.
     MapFetch,
+}
+
+impl Manner {
+    fn is_strong(self) -> bool {
+        matches!(self, Manner::Strong | Manner::AsyncReduction)
+    }
+
+    fn is_async_proxy(self) -> bool {
+        matches!(self, Manner::AsyncProxy | Manner::AsyncReduction)
+    }
 }
 
 /// An access, by whom, and the thread that issues it.
@@ -118,13 +130,13 @@ impl Shadow {
 impl Word {
     #[inline]
     fn access(&mut self, touch: &Touch, effect: Effect, bytes: u8, fenced: View) -> Result<(), Conflict> {
-        let mut supersedes = touch.manner != Manner::Strong;
+        let mut supersedes = !touch.manner.is_strong();
         for record in self.writes.iter().filter(|record| record.bytes & bytes != 0) {
             // The replicas of an element may all store it, and so may a tile's elements whose pointers are the same.
             let is_same_store = record.site == touch.site
                 || (fenced == View::FencedGlobal
                     && (record.manner, touch.manner) == (Manner::Plain, Manner::Plain));
-            if effect == Effect::Rewrite && is_same_store && touch.manner != Manner::AsyncProxy {
+            if effect == Effect::Rewrite && is_same_store && !touch.manner.is_async_proxy() {
                 supersedes = false;
             } else {
                 record.check(touch, true, fenced)?;
@@ -155,11 +167,11 @@ impl Word {
 impl Record {
     #[inline]
     fn check(&self, touch: &Touch, wrote: bool, fenced: View) -> Result<(), Conflict> {
-        if self.manner == Manner::Strong && touch.manner == Manner::Strong {
+        if self.manner.is_strong() && touch.manner.is_strong() {
             return Ok(());
         }
-        let crosses = touch.manner == Manner::AsyncProxy
-            && !matches!(self.manner, Manner::AsyncProxy | Manner::MapFetch);
+        let crosses =
+            touch.manner.is_async_proxy() && !self.manner.is_async_proxy() && self.manner != Manner::MapFetch;
         for agent in crate::warp::lanes(self.agents).map(|lane| u32::from(self.group) * 32 + lane as u32) {
             let knows = |view| touch.issuer.knows(touch.lane, agent, self.time, view);
             if touch.manner == Manner::NonCoherent || !knows(if crosses { fenced } else { View::Ordered }) {

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use tegula_ir::scalar::{Float, Rounding};
-use tegula_ptx::thread::{Inst, MapElement, MapField, Space};
+use tegula_ptx::thread::{AtomOp, Inst, MapElement, MapField, Space, Ty};
 
 use crate::clock::{Agent, View};
 use crate::fault::{Result, fault, require};
 use crate::machine::Machine;
-use crate::memory::{Place, little_endian};
+use crate::memory::{Place, combine, little_endian};
 use crate::shadow::Manner;
 use crate::warp::{Warp, lanes};
 
@@ -91,6 +91,27 @@ impl TensorMap {
                 element.copy_from_slice(&(rounded as u32).to_le_bytes());
             }
         }
+    }
+
+    /// What a reduction makes of `data`, given the `old` elements in global memory.
+    pub fn combine(&self, op: AtomOp, old: &[u8], data: &mut [u8]) -> Result {
+        use AtomOp::*;
+        let ty = match (op, self.get(MapField::ElementType)) {
+            (Add | Min | Max | And | Or | Xor, 2) => Ty::U32,
+            (Add | Min | Max | And | Or | Xor, 3) => Ty::S32,
+            (Add | Min | Max, 4) => Ty::U64,
+            (Min | Max, 5) => Ty::S64,
+            (Add, 6) => Ty::F16,
+            (Add, 7) => Ty::F32,
+            (Add, 10) => Ty::BF16,
+            (_, ty) => return Err(fault(format_args!("TMA has no {op:?} of element type {ty}"))),
+        };
+        let size = self.element_bytes() as usize;
+        for (old, element) in old.chunks(size).zip(data.chunks_mut(size)) {
+            let new = combine(op, ty, false, little_endian(old), little_endian(element), 0);
+            element.copy_from_slice(&new.to_le_bytes()[..size]);
+        }
+        Ok(())
     }
 
     fn validate(&self, corner: &[i64]) -> Result {

@@ -34,7 +34,10 @@ pub(crate) fn run(
     let mut program = Program { lineinfo: options.lineinfo, ..Program::new(*target) };
     let (mut scope, ranges) = (emit::ModuleScope::declare(&module, &mut program), &Ranges::of(&module));
     for (entry, pins) in module.entries().iter().zip(&pins) {
-        let facts = Facts::of(&module, entry, opt_level > 0)?;
+        let mut facts = Facts::of(&module, entry, opt_level > 0)?;
+        if opt_level > 0 {
+            plan::widen_atomics(&mut facts, target);
+        }
         let request = Request { facts, ranges, target, opt_level, overrides: &options.overrides, pins };
 
         let plan = plan::plan(&request)?;

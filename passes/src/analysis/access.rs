@@ -25,7 +25,9 @@ pub struct Access {
     pub order: Bits,
     /// How many of them are, or are presumed to be, one contiguous run.
     pub run: usize,
-    /// How many of them one aligned access of up to 16 bytes may cover.
+    /// How many of them are known to be contiguous and aligned, up to 16 bytes.
+    pub aligned: usize,
+    /// How many of those one instruction may cover.
     pub vector: usize,
     /// The bits that the mask, or being in bounds, does not depend on.
     pub mask_uniform: u32,
@@ -60,6 +62,7 @@ impl Access {
             tile,
             order: Bits::new(),
             run: 0,
+            aligned: 0,
             vector: 0,
             mask_uniform: all_bits(m, tile),
             width,
@@ -75,6 +78,7 @@ impl Access {
             matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView | OpKind::StorePtr | OpKind::StoreView);
         let may_vectorise = vectorises && is_plain && m.memory_order(op) == MemoryOrder::Weak;
         let widest = if may_vectorise { VECTOR_BITS } else { width.max(8) };
+        access.aligned = access.vector.min((VECTOR_BITS / width).ilog2() as usize);
         access.vector = access.vector.min((widest / width).ilog2() as usize);
         Ok(Some(access))
     }

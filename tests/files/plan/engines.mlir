@@ -99,10 +99,10 @@ entry @matmul(%a: tile<ptr<f32>>, %b: tile<ptr<f32>>, %c: tile<ptr<f32>>, %steps
 }
 
 // -----
-// K is shorter than one instruction.
+// K is too short for `wgmma`, and long enough for `mma.sync`.
 // RUN: tegula compile %s --arch sm_90 --emit plan
-// CHECK: multiply-adds
-// CHECK-NEXT: refused: no tensor cores: K is 8, and one instruction takes 16
+// CHECK: mma.sync m16n8k8
+// CHECK-NEXT: refused: no `wgmma`: it needs 32 bytes along K
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
   %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>
@@ -126,6 +126,85 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
   }
   %narrow = ftof %sum : _ -> tile<64x64xf16>
   store_view_tko weak %narrow, %c_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
+// K is shorter than any instruction.
+// RUN: tegula compile %s --arch sm_90 --emit plan
+// CHECK: multiply-adds
+// CHECK-NEXT: refused: no tensor cores: K is 4, and one instruction takes 8
+!matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
+entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
+  %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>
+  %a_tensor = make_tensor_view %a_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %a_tiles = make_partition_view %a_tensor : partition_view<tile=(64x4), !matrix>
+  %b_aligned = assume div_by<16>, %b : tile<ptr<f16>>
+  %b_tensor = make_tensor_view %b_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %b_tiles = make_partition_view %b_tensor : partition_view<tile=(4x64), !matrix>
+  %c_aligned = assume div_by<16>, %c : tile<ptr<f16>>
+  %c_tensor = make_tensor_view %c_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %c_tiles = make_partition_view %c_tensor : partition_view<tile=(64x64), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %empty = constant <f32: 0.0> : tile<64x64xf32>
+  %sum = for %k in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<64x64xf32>) {
+    %x, %x_read = load_view_tko weak %a_tiles[%i, %k] : _, _ -> tile<64x4xf16>, token
+    %y, %y_read = load_view_tko weak %b_tiles[%k, %j] : _, _ -> tile<4x64xf16>, token
+    %next = mmaf %x, %y, %acc : _, _, tile<64x64xf32>
+    continue %next : tile<64x64xf32>
+  }
+  %narrow = ftof %sum : _ -> tile<64x64xf16>
+  store_view_tko weak %narrow, %c_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
+// Hopper has f64 shapes of 16 rows. Lanes take bits 0, 2 and 1 of the rows in that order, for the sake of the banks.
+// RUN(HOPPER): tegula compile %s --arch sm_90 --emit plan
+// HOPPER: mma.sync m16n8k8, A from its stage, B from its stage; layout ((2,2,2,2,2,2,2),(2,4,4)):((256,128,1,4,2,
+//
+// RUN(AMPERE): tegula compile %s --arch sm_80 --emit plan
+// AMPERE: mma.sync m8n8k4
+!matrix = tensor_view<4096x4096xf64, strides=[4096,1]>
+entry @matmul(%a: tile<ptr<f64>>, %b: tile<ptr<f64>>, %c: tile<ptr<f64>>, %steps: tile<i32>) {
+  %a_aligned = assume div_by<16>, %a : tile<ptr<f64>>
+  %a_tensor = make_tensor_view %a_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %a_tiles = make_partition_view %a_tensor : partition_view<tile=(64x8), !matrix>
+  %b_aligned = assume div_by<16>, %b : tile<ptr<f64>>
+  %b_tensor = make_tensor_view %b_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %b_tiles = make_partition_view %b_tensor : partition_view<tile=(8x64), !matrix>
+  %c_aligned = assume div_by<16>, %c : tile<ptr<f64>>
+  %c_tensor = make_tensor_view %c_aligned, shape=[4096, 4096], strides=[4096, 1] : !matrix
+  %c_tiles = make_partition_view %c_tensor : partition_view<tile=(64x64), !matrix>
+  %i, %j, %z = get_tile_block_id : tile<i32>
+  %zero = constant <i32: 0> : tile<i32>
+  %one = constant <i32: 1> : tile<i32>
+  %empty = constant <f64: 0.0> : tile<64x64xf64>
+  %sum = for %k in (%zero to %steps, step %one) : tile<i32> iter_values(%acc = %empty) -> (tile<64x64xf64>) {
+    %x, %x_read = load_view_tko weak %a_tiles[%i, %k] : _, _ -> tile<64x8xf64>, token
+    %y, %y_read = load_view_tko weak %b_tiles[%k, %j] : _, _ -> tile<8x64xf64>, token
+    %next = mmaf %x, %y, %acc : _, _, tile<64x64xf64>
+    continue %next : tile<64x64xf64>
+  }
+  store_view_tko weak %sum, %c_tiles[%i, %j] : _, _, _ -> token
+}
+
+// -----
+// The assembler would fold this B to a constant, and get its signs wrong.
+// RUN: tegula compile %s --arch sm_90 -O0
+// CHECK: %smid
+// CHECK-NEXT: shr.u32
+// CHECK: mma.sync.aligned.m16n8k8
+!matrix = tensor_view<16x8xf16, strides=[8,1]>
+entry @negated(%a: tile<ptr<f16>>) {
+  %tensor = make_tensor_view %a, shape=[16, 8], strides=[8, 1] : !matrix
+  %tiles = make_partition_view %tensor : partition_view<tile=(16x8), !matrix>
+  %zero = constant <i32: 0> : tile<i32>
+  %x, %read = load_view_tko weak %tiles[%zero, %zero] : _, _ -> tile<16x8xf16>, token
+  %ones = constant <f16: 1.0> : tile<8x8xf16>
+  %y = negf %ones : tile<8x8xf16>
+  %sum = mmaf %x, %y, %x : _, _, tile<16x8xf16>
+  store_view_tko weak %sum, %tiles[%zero, %zero] token=%read : _, _, _ -> token
 }
 
 // -----

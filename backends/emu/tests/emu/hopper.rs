@@ -101,7 +101,7 @@ fn product(span: u32) -> Program {
     }
     b.fence(true, Fence::ProxyAsyncShared);
     b.sync_block();
-    b.tensor_store(leader, out_tile, out_map, &origin);
+    b.tensor_store(leader, None, out_tile, out_map, &origin);
     b.bulk_commit(leader);
     b.bulk_wait(leader, 0, true);
     b.finish()

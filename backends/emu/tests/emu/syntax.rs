@@ -86,6 +86,9 @@ const SAMPLES: &[(Arch, Sample)] = &[
             (16, 16, [BF16, BF16, F32]),
             (16, 32, [S8, U8, S32]),
             (8, 4, [F64; 3]),
+            (16, 4, [TF32, TF32, F32]),
+            (16, 8, [BF16, BF16, F32]),
+            (16, 16, [U8, S8, S32]),
         ];
         products.into_iter().flat_map(|(m, k, types)| mma(b, m, k, types)).chain(sums).collect()
     }),
@@ -96,6 +99,15 @@ const SAMPLES: &[(Arch, Sample)] = &[
     }),
     (Arch::Sm89, |b, _, _, _| mma(b, 16, 32, [MmaTy::E4m3, MmaTy::E5m2, MmaTy::F32])),
     (Arch::Sm89, |b, _, _, _| mma(b, 16, 32, [MmaTy::E4m3, MmaTy::E4m3, MmaTy::F16])),
+    (Arch::Sm90, |b, _, _, _| [4, 8, 16].into_iter().flat_map(|k| mma(b, 16, k, [MmaTy::F64; 3])).collect()),
+    (Arch::Sm90, |b, global, _, tid| {
+        let (access, mut kept) = (Access::GLOBAL.ordered(Order::Relaxed, Scope::Gpu), vec![]);
+        for (ty, count) in [(F32, 2), (F32, 4), (F16x2, 1), (F16x2, 4), (BF16x2, 2)] {
+            b.atom_vector(Operand::TRUE, access, AtomOp::Add, ty, global, &[tid; 4][..count]);
+            kept.extend(b.atom_vector(Operand::TRUE, access, AtomOp::Add, ty, global, &[tid; 4][..count]));
+        }
+        kept
+    }),
     (Arch::Sm90, |b, _, shared, tid| {
         b.stmatrix(true, shared, &[tid]);
         b.launch_dependents();
@@ -104,6 +116,7 @@ const SAMPLES: &[(Arch, Sample)] = &[
     }),
     (Arch::Sm90, |b, global, shared, tid| {
         b.tensor_load(true, shared, global, &[tid; 5], shared, None);
+        b.tensor_store(true, Some(AtomOp::Min), shared, global, &[tid; 2]);
         b.fence(true, Fence::ProxyAsync);
         b.fence(true, Fence::ProxyAsyncGlobal);
         b.bulk_wait(true, 1, false);

@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 use tegula_ir::{Module, Op, Value};
-use tegula_passes::analysis::tokens::acts_as_write;
 use tegula_passes::layout::Layout;
 
 use super::barriers::Barriers;
@@ -19,29 +18,13 @@ pub(super) struct Context<'a> {
     pub b: &'a mut Builder,
     pub threads: Threads,
     pub barriers: Barriers,
-    pub writes: Writes,
+    /// Whether threads write to global memory themselves, not only by TMA.
+    pub has_plain_writes: bool,
     /// The address of the block's slot in the pool.
     pub global_scratch: Operand,
     /// False inside the body of a reduction or scan, where each thread has its own values.
     pub is_uniform: bool,
     pub values: Values,
-}
-
-/// The entry's writes to global memory.
-#[derive(Clone, Copy)]
-pub(super) struct Writes {
-    pub count: usize,
-    /// Whether threads make any themselves, not by TMA.
-    pub has_plain: bool,
-}
-
-impl Writes {
-    pub fn of(plan: &Plan) -> Writes {
-        let r = plan.request;
-        let has_plain =
-            r.accesses.keys().any(|&op| r.m.kind(op).effects().writes() && !plan.tma_stores.is_taken(op));
-        Writes { count: r.ops().filter(|&op| acts_as_write(r.m, op)).count(), has_plain }
-    }
 }
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use tegula_ir::OpKind;
 use tegula_ir::limits::MAX_PARAMETER_BYTES;
 
 use super::barriers::Barriers;
-use super::context::{Context, Values, Writes};
+use super::context::{Context, Values};
 use super::grid::{self, TileBlocks};
 use super::ops::Surroundings;
 use super::pool::{self, Pool, Slot};
@@ -204,8 +204,7 @@ impl Start<'_> {
         let surroundings = Surroundings { globals: self.globals, tile_block: [Operand::ZERO; 3] };
         let mut walker =
             Walker::new(Stages::new(b, plan, partition.is_producer()), Wgmmas::new(b), surroundings);
-        let (barriers, writes, values) =
-            (Barriers::new(b, plan, partition, threads.consumer), Writes::of(plan), Values::default());
+        let (barriers, values) = (Barriers::new(b, plan, partition, threads.consumer), Values::default());
         let cx = &mut Context {
             m,
             plan,
@@ -213,7 +212,7 @@ impl Start<'_> {
             b,
             threads,
             barriers,
-            writes,
+            has_plain_writes: plan.has_plain_writes(),
             global_scratch: self.slot.address,
             is_uniform: true,
             values,

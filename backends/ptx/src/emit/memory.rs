@@ -1,4 +1,4 @@
-//! Loads, stores and atomics that threads make themselves.
+//! Loads and stores that threads make themselves.
 
 use tegula_ir::{MemoryOrder, Op, OpKind, Role, ScalarType};
 use tegula_passes::layout::Layout;
@@ -197,35 +197,6 @@ pub(super) fn multimem(cx: &mut Context, op: Op) -> Result {
     if value.is_none() {
         let loaded = conversions::share(cx, element, loaded, &layout);
         cx.define(m.result(op), &layout, loaded);
-    }
-    Ok(())
-}
-
-pub(super) fn atomic(cx: &mut Context, op: Op) -> Result {
-    let (m, layout) = (cx.m, cx.partition.layouts.working[&op]);
-    let value = m.operand(op, Role::Value);
-    let (elements, addresses) = (cx.get(value, &layout)?, addresses::addresses(cx, op, &layout)?);
-    let expected = m.optional(op, Role::Expected).map(|expected| cx.get(expected, &layout)).transpose()?;
-    let (element, access, owner) =
-        (m.scalar_type(value), scalar::access(cx.b, m, op), cx.threads.is_owner(cx.b, &layout));
-    ordering::order(cx, op);
-    let update = |(at, slot): (usize, u32)| {
-        let (mask, address) = (addresses.mask(cx.b, slot), addresses.address(cx.b, slot));
-        let guard = cx.b.and(Class::Pred, owner, mask);
-        match &expected {
-            Some(expected) => {
-                scalar::atomic_cas(cx.b, guard, access, element, address, expected[at], elements[at])
-            }
-            None => {
-                scalar::atomic_rmw(cx.b, guard, access, m.atomic_mode(op), element, address, elements[at])
-            }
-        }
-    };
-    let old: Tile = layout.slots().enumerate().map(update).collect();
-    ordering::note_access(cx, op);
-    if m.kind(op) != OpKind::AtomicRedView && cx.partition.placement.in_registers(m.result(op)) {
-        let old = conversions::share(cx, element, old, &layout);
-        cx.define(m.result(op), &layout, old);
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::plan::{A, B, Engine, PlacedMma};
 use crate::scalar;
 use crate::target::MmaShape;
 use crate::thread::Ty::U32;
-use crate::thread::{self, Cmp, Operand};
+use crate::thread::{self, Builder, Cmp, Operand, Special};
 
 pub(super) fn mma(cx: &mut Context, stages: &Stages, op: Op) -> Result {
     let (m, mma) = (cx.m, &cx.plan.mmas[&op]);
@@ -101,7 +101,7 @@ fn mma_sync(
     let taken = (k / 4).ilog2() as usize;
     let [a, b] = [m.signedness(op), m.rhs_signedness(op)].map(|signedness| core_type(element, signedness));
     let instruction = thread::Mma { m: rows, k, a, b, acc: core_type(result, Signedness::Signed) };
-    let lower_rows = |rows: &[u32]| (!is_double).then(|| rows.get(3).copied().unwrap_or(0));
+    let lower_rows = |rows: &[u32]| (instruction.m == 16).then(|| rows.get(3).copied().unwrap_or(0));
     let acc_group: Bits =
         std::iter::once(mma.n.first().copied().unwrap_or(0)).chain(lower_rows(&mma.m)).collect();
     let step = mma.instruction_k_bits();
@@ -118,7 +118,7 @@ fn mma_sync(
         });
         for part in 0..1 << (k_registers[0].len() - taken) {
             for corner in subsets(mma.acc.register_mask() & !acc_group.iter().sum::<u32>()) {
-                let [left, right] = [A, B].map(|operand| {
+                let [left, mut right] = [A, B].map(|operand| {
                     let (shape, fragments, along_k) =
                         (&mma.operands[operand], &mma.fragments[operand], &k_registers[operand]);
                     let rest = members(0, &along_k[taken..]).nth(part).unwrap_or(0);
@@ -132,6 +132,10 @@ fn mma_sync(
                     let first = shape.from_acc.apply(corner) | slice.index(mma, operand, k) | rest;
                     operand_words(cx.b, element, (&tiles[operand], fragments), first, &group)
                 });
+                if let (Location::Registers(_), [word], 16) = (&locations[B], &mut right[..], element.bits())
+                {
+                    *word = hidden_from_assembler(cx.b, *word);
+                }
                 let before = operand_words(cx.b, result, (acc, &mma.acc), corner, &acc_group);
                 let after = cx.b.mma(instruction, &left, &right, &before);
                 let after = if is_double { after.to_vec() } else { scalar::unpack(cx.b, result, &after) };
@@ -141,6 +145,14 @@ fn mma_sync(
             }
         }
     }
+}
+
+/// The same bits, in a form that the assembler cannot work out. If `ptxas` 13.0 or 13.5 finds that a B of one register
+/// is a constant with its top bit set, it clears the bit and negates both halves.
+fn hidden_from_assembler(b: &mut Builder, word: Operand) -> Operand {
+    let multiprocessor = b.special(Special::SmId);
+    let zero = b.shr(U32, multiprocessor, 30);
+    b.xor(U32, word, zero)
 }
 
 /// A few steps of K are unrolled. If there are more, both operands are in shared memory, and a loop runs.

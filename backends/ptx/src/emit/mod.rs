@@ -5,6 +5,7 @@
 //! one kind of state. A tile is one operand for each element that a thread holds, in the register order of its layout.
 
 mod addresses;
+mod atomics;
 mod barriers;
 mod carried;
 mod context;

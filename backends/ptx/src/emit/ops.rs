@@ -5,7 +5,9 @@ use tegula_ir::{Op, OpKind};
 
 use super::context::Context;
 use super::stages::Stages;
-use super::{Result, addresses, debug, grid, memory, mma, ordering, pool, tiles, tma_store, windows};
+use super::{
+    Result, addresses, atomics, debug, grid, memory, mma, ordering, pool, tiles, tma_store, windows,
+};
 use crate::thread::{GlobalId, Operand};
 
 /// What some ops give without computing it.
@@ -101,11 +103,11 @@ pub(super) fn run(cx: &mut Context, stages: &Stages, surroundings: &Surroundings
             pointwise(cx, stages, op)?;
         }
         Emitter::Load => memory::load(cx, op)?,
-        Emitter::Store => match plan.tma_stores.get(op) {
-            Some(store) => tma_store::store(cx, op, store)?,
-            None => memory::store(cx, op)?,
-        },
-        Emitter::Atomic => memory::atomic(cx, op)?,
+        Emitter::Store | Emitter::Atomic if let Some(store) = plan.tma_stores.get(op) => {
+            tma_store::store(cx, op, store)?
+        }
+        Emitter::Store => memory::store(cx, op)?,
+        Emitter::Atomic => atomics::atomic(cx, op)?,
         Emitter::Multimem => memory::multimem(cx, op)?,
         Emitter::Ordering => ordering::ordering_op(cx, op),
         Emitter::ViewShape => addresses::view_shape(cx, op)?,

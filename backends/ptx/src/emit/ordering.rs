@@ -44,8 +44,7 @@ pub(super) fn order(cx: &mut Context, op: Op) {
         || m.tiled_view(m.operand(op, Role::View)).is_some_and(|view| view.tiling == Tiling::Partition);
     if pending.tma_stores
         && !after_read
-        && cx.writes.count == 1
-        && cx.plan.tma_stores.is_taken(op)
+        && cx.plan.tma_stores.get(op).is_some_and(|store| !store.follows_other_write)
         && is_of_partition()
     {
         return order_after_itself(cx, op);
@@ -66,7 +65,7 @@ fn meet_tile_block(cx: &mut Context) {
     }
 }
 
-/// For the entry's only write. Two tiles of a partition view are the same, and then so are the warps that store each
+/// For a write that follows no other. Two tiles of a partition view are the same, and then so are the warps that store each
 /// element, or they are disjoint. So other warps matter only if the strides fold the tensor onto itself.
 fn order_after_itself(cx: &mut Context, store: Op) {
     let issuer = cx.b.elect();

@@ -87,6 +87,7 @@ impl MapBuilder<'_> {
     /// The fields that are not zero.
     fn fields(&self, b: &mut Builder, map: &TensorMap) -> Result<Vec<(MapField, Operand)>> {
         let element = match map.element_bytes {
+            _ if let Some(element) = map.combined_as => element,
             _ if map.rounds_to_tf32 => MapElement::TF32,
             1 => MapElement::U8,
             2 => MapElement::U16,

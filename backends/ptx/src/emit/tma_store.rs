@@ -1,4 +1,4 @@
-//! Stores by TMA. Each warp has buffers of its own, so none waits for another.
+//! Stores and reductions by TMA. Each warp has buffers of its own, so none waits for another.
 
 use tegula_ir::{Op, Role};
 use tegula_passes::layout::bits::{compress, subsets};
@@ -15,7 +15,7 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
     let elements = cx.get(value, &store.layout)?;
     ordering::order(cx, op);
     let tokens = &cx.plan.request.tokens;
-    let follows_threads = tokens.follows_read(m, op) || (tokens.follows_write(m, op) && cx.writes.has_plain);
+    let follows_threads = store.follows_other_access && (tokens.follows_read(m, op) || cx.has_plain_writes);
     let (elected, acts) = (cx.b.elect(), cx.threads.is_acting_block(cx.b, &store.layout));
     let issuer = cx.b.and(Class::Pred, elected, acts);
     let for_warp = shared.store_buffers * buffer_bytes;
@@ -42,7 +42,7 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
         })?;
         cx.b.if_(issuer, false);
         let is_inside = tma::starts_inside(cx, op, &coordinates);
-        cx.b.tensor_store(is_inside, buffer, map, &coordinates);
+        cx.b.tensor_store(is_inside, store.reduction, buffer, map, &coordinates);
         cx.b.bulk_commit(true);
         cx.b.end_if();
     }

@@ -11,6 +11,7 @@ use tegula_passes::layout::shared::SharedLayout;
 use super::choice::{Choice, Reason, require};
 use super::request::Request;
 use crate::target::{Features, TMA_REACH};
+use crate::thread::MapElement;
 
 const MAX_RANK: usize = 5;
 const MAX_BOX_SIDE: u32 = 256;
@@ -57,6 +58,8 @@ pub struct TensorMap {
     pub element_bytes: u32,
     pub swizzle: u32,
     pub rounds_to_tf32: bool,
+    /// The type in which a reduction combines elements. A copy only moves bits.
+    pub combined_as: Option<MapElement>,
     /// Whether both blocks of a cluster fetch half of the boxes each, for both.
     pub is_multicast: bool,
 }
@@ -104,7 +107,7 @@ pub fn tma_tensor<'a>(r: &'a Request, op: Op) -> Result<(&'a Tensor, &'a [usize]
     require(access.width >= 8, "its elements are narrower than a byte")?;
     require(dims.len() <= MAX_RANK, "the tensor has more than 5 dimensions")?;
     require(
-        access.width << access.vector >= 128 && access.width << inner >= 256,
+        access.width << access.aligned >= 128 && access.width << inner >= 256,
         "rows are not contiguous, 16-byte aligned and 32 bytes long",
     )?;
     require(
@@ -194,6 +197,7 @@ impl TensorMap {
             element_bytes: layout.element(),
             swizzle: layout.span(),
             rounds_to_tf32: false,
+            combined_as: None,
             is_multicast: false,
         })
     }

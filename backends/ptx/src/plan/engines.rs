@@ -95,9 +95,9 @@ impl Mma {
         self.operands[A].k.len()
     }
 
-    /// The bits of K that one tensor-core instruction covers.
+    /// The bits of K for which the tensor cores' fragments are fetched at once.
     pub fn instruction_k_bits(&self) -> usize {
-        instruction_k_bits(self.element)
+        instruction_k_bits(self.element).min(self.k_bits())
     }
 
     /// Whether `wgmma` can read an operand from `shared`, however the warps divide it.
@@ -137,7 +137,8 @@ impl Mma {
 }
 
 fn instruction_k_bits(element: ScalarType) -> usize {
-    (MMA_DEPTH_BYTES / element.bytes() as u32).ilog2() as usize
+    let bytes = if element == ScalarType::F64 { 2 * MMA_DEPTH_BYTES } else { MMA_DEPTH_BYTES };
+    (bytes / element.bytes() as u32).ilog2() as usize
 }
 
 fn operand(m: &Module, op: Op, role: Role, mn: usize, k: usize) -> MmaOperand {
@@ -160,21 +161,30 @@ fn warp_shape(r: &Request, element: ScalarType, k_bits: usize) -> Result<MmaShap
         BF16 | TF32 | F64 | I8 => element,
         other => return Err(format!("they would round {other}").into()),
     };
-    let shape =
-        r.target.mma_shape(multiplied).ok_or_else(|| format!("{} has none for {element}", r.target.arch))?;
-    match [k_bits, instruction_k_bits(element)].map(|bits| 1 << bits) {
-        [k, least] if k < least => Err(format!("K is {k}, and one instruction takes {least}").into()),
-        _ => Ok(shape),
+    let shapes = || r.target.mma_shapes_for(multiplied);
+    let shallowest = shapes().last().ok_or_else(|| format!("{} has none for {element}", r.target.arch))?;
+    // Four lanes share each row of an operand, with at least a register each.
+    let (k, least) = (1 << k_bits, usize::from(shallowest.k).max(16 / element.bytes()));
+    if k < least {
+        return Err(format!("K is {k}, and one instruction takes {least}").into());
     }
+    let depth = k.min(1 << instruction_k_bits(element));
+    Ok(shapes().find(|shape| usize::from(shape.k) <= depth).unwrap_or(shallowest))
 }
 
-fn suits_wgmma(r: &Request, op: Op, element: ScalarType, [rows, columns]: [u32; 2]) -> Result<(), Reason> {
+fn suits_wgmma(
+    r: &Request,
+    op: Op,
+    element: ScalarType,
+    [rows, columns, depth]: [u32; 3],
+) -> Result<(), Reason> {
     let has_mixed_signs = r.m.kind(op) == OpKind::MmaI && r.m.signedness(op) != r.m.rhs_signedness(op);
     require(r.target.has(Features::WGMMA), "the target has none")?;
     require(!has_mixed_signs || r.target.has(Features::WGMMA_MIXED_SIGNS), "mixed signs need CUDA 12.4")?;
     require(r.opt_level >= 2, "that needs -O2")?;
     require(element != ScalarType::F64, "it takes no f64")?;
     require(rows >= WGMMA_ROWS && columns >= 8, "it needs 64 rows and 8 columns")?;
+    require(depth * element.bytes() as u32 >= MMA_DEPTH_BYTES, "it needs 32 bytes along K")?;
     require(
         r.pins.iter().all(|pin| pin.1.warp_count() >= WARPGROUP_WARPS),
         "a pinned layout has under four warps",
@@ -189,7 +199,7 @@ pub fn choose(r: &Request, may_use_wgmma: &Choice) -> Mmas {
         let operands =
             [operand(m, op, Role::Lhs, row_dim, column_dim), operand(m, op, Role::Rhs, column_dim, row_dim)];
         let tensor_cores = Choice::from(warp_shape(r, element, operands[A].k.len()));
-        let extents = [row_dim, column_dim].map(|dim| 1 << acc.dim(dim).count_ones());
+        let extents = [&operands[A].mn, &operands[B].mn, &operands[A].k].map(|bits| 1 << bits.len());
         let wgmma = Choice::from(
             tensor_cores
                 .required()

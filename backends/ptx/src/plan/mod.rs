@@ -3,6 +3,7 @@
 //! `phases.rs` has the order of the decisions. Each phase is a file, takes earlier results by reference, and returns a
 //! type of its own. A fast path that is not taken keeps its reason, as a [`Choice`].
 
+mod atomics;
 mod attempt;
 mod choice;
 mod cluster;
@@ -32,6 +33,7 @@ mod tma_stores;
 mod unroll;
 mod warps;
 
+pub use atomics::widen_atomics;
 pub use choice::{Choice, Choices};
 pub use copies::{CopyMethod, TensorMap, cp_async_vector, may_be_long};
 pub use engines::{A, B, Engine};

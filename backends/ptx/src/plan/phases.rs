@@ -226,6 +226,12 @@ impl Plan<'_> {
         self.mmas.values().any(|mma| mma.is_wgmma())
     }
 
+    /// Whether threads write to global memory themselves, not only by TMA.
+    pub fn has_plain_writes(&self) -> bool {
+        let r = self.request;
+        r.accesses.keys().any(|&op| r.m.kind(op).effects().writes() && !self.tma_stores.is_taken(op))
+    }
+
     pub fn is_double_buffered(&self, mma: Op) -> bool {
         let overlap = self.request.m.parent_op(mma).and_then(|outer| self.overlaps.get(outer));
         matches!(overlap, Some(&Overlap::DoubleBuffer(op)) if op == mma)

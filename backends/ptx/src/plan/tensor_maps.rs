@@ -19,7 +19,7 @@ pub struct TensorMaps {
 pub fn collect(r: &Request, pipelines: &Pipelines, stores: &Choices<TmaStore>) -> TensorMaps {
     let loads =
         r.all(OpKind::LoadView).filter_map(|op| Some((op, pipelines.buffers.get(&op)?.map.as_ref()?)));
-    let stores = r.all(OpKind::StoreView).filter_map(|op| Some((op, &stores.get(op)?.map)));
+    let stores = r.ops().filter_map(|op| Some((op, &stores.get(op)?.map)));
     let (mut all, mut known) = (TensorMaps::default(), FxHashMap::default());
     for (op, map) in loads.chain(stores) {
         let number = *known.entry(map).or_insert_with(|| {

@@ -11,11 +11,15 @@
 //! ```
 //!
 //! A and B are alike, with K in place of N and a 32-bit word in place of the pair.
+//!
+//! No matrix instruction loads `f64`, so each lane loads its own elements, and half a warp must cover all banks. It does,
+//! however a swizzled buffer is turned, if its lanes differ in bits 0 and 2 of both dimensions. So for `f64` bits 1 and 2
+//! of M, N and K change places, which the product does not notice.
 
 use std::ops::Deref;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tegula_ir::{Op, OpKind, Value};
+use tegula_ir::{Op, OpKind, ScalarType, Value};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{Bits, ones};
 
@@ -116,6 +120,12 @@ fn bit(bits: &[u32], at: usize) -> u32 {
     bits.get(at).copied().unwrap_or(0)
 }
 
+/// The three lowest of `bits`, in the order in which instructions number them.
+fn lowest_three(mma: &Mma, bits: &[u32]) -> [u32; 3] {
+    let is_swapped = mma.element == ScalarType::F64 && bits.len() >= 3;
+    (if is_swapped { [0, 2, 1] } else { [0, 1, 2] }).map(|at| bit(bits, at))
+}
+
 /// Warps go along M where `rows_first`, which keeps each row in one warp.
 fn accumulator_layout(mma: &Mma, warps: u32, cluster: u32, rows_first: bool) -> Layout {
     let (mut rows, columns, mut block) = (&mma.m[..], &mma.n[..], 0);
@@ -125,7 +135,7 @@ fn accumulator_layout(mma: &Mma, warps: u32, cluster: u32, rows_first: bool) -> 
         (rows, block) = (lower, *top);
     }
     let batch = mma.all & !mma.m.iter().chain(columns).sum::<u32>();
-    let lanes = [bit(columns, 1), bit(columns, 2), bit(rows, 0), bit(rows, 1), bit(rows, 2)];
+    let lanes = [&lowest_three(mma, columns)[1..], &lowest_three(mma, rows)].concat();
     // The threads of one instruction, and the bits of M and N that it covers.
     let (mut threads, row_floor, column_floor): (Bits, usize, usize) = match mma.engine() {
         Engine::Warpgroup => ([&lanes[..], &rows[4..6]].concat().into(), 6, 3),
@@ -160,9 +170,8 @@ fn fragment_layout(mma: &Mma, acc: &Layout, operand: &MmaOperand) -> Layout {
         return spread;
     }
     let packed = (4 / mma.element_bytes()).max(1).ilog2() as usize;
-    let (k, mn) = (&operand.k[packed..], &operand.mn);
-    let columns =
-        [k[0], k[1], bit(mn, 0), bit(mn, 1), bit(mn, 2)].into_iter().chain(spread.warps().iter().copied());
+    let [k, mn] = [&operand.k[packed..], &operand.mn].map(|bits| lowest_three(mma, bits));
+    let columns = k[..2].iter().chain(&mn).chain(spread.warps()).copied();
     Layout::from_columns(spread.all(), spread.warp_count(), columns).with_block(spread.block())
 }
 

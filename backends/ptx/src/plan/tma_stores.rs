@@ -1,7 +1,9 @@
-//! Stores in which each warp hands its own rows to TMA, a box at a time, and moves on.
+//! Stores and atomic reductions in which each warp hands its own rows to TMA, a box at a time, and moves on.
 
+use rustc_hash::FxHashSet;
 use tegula_ir::{MemoryOrder, Op, OpKind};
 use tegula_passes::analysis::flow::index_bits;
+use tegula_passes::analysis::tokens::acts_as_write;
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{Bits, ones};
 use tegula_passes::layout::shared::SharedLayout;
@@ -10,7 +12,9 @@ use super::choice::{Choices, Reason, require};
 use super::copies::{TensorMap, may_be_long, tma_tensor};
 use super::partition::Partition;
 use super::request::Request;
+use crate::scalar::atomic_operation;
 use crate::target::BUFFER_ALIGNMENT;
+use crate::thread::{AtomOp, MapElement, Ty};
 
 /// A box has the rows of one warp's MMA fragment, and the bytes of the widest swizzle.
 const BOX_ROWS: u32 = 16;
@@ -23,6 +27,11 @@ pub struct TmaStore {
     pub layout: Layout,
     /// One box in shared memory.
     pub buffer: SharedLayout,
+    pub reduction: Option<AtomOp>,
+    /// Whether tokens order it after a write other than its own earlier runs.
+    pub follows_other_write: bool,
+    /// The same for a read or a write.
+    pub follows_other_access: bool,
 }
 
 /// Bytes from one buffer to the next.
@@ -44,7 +53,7 @@ pub fn choose(r: &Request, consumer: &Partition, saves_shared_memory: bool) -> C
             consumer.layouts.tiles.get(&r.accesses[&store].tile).ok_or("its tile is rematerialised")?;
         box_of_warp(r, store, layout)
     };
-    r.all(OpKind::StoreView).map(|store| (store, choose(store))).collect()
+    r.all(OpKind::StoreView).chain(r.all(OpKind::AtomicRedView)).map(|store| (store, choose(store))).collect()
 }
 
 fn box_of_warp(r: &Request, store: Op, layout: &Layout) -> Result<TmaStore, Reason> {
@@ -61,7 +70,7 @@ fn box_of_warp(r: &Request, store: Op, layout: &Layout) -> Result<TmaStore, Reas
         .unwrap_or_default();
     let buffer = SharedLayout::swizzled(bits.all(), &inner, &outer, access.width / 8);
     require(
-        m.memory_order(store) == MemoryOrder::Weak
+        (m.memory_order(store) == MemoryOrder::Weak || m.kind(store) == OpKind::AtomicRedView)
             && access.width == m.scalar_type(access.tile).bits().next_power_of_two(),
         "it is not a weak store of whole bytes",
     )?;
@@ -78,5 +87,48 @@ fn box_of_warp(r: &Request, store: Op, layout: &Layout) -> Result<TmaStore, Reas
         "rows may not end on a 16-byte boundary",
     )?;
     let map = TensorMap::new(r, store, buffer.stored(), &buffer).ok_or("it has no view")?;
-    Ok(TmaStore { map, layout: *layout, buffer })
+    let (reduction, combined_as) = reduction(r, store)?.unzip();
+    let (follows_other_write, follows_other_access) = other_predecessors(r, store);
+    let map = TensorMap { combined_as, ..map };
+    Ok(TmaStore { map, layout: *layout, buffer, reduction, follows_other_write, follows_other_access })
+}
+
+/// TMA's reductions are relaxed and device-wide, which is the most that `atomic_red_view_tko` asks for.
+fn reduction(r: &Request, op: Op) -> Result<Option<(AtomOp, MapElement)>, Reason> {
+    if r.m.kind(op) != OpKind::AtomicRedView {
+        return Ok(None);
+    }
+    let (operation, ty) = atomic_operation(r.m.atomic_mode(op), r.m.scalar_type(r.accesses[&op].tile));
+    let element = match ty {
+        Ty::U32 => MapElement::U32,
+        Ty::S32 => MapElement::S32,
+        Ty::U64 if matches!(operation, AtomOp::Add | AtomOp::Min | AtomOp::Max) => MapElement::U64,
+        Ty::S64 => MapElement::S64,
+        Ty::F16 => MapElement::F16,
+        Ty::BF16 => MapElement::BF16,
+        Ty::F32 => MapElement::F32,
+        _ => return Err("it has no such reduction of 64-bit elements".into()),
+    };
+    Ok(Some((operation, element)))
+}
+
+/// Whether tokens order `store` after another op's write, and after any other op's access.
+fn other_predecessors(r: &Request, store: Op) -> (bool, bool) {
+    let m = r.m;
+    let (mut work, mut seen, mut has_access) = (Vec::from_iter(m.token(store)), FxHashSet::default(), false);
+    while let Some(token) = work.pop() {
+        if !seen.insert(token) {
+            continue;
+        }
+        match m.def_op(token).filter(|&op| m.regions(op).is_empty()) {
+            Some(op) if op == store => {}
+            Some(op) if acts_as_write(m, op) => return (true, true),
+            Some(op) => {
+                has_access |= !matches!(m.kind(op), OpKind::MakeToken | OpKind::JoinTokens);
+                work.extend(m.operands(op).iter().filter(|&&operand| m.is_token(operand)));
+            }
+            None => work.extend(r.edges.senders(token)),
+        }
+    }
+    (false, has_access)
 }

@@ -46,8 +46,12 @@ fn dim_to_split(m: &Module, op: Op, target: &Target) -> Option<usize> {
     let (batch, rows, columns) =
         (shape[..rank - 2].iter().product::<usize>(), shape[rank - 2], shape[rank - 1]);
     let element = m.scalar_type(lhs).bytes();
-    let is_scalar = m.scalar_type(lhs) == F32 || m.shape(lhs)[rank - 1] * element < MMA_DEPTH_BYTES as usize;
-    let bytes = batch * (rows + columns) * if is_scalar { element } else { MMA_DEPTH_BYTES as usize };
+    let slice = match m.scalar_type(lhs) {
+        F32 => element,
+        F64 => 2 * MMA_DEPTH_BYTES as usize,
+        _ => MMA_DEPTH_BYTES as usize,
+    };
+    let bytes = batch * (rows + columns) * slice.min(m.shape(lhs)[rank - 1] * element);
     // Both buffers are padded, and `alloca` takes a word before them.
     let room = target.shared_bytes - 3 * BUFFER_ALIGNMENT;
     (bytes > room as usize).then_some(if batch > 1 { 0 } else { rank - 1 - usize::from(rows > columns) })

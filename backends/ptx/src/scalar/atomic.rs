@@ -1,4 +1,4 @@
-//! Atomics on one element of global memory.
+//! Atomics on global memory.
 
 use crate::target::Features;
 use tegula_ir::scalar::{Float, Rounding};
@@ -39,8 +39,17 @@ pub fn atomic_rmw(
     address: Operand,
     value: Operand,
 ) -> Operand {
+    if scalar == ScalarType::BF16 && !b.has(Features::BF16_ADD) {
+        return add_bf16_by_cas(b, guard, access, address, value);
+    }
+    let (op, ty) = atomic_operation(mode, scalar);
+    b.atom(guard, access, op, ty, address, &[value])
+}
+
+/// The operation and type by which PTX knows an atomic.
+pub fn atomic_operation(mode: AtomicMode, scalar: ScalarType) -> (AtomOp, Ty) {
     let (signed, unsigned) = (class_of(scalar).signed(), class_of(scalar).unsigned());
-    let (op, ty) = match (mode, scalar) {
+    match (mode, scalar) {
         (AtomicMode::And, _) => (AtomOp::And, unsigned),
         (AtomicMode::Or, _) => (AtomOp::Or, unsigned),
         (AtomicMode::Xor, _) => (AtomOp::Xor, unsigned),
@@ -50,16 +59,31 @@ pub fn atomic_rmw(
         (AtomicMode::UMax, _) => (AtomOp::Max, unsigned),
         (AtomicMode::UMin, _) => (AtomOp::Min, unsigned),
         (AtomicMode::Xchg, _) => (AtomOp::Exch, unsigned),
-        (AtomicMode::AddF, ScalarType::BF16) if !b.has(Features::BF16_ADD) => {
-            return add_bf16_by_cas(b, guard, access, address, value);
-        }
         (AtomicMode::AddF, ScalarType::BF16) => (AtomOp::Add, Ty::BF16),
         (AtomicMode::AddF, ScalarType::F16) => (AtomOp::Add, Ty::F16),
         (AtomicMode::AddF, ScalarType::F64) => (AtomOp::Add, Ty::F64),
         (AtomicMode::AddF, _) => (AtomOp::Add, Ty::F32),
         _ => tegula_ir::no_other_variant(),
+    }
+}
+
+/// Adds neighbouring floats with one instruction, which the target must have. Returns what [`atomic_rmw`] would.
+pub fn atomic_add_vector(
+    b: &mut Builder,
+    guard: Operand,
+    access: Access,
+    scalar: ScalarType,
+    address: Operand,
+    values: &[Operand],
+) -> Vec<Operand> {
+    let ty = match scalar {
+        ScalarType::F16 => Ty::F16x2,
+        ScalarType::BF16 => Ty::BF16x2,
+        _ => Ty::F32,
     };
-    b.atom(guard, access, op, ty, address, &[value])
+    let words = super::pack(b, scalar, values);
+    let old = b.atom_vector(guard, access, AtomOp::Add, ty, address, &words);
+    super::unpack(b, scalar, &old)
 }
 
 /// Returns the old value where `guard` holds, and `expected` elsewhere.

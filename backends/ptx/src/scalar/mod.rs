@@ -16,7 +16,7 @@ mod print;
 
 use tegula_ir::{Diagnostic, Element, Module, Op, OpKind, ScalarType, Signedness};
 
-pub use atomic::{access, atomic_cas, atomic_rmw};
+pub use atomic::{access, atomic_add_vector, atomic_cas, atomic_operation, atomic_rmw};
 pub use convert::convert;
 pub use float::multiply_add;
 pub use integer::{extend, narrowed};

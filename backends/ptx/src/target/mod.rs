@@ -60,6 +60,8 @@ bitflags! {
         /// `griddepcontrol`.
         const DEPENDENT_LAUNCH = 1 << 10;
         const MULTIMEM = 1 << 11;
+        /// `atom` and `red` that add up to 16 bytes of floats.
+        const VECTOR_ATOMICS = 1 << 24;
         const WGMMA = 1 << 12;
         /// `wgmma` of a signed by an unsigned operand.
         const WGMMA_MIXED_SIGNS = 1 << 13;
@@ -75,7 +77,8 @@ bitflags! {
 pub type PtxVersion = u32;
 
 /// The features that need a later PTX version than the oldest that names some of their targets.
-const LATE_FEATURES: [(Features, PtxVersion); 4] = [
+const LATE_FEATURES: [(Features, PtxVersion); 5] = [
+    (Features::VECTOR_ATOMICS, 81),
     (Features::MULTIMEM, 81),
     (Features::WGMMA_MIXED_SIGNS, 84),
     (Features::TMA, 86),
@@ -162,8 +165,9 @@ impl Target {
         format!("sm_{}", self.arch.number())
     }
 
-    pub fn mma_shape(&self, element: tegula_ir::ScalarType) -> Option<MmaShape> {
-        self.mma_shapes.iter().copied().find(|shape| shape.element == element)
+    /// The shapes of `mma.sync` for `element`, the deepest first.
+    pub fn mma_shapes_for(&self, element: tegula_ir::ScalarType) -> impl Iterator<Item = MmaShape> {
+        self.mma_shapes.iter().copied().filter(move |shape| shape.element == element)
     }
 
     /// The most static shared memory that each of `blocks` resident blocks may declare.

@@ -17,6 +17,7 @@ const SINCE_HOPPER: Features = ADA
     .union(Features::STMATRIX)
     .union(Features::TRY_WAIT)
     .union(Features::DEPENDENT_LAUNCH)
+    .union(Features::VECTOR_ATOMICS)
     .union(Features::MULTIMEM);
 const HOPPER: Features = SINCE_HOPPER
     .union(Features::WGMMA)
@@ -30,8 +31,18 @@ const fn shape(element: ScalarType, m: u8, k: u8) -> MmaShape {
 }
 
 const TURING_MMA: &[MmaShape] = &[shape(F16, 16, 8)];
-const AMPERE_MMA: &[MmaShape] =
-    &[shape(F16, 16, 16), shape(BF16, 16, 16), shape(TF32, 16, 8), shape(F64, 8, 4), shape(I8, 16, 32)];
+#[rustfmt::skip]
+const AMPERE_MMA: &[MmaShape] = &[
+    shape(F16, 16, 16), shape(BF16, 16, 16), shape(TF32, 16, 8), shape(I8, 16, 32),
+    shape(F16, 16, 8),  shape(BF16, 16, 8),  shape(TF32, 16, 4), shape(I8, 16, 16),
+    shape(F64, 8, 4),
+];
+#[rustfmt::skip]
+const HOPPER_MMA: &[MmaShape] = &[
+    shape(F16, 16, 16), shape(BF16, 16, 16), shape(TF32, 16, 8), shape(I8, 16, 32),
+    shape(F16, 16, 8),  shape(BF16, 16, 8),  shape(TF32, 16, 4), shape(I8, 16, 16),
+    shape(F64, 16, 8),  shape(F64, 16, 4),
+];
 
 /// A bound on every card that PTX without an `a` suffix may meet, with room for those that are to come.
 pub const LARGEST_CARD: Multiprocessors =
@@ -47,14 +58,14 @@ pub(super) fn row(arch: Arch) -> Target {
         Arch::Sm87      => (AMPERE,            AMPERE_MMA, 74, [ 16, 16, 1536, 164]),
         Arch::Sm88      => (AMPERE,            AMPERE_MMA, 90, [ 84, 16, 1536, 100]),
         Arch::Sm89      => (ADA,               AMPERE_MMA, 78, [144, 24, 1536, 100]),
-        Arch::Compute90 => (SINCE_HOPPER,      AMPERE_MMA, 78, [256, 16, 1024, 100]),
-        Arch::Sm90      => (HOPPER,            AMPERE_MMA, 78, [144, 32, 2048, 228]),
-        Arch::Sm100     => (SINCE_HOPPER,      AMPERE_MMA, 86, [160, 32, 2048, 228]),
-        Arch::Sm103     => (SINCE_HOPPER,      AMPERE_MMA, 88, [160, 32, 2048, 228]),
-        Arch::Sm107     => (SINCE_HOPPER,      AMPERE_MMA, 94, [256, 16, 1024, 228]),
-        Arch::Sm110     => (SINCE_HOPPER,      AMPERE_MMA, 90, [ 24, 24, 1536, 228]),
-        Arch::Sm120     => (SINCE_HOPPER,      AMPERE_MMA, 87, [192, 24, 1536, 100]),
-        Arch::Sm121     => (SINCE_HOPPER,      AMPERE_MMA, 88, [ 48, 24, 1536, 100]),
+        Arch::Compute90 => (SINCE_HOPPER,      HOPPER_MMA, 78, [256, 16, 1024, 100]),
+        Arch::Sm90      => (HOPPER,            HOPPER_MMA, 78, [144, 32, 2048, 228]),
+        Arch::Sm100     => (SINCE_HOPPER,      HOPPER_MMA, 86, [160, 32, 2048, 228]),
+        Arch::Sm103     => (SINCE_HOPPER,      HOPPER_MMA, 88, [160, 32, 2048, 228]),
+        Arch::Sm107     => (SINCE_HOPPER,      HOPPER_MMA, 94, [256, 16, 1024, 228]),
+        Arch::Sm110     => (SINCE_HOPPER,      HOPPER_MMA, 90, [ 24, 24, 1536, 228]),
+        Arch::Sm120     => (SINCE_HOPPER,      HOPPER_MMA, 87, [192, 24, 1536, 100]),
+        Arch::Sm121     => (SINCE_HOPPER,      HOPPER_MMA, 88, [ 48, 24, 1536, 100]),
         _ => tegula_ir::no_other_variant(),
     };
     Target {

@@ -1,6 +1,6 @@
 //! `cp.async`, `mbarrier`, TMA and `wgmma`. A `guard` of `true` means none.
 
-use super::{Builder, Class, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
+use super::{AtomOp, Builder, Class, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
 
 impl Builder {
     /// Copies 4, 8 or 16 bytes. With `source_bytes`, only that many are read and the rest are zero.
@@ -106,10 +106,12 @@ impl Builder {
         self.emit(guard, Op::TensorLoad { rank, multicast }, &[], &src);
     }
 
+    /// Copies a box out of shared memory or, with a `reduction`, combines it atomically.
     #[track_caller]
     pub fn tensor_store(
         &mut self,
         guard: impl Into<Operand>,
+        reduction: Option<AtomOp>,
         shared: impl Into<Operand>,
         map: Operand,
         coordinates: &[Operand],
@@ -117,7 +119,7 @@ impl Builder {
         let mut src = self.address(Space::Shared, shared).to_vec();
         src.push(self.in_register(Class::B64, map));
         src.extend(coordinates.iter().map(|&coordinate| self.in_register(Class::B32, coordinate)));
-        self.emit(guard, Op::TensorStore, &[], &src);
+        self.emit(guard, Op::TensorStore(reduction), &[], &src);
     }
 
     pub fn bulk_commit(&mut self, guard: impl Into<Operand>) {

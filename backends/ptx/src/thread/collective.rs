@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, Builder, Class, Cmp, IntOp, Mma, Op, Operand, Operands, Shuffle, Space, Ty, Vote};
+use super::{Builder, Class, Cmp, IntOp, Mma, Op, Operand, Operands, Shuffle, Space, Ty, Vote};
 
 impl Builder {
     /// Barrier 0, for the whole block.
@@ -99,23 +99,9 @@ impl Builder {
     pub fn mma(&mut self, shape: Mma, a: &[Operand], b: &[Operand], c: &[Operand]) -> Operands {
         debug_assert_eq!([a.len(), b.len(), c.len()], shape.register_counts());
         let class = shape.acc.class();
-        let mut src: SmallVec<[Operand; 10]> =
-            a.iter().chain(b).map(|&x| self.unforeseen(class, x)).collect();
-        src.extend(c.iter().map(|&x| self.in_register(class, x)));
+        let src: SmallVec<[Operand; 10]> =
+            a.iter().chain(b).chain(c).map(|&x| self.in_register(class, x)).collect();
         self.produce(Op::Mma(shape), class, c.len(), &src)
-    }
-
-    /// `operand` in a register whose value the assembler cannot work out. Given a negative constant as a factor,
-    /// `ptxas` 13.0 and 13.5 clear its top bit and negate both its f16 halves.
-    fn unforeseen(&mut self, class: Class, operand: Operand) -> Operand {
-        match operand {
-            Operand::Imm(bits) if class == Class::B32 && bits >> 31 & 1 == 1 => {
-                let table = self.constant_bytes(&(bits as u32).to_le_bytes(), 4);
-                let address = self.global_address(table);
-                self.ld(Access { read_only: true, ..Access::GLOBAL }, 32, 1, address)[0]
-            }
-            _ => self.in_register(class, operand),
-        }
     }
 
     pub fn setmaxnreg(&mut self, increase: bool, count: u32) {

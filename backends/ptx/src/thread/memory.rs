@@ -96,11 +96,30 @@ impl Builder {
         address: impl Into<Operand>,
         values: &[Operand],
     ) -> Operand {
-        let (guard, class) = (guard.into(), ty.class());
+        self.atom_vector(guard.into(), access, op, ty, address.into(), values)[0]
+    }
+
+    /// The same, or from sm_90 an addition of 2 or 4 registers of floats, each of which is atomic by itself.
+    #[track_caller]
+    pub fn atom_vector(
+        &mut self,
+        guard: Operand,
+        access: Access,
+        op: AtomOp,
+        ty: Ty,
+        address: Operand,
+        values: &[Operand],
+    ) -> Operands {
+        let (class, count) = (ty.class(), if op == AtomOp::Cas { 1 } else { values.len() });
         let src = self.address_and(access.space, address, class, values);
-        let old = if guard == Operand::TRUE { self.fresh(class) } else { self.preset(class, Operand::ZERO) };
-        self.emit(guard, Op::Atom { access, op, ty }, &[old], &src);
-        old.into()
+        let old: SmallVec<[Reg; 4]> =
+            (0..count)
+                .map(|_| {
+                    if guard == Operand::TRUE { self.fresh(class) } else { self.preset(class, Operand::ZERO) }
+                })
+                .collect();
+        self.emit(guard, Op::Atom { access, op, ty }, &old, &src);
+        old.into_iter().map(Operand::Reg).collect()
     }
 
     /// `multimem.ld_reduce`, from sm_90; zero where `guard` is false.

@@ -1,7 +1,7 @@
 //! The instruction set. Each variant lists its sources; an *address* is two of them, a base register
 //! and an immediate offset.
 
-use super::{Class, GlobalId, Ty};
+use super::{Class, GlobalId, Inst, Ty};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -41,7 +41,8 @@ pub enum Op {
         access: Access,
         bits: u8,
     },
-    /// `[address, value]`, or `[address, expected, new]`. Without a destination it is `red`.
+    /// `[address, values...]`, or `[address, expected, new]`. Without a destination it is `red`. Only additions of floats
+    /// take a vector of values.
     Atom {
         access: Access,
         op: AtomOp,
@@ -107,8 +108,8 @@ pub enum Op {
         rank: u8,
         multicast: bool,
     },
-    /// `[shared address, map, coordinates...]`.
-    TensorStore,
+    /// `[shared address, map, coordinates...]`. With an operation it combines atomically, in the map's element type.
+    TensorStore(Option<AtomOp>),
     BulkCommit,
     BulkWait {
         pending: u32,
@@ -160,6 +161,13 @@ impl Op {
             Op::Shfl(_) | Op::Vote(_) | Op::Redux(..) | Op::Elect | Op::Ldmatrix { .. } | Op::Mma(_) => false,
             _ => true,
         }
+    }
+}
+
+impl Inst {
+    /// How many registers an `atom`, a `red` or a multimem write combines with memory.
+    pub fn atomic_vector(&self) -> usize {
+        if matches!(self.op, Op::Atom { op: AtomOp::Cas, .. }) { 1 } else { self.src.len() - 2 }
     }
 }
 
@@ -523,7 +531,9 @@ pub enum MapElement {
     U8 = 0,
     U16 = 1,
     U32 = 2,
+    S32 = 3,
     U64 = 4,
+    S64 = 5,
     F16 = 6,
     F32 = 7,
     F64 = 9,

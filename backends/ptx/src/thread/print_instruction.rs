@@ -226,7 +226,11 @@ impl<'a> InstructionPrinter<'a> {
             Op::Atom { access, op, ty } => {
                 self.access(if inst.dst.is_empty() { "red" } else { "atom" }, access)?;
                 let no_flush = op == AtomOp::Add && ty.is_float() && !matches!(ty, Ty::F32 | Ty::F64);
-                write!(self.out, ".{}{}.{}", Lower(op), when(no_flush, ".noftz"), atomic_type(op, ty))
+                write!(self.out, ".{}{}", Lower(op), when(no_flush, ".noftz"))?;
+                if inst.atomic_vector() > 1 {
+                    write!(self.out, ".v{}", inst.atomic_vector())?;
+                }
+                self.words(&[".", atomic_type(op, ty)])
             }
             Op::Multimem { access, op, ty } => {
                 let is_store = op == AtomOp::Exch;
@@ -302,8 +306,11 @@ impl<'a> InstructionPrinter<'a> {
                 )?;
                 self.words(&[when(multicast, ".multicast::cluster")])
             }
-            Op::TensorStore => {
-                write!(self.out, "cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group", inst.src.len() - 3)
+            Op::TensorStore(reduction) => {
+                let (name, rank) = (when(reduction.is_some(), ".reduce"), inst.src.len() - 3);
+                write!(self.out, "cp{name}.async.bulk.tensor.{rank}d.global.shared::cta")?;
+                reduction.map_or(Ok(()), |op| write!(self.out, ".{}", Lower(op)))?;
+                self.words(&[".bulk_group"])
             }
             Op::BulkCommit => self.words(&["cp.async.bulk.commit_group"]),
             Op::BulkWait { pending, read } => {
@@ -379,7 +386,7 @@ impl<'a> InstructionPrinter<'a> {
                 self.text(format_args!("${}", self.program.functions[index as usize].name))?;
                 self.group("(", src, ")");
             }
-            Op::St { .. } => {
+            Op::St { .. } | Op::Atom { op: AtomOp::Add, .. } => {
                 let values = self.address(src)?;
                 self.vector(values);
             }
@@ -427,7 +434,7 @@ impl<'a> InstructionPrinter<'a> {
                 self.address(&src[2..])?;
                 self.each(rest);
             }
-            Op::TensorStore => {
+            Op::TensorStore(_) => {
                 self.tensor(&src[2..]);
                 self.address(src)?;
             }

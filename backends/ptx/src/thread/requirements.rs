@@ -77,6 +77,7 @@ fn first_version(inst: &Inst, target: &Target) -> PtxVersion {
                 84
             }
         }
+        Op::Atom { .. } if inst.atomic_vector() > 1 => 81,
         Op::Mma(_) | Op::Ldmatrix { .. } | Op::Float(FloatOp::Abs, Ty::F16 | Ty::F16x2, _) => 65,
         Op::Float(FloatOp::Tanh, ..) | Op::Float(FloatOp::Ex2, Ty::F16 | Ty::F16x2, _) => 70,
         Op::MbarrierArrive { remote: false } | Op::MbarrierTryWait => 71,
@@ -89,7 +90,7 @@ fn first_version(inst: &Inst, target: &Target) -> PtxVersion {
         Op::Elect | Op::ClusterArrive { .. } | Op::MbarrierArrive { .. } | Op::MbarrierArriveExpectTx => 80,
         Op::MbarrierCompleteTx
         | Op::TensorLoad { .. }
-        | Op::TensorStore
+        | Op::TensorStore(_)
         | Op::BulkCommit
         | Op::BulkWait { .. } => 80,
         Op::Fence(
