@@ -5,29 +5,72 @@ use super::context::Context;
 use super::conversions::lane_bit;
 use super::fold::Fold;
 use crate::target::Features;
-use crate::thread::IntOp;
 use crate::thread::Ty::{S32, U32};
-use tegula_ir::{OpKind, ScalarType, Signedness};
+use crate::thread::{Builder, Cmp, IntOp, Operand, Ty};
+use tegula_ir::ScalarType::{F32, I32};
+use tegula_ir::{OpKind, Signedness};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, ones};
 
-/// The `redux.sync` that does the work of the body.
-fn warp_reduction(cx: &Context, fold: &Fold) -> Option<(IntOp, crate::thread::Ty)> {
-    let m = cx.m;
-    let inner = fold
-        .commutative_op(cx.m)
-        .filter(|_| cx.b.has(Features::REDUX) && m.scalar_type(m.result(fold.op)) == ScalarType::I32)?;
-    let compared = if m.signedness(inner) == Signedness::Signed { S32 } else { U32 };
-    match m.kind(inner) {
-        OpKind::AddI => Some((IntOp::Add, U32)),
-        OpKind::MaxI => Some((IntOp::Max, compared)),
-        OpKind::MinI => Some((IntOp::Min, compared)),
-        OpKind::AndI => Some((IntOp::And, U32)),
-        OpKind::OrI => Some((IntOp::Or, U32)),
-        OpKind::XorI => Some((IntOp::Xor, U32)),
-        _ => None,
+/// The `redux.sync` that does the work of a body.
+#[derive(Clone, Copy)]
+enum Redux {
+    Integer(IntOp, Ty),
+    /// A minimum or maximum of `f32`, as one of integers in the same order.
+    Float {
+        op: IntOp,
+        nan_wins: bool,
+    },
+}
+
+impl Redux {
+    /// For a reduction over the index bits `lanes` of `layout`.
+    fn of(cx: &Context, fold: &Fold, layout: &Layout, lanes: u32) -> Option<Redux> {
+        let m = cx.m;
+        let inner =
+            fold.commutative_op(m).filter(|_| cx.b.has(Features::REDUX) && lanes == layout.lane_mask())?;
+        // Lanes that hold copies do no harm where an element may count twice.
+        let is_idempotent = !matches!(m.kind(inner), OpKind::AddI | OpKind::XorI);
+        if lanes.count_ones() < if is_idempotent { 3 } else { 5 } {
+            return None;
+        }
+        let compared = if m.signedness(inner) == Signedness::Signed { S32 } else { U32 };
+        let float =
+            |op| (!m.flush_to_zero(inner)).then_some(Redux::Float { op, nan_wins: m.propagate_nan(inner) });
+        match (m.kind(inner), m.scalar_type(m.result(fold.op))) {
+            (OpKind::AddI, I32) => Some(Redux::Integer(IntOp::Add, U32)),
+            (OpKind::MaxI, I32) => Some(Redux::Integer(IntOp::Max, compared)),
+            (OpKind::MinI, I32) => Some(Redux::Integer(IntOp::Min, compared)),
+            (OpKind::AndI, I32) => Some(Redux::Integer(IntOp::And, U32)),
+            (OpKind::OrI, I32) => Some(Redux::Integer(IntOp::Or, U32)),
+            (OpKind::XorI, I32) => Some(Redux::Integer(IntOp::Xor, U32)),
+            (OpKind::MaxF, F32) => float(IntOp::Max),
+            (OpKind::MinF, F32) => float(IntOp::Min),
+            _ => None,
+        }
     }
+
+    fn emit(self, b: &mut Builder, element: Operand) -> Operand {
+        match self {
+            Redux::Integer(op, ty) => b.redux(op, ty, element),
+            Redux::Float { op, nan_wins } => {
+                // The keys at both ends are those of NaNs.
+                let nan = if (op == IntOp::Max) == nan_wins { i32::MAX } else { i32::MIN };
+                let (is_nan, key) = (b.setp(Cmp::Nan, Ty::F32, element, element), ordered_key(b, element));
+                let key = b.selp(U32, is_nan, nan, key);
+                let best = b.redux(op, S32, key);
+                ordered_key(b, best)
+            }
+        }
+    }
+}
+
+/// Turns an `f32` into a signed integer in the same order, and back.
+fn ordered_key(b: &mut Builder, bits: Operand) -> Operand {
+    let sign = b.shr(S32, bits, 31);
+    let flipped = b.and(U32, sign, i32::MAX);
+    b.xor(U32, bits, flipped)
 }
 
 pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
@@ -56,8 +99,8 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
             );
             (tuples, layout) = (fold.convert_tuples(cx, &tuples, &layout, &gathered), gathered);
             continue;
-        } else if let Some((kind, ty)) = warp_reduction(cx, fold).filter(|_| candidates.count_ones() == 5) {
-            tuples.iter_mut().for_each(|tuple| tuple[0] = cx.b.redux(kind, ty, tuple[0]));
+        } else if let Some(redux) = Redux::of(cx, fold, &layout, candidates) {
+            tuples.iter_mut().for_each(|tuple| tuple[0] = redux.emit(cx.b, tuple[0]));
             done = candidates;
         } else {
             let lane = lane_bit(&layout, done);

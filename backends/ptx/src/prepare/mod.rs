@@ -1,5 +1,6 @@
 //! Rewrites Tile IR into the form that the planner takes. What is done to an entry depends on that entry alone.
 
+mod argmax;
 mod pins;
 mod products;
 
@@ -30,6 +31,7 @@ pub(crate) fn prepare(
     if opt_level > 0 {
         simplify_in_place(&mut m);
         let bodies: Vec<Region> = m.entries().iter().map(|entry| entry.body).collect();
+        bodies.iter().try_for_each(|&body| argmax::split(&mut m, body))?;
         bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, target, opt_level));
         simplify_in_place(&mut m);
     }
