@@ -133,6 +133,9 @@ pub(crate) fn float(op: FloatOp, format: Float, mode: Mode, operands: [u64; 3]) 
         FloatOp::Sub => format.sub(a, b, rounding),
         FloatOp::Mul => format.mul(a, b, rounding),
         FloatOp::Fma => format.fma(a, b, c, rounding),
+        FloatOp::FmaSat => {
+            format.min(format.max(format.fma(a, b, c, rounding), 0, false), format.from_f64(1.0), false)
+        }
         // It multiplies by the reciprocal, which here is flushed.
         FloatOp::Div if mode.round == Round::Approx && format.to_f64(b).abs() > 2f64.powi(126) => {
             format.mul(a, b & format.sign_bit(), rounding)

@@ -206,6 +206,8 @@ pub enum FloatOp {
     Sub,
     Mul,
     Fma,
+    /// Of `F32`, clamped to between 0 and 1. A NaN gives 0.
+    FmaSat,
     Div,
     Rcp,
     Sqrt,

@@ -187,14 +187,15 @@ impl<'a> InstructionPrinter<'a> {
             Op::Split => write!(self.out, "mov.b{}", 2 * inst.dst[0].class().bits()),
             Op::Int(op, ty) => self.int_mnemonic(op, ty),
             Op::Float(op, ty, mode) => {
-                let (op, nan) = match op {
+                let (op, suffix) = match op {
+                    FloatOp::FmaSat => (FloatOp::Fma, ".sat"),
                     FloatOp::MinNan => (FloatOp::Min, ".NaN"),
                     FloatOp::MaxNan => (FloatOp::Max, ".NaN"),
                     _ => (op, ""),
                 };
                 write!(self.out, "{}", Lower(op))?;
                 self.mode(mode)?;
-                self.words(&[nan, ".", ty.name()])
+                self.words(&[suffix, ".", ty.name()])
             }
             Op::Setp(cmp, ty) => write!(self.out, "setp.{}.{}", Lower(cmp), ty.name()),
             Op::Selp => self.words(&["selp.", result]),

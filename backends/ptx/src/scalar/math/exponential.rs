@@ -11,14 +11,15 @@ fn hardware_exp2<'a, 'b>(x: Real<'a, 'b>) -> Real<'a, 'b> {
     x.apply(FloatOp::Ex2, Round::Approx.ftz(true), &[])
 }
 
-/// The `f32` exponential in ten instructions: `2^k * ex2(x * log2(e) - k)`. Where `k` is clamped the
+/// The `f32` exponential in eight instructions: `2^k * ex2(x * log2(e) - k)`. Where `k` is clamped the
 /// second factor makes up the difference, and so overflow, underflow and NaN need no tests. Rounding `k` down gives
 /// `ex2` the arguments that it has under PyTorch, and so the same results.
 pub(super) fn fast_exp<'a, 'b>(x: Real<'a, 'b>) -> Real<'a, 'b> {
     let (math, [log2e, log2e_rest]) = (x.math, x.math.table.log2e);
     let biased = math.rounder() + 127.0;
-    let floor = x.apply(FloatOp::Fma, Round::Rm, &[math.constant(log2e), math.constant(biased)]);
-    let field = floor.max(biased - 126.0).min(biased + 126.0);
+    // Saturation clamps at no cost, so `k` goes from -126 to 126 as this does from 0 to 1.
+    let share = x.apply(FloatOp::FmaSat, Round::Rn, &[math.constant(log2e / 252.0), math.constant(0.5)]);
+    let field = share.apply(FloatOp::Fma, Round::Rm, &[math.constant(252.0), math.constant(biased - 126.0)]);
     let fraction = x.fma(log2e_rest, x.fma(log2e, -(field - biased)));
     hardware_exp2(fraction) * math.real(math.with(|b| b.shl(U32, field.operand, 23)))
 }
