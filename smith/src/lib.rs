@@ -23,6 +23,7 @@ mod dice;
 mod echo;
 mod elementwise;
 mod general;
+mod idioms;
 mod matmul;
 mod memory;
 mod narrow;

@@ -9,6 +9,7 @@ pub mod flow;
 pub mod range;
 #[doc(hidden)]
 pub mod slice;
+pub(crate) mod stencil;
 pub mod tokens;
 #[doc(hidden)]
 pub mod view;

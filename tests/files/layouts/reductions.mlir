@@ -6,7 +6,7 @@
 // CHECK: load_view_tko
 // CHECK-NEXT: layout [[L:\(.*]]
 // CHECK-NEXT: reduce
-// CHECK-NEXT: over 4 x 16 x 1 (registers, lanes, warps); layout [[L]]
+// CHECK-NEXT: over 8 x 8 x 1 (registers, lanes, warps); layout [[L]]
 // CHECK-NOT: moves
 !matrix = tensor_view<4096x4096xf32, strides=[4096,1]>
 entry @rows(%a: tile<ptr<f32>>, %c: tile<ptr<f32>>) {

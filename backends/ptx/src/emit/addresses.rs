@@ -11,13 +11,15 @@ use super::context::Context;
 use super::{Result, Tile};
 use crate::scalar;
 use crate::thread::Ty::{S32, U32, U64};
-use crate::thread::{Builder, Class, Cmp, Operand, Ty};
+use crate::thread::{Builder, Class, Cmp, Operand, Ty, gather};
 
 /// One dimension of a view access, as one thread sees it.
 struct Dimension {
     bits: u32,
-    /// In bytes, or in elements where those are packed.
+    /// In elements.
     stride: Operand,
+    /// Where the tile starts, if that is a constant. It is added last, so that tiles which differ in it share the rest.
+    start: Option<u64>,
     reach: Reach,
 }
 
@@ -29,20 +31,36 @@ enum Reach {
 }
 
 enum Source {
-    Pointers { pointers: Tile, mask: Option<Tile> },
-    View { base: Operand, first: Operand, dimensions: Vec<Dimension> },
+    /// Each element's address and mask.
+    Pointers(Vec<(Operand, Operand)>),
+    View {
+        base: Operand,
+        first: Operand,
+        dimensions: Vec<Dimension>,
+    },
 }
 
 pub(super) struct Addresses<'a> {
     pub access: &'a Access,
     layout: Layout,
     source: Source,
+    /// Whether the whole tile is inside its tensor, as far as one test for all threads can tell.
+    is_interior: Operand,
 }
 
 impl Addresses<'_> {
+    /// Whether the whole tile is inside its tensor, and the addresses without masks that it may then use.
+    pub fn unmasked(&self) -> Option<(Operand, Self)> {
+        let Source::View { base, first, ref dimensions } = self.source else { return None };
+        let dimensions =
+            dimensions.iter().map(|each| Dimension { reach: Reach::Dense(None), ..*each }).collect();
+        let unmasked = Addresses { source: Source::View { base, first, dimensions }, ..*self };
+        (self.is_interior.as_reg().is_some() && !self.is_packed()).then_some((self.is_interior, unmasked))
+    }
+
     pub fn address(&self, b: &mut Builder, slot: u32) -> Operand {
         match self.source {
-            Source::Pointers { ref pointers, .. } => pointers[self.layout.register_of(slot)],
+            Source::Pointers(ref elements) => elements[self.layout.register_of(slot)].0,
             Source::View { base, first, .. } if self.is_packed() => {
                 let nibbles = self.advanced(b, first, slot);
                 let bytes = b.shr(U64, nibbles, 1);
@@ -73,31 +91,36 @@ impl Addresses<'_> {
         let Source::View { dimensions, .. } = &self.source else { return start };
         dimensions.iter().fold(start, |address, dimension| {
             let position = match &dimension.reach {
-                Reach::Dense(_) => compress(slot, dimension.bits).into(),
+                Reach::Dense(_) => {
+                    dimension.start.unwrap_or(0).wrapping_add(compress(slot, dimension.bits).into()).into()
+                }
                 Reach::Sparse { positions, map, layout, .. } => {
                     positions[layout.register_of(map.apply(slot))]
                 }
             };
-            b.mad(U64, dimension.stride, position, address)
+            let distance = b.mul(U64, position, unit(self.access));
+            b.mad(U64, dimension.stride, distance, address)
         })
     }
 
     pub fn mask(&self, b: &mut Builder, slot: u32) -> Operand {
         let slot = slot & !self.access.mask_uniform;
         match &self.source {
-            Source::Pointers { mask, .. } => {
-                mask.as_ref().map_or(Operand::TRUE, |mask| mask[self.layout.register_of(slot)])
+            Source::Pointers(elements) => elements[self.layout.register_of(slot)].1,
+            Source::View { dimensions, .. } => {
+                fixed_last(dimensions).fold(Operand::TRUE, |all, dimension| {
+                    let is_inside = match &dimension.reach {
+                        Reach::Dense(Some(left)) => {
+                            b.setp(Cmp::Gt, S32, *left, compress(slot, dimension.bits))
+                        }
+                        Reach::Sparse { positions, map, layout, extent: Some(extent) } => {
+                            b.setp(Cmp::Lt, U64, positions[layout.register_of(map.apply(slot))], *extent)
+                        }
+                        _ => Operand::TRUE,
+                    };
+                    b.and(Class::Pred, all, is_inside)
+                })
             }
-            Source::View { dimensions, .. } => dimensions.iter().fold(Operand::TRUE, |all, dimension| {
-                let is_inside = match &dimension.reach {
-                    Reach::Dense(Some(left)) => b.setp(Cmp::Gt, S32, *left, compress(slot, dimension.bits)),
-                    Reach::Sparse { positions, map, layout, extent: Some(extent) } => {
-                        b.setp(Cmp::Lt, U64, positions[layout.register_of(map.apply(slot))], *extent)
-                    }
-                    _ => Operand::TRUE,
-                };
-                b.and(Class::Pred, all, is_inside)
-            }),
         }
     }
 
@@ -146,6 +169,17 @@ impl Addresses<'_> {
     }
 }
 
+fn fixed_last(dimensions: &[Dimension]) -> impl Iterator<Item = &Dimension> {
+    let with =
+        |is_fixed: bool| dimensions.iter().filter(move |dimension| dimension.start.is_some() == is_fixed);
+    with(false).chain(with(true))
+}
+
+/// What an element adds to an address: its bytes, or one where addresses count packed elements.
+fn unit(access: &Access) -> u32 {
+    (access.width / 8).max(1)
+}
+
 /// An extent or stride as a `ty`.
 pub(super) fn size(cx: &mut Context, size: Size, ty: Ty) -> Operand {
     match size {
@@ -189,24 +223,41 @@ pub(super) fn starts_past(cx: &mut Context, op: Op, dim: usize, limit: u64) -> R
     Ok(cx.b.setp(Cmp::Gt, ty, index, last.min(ty.mask())))
 }
 
+fn pointers(cx: &mut Context, op: Op, layout: &Layout) -> Result<Source> {
+    let pointers = cx.get(cx.m.operand(op, Role::Pointer), layout)?;
+    let mask = cx.m.mask(op).map(|mask| cx.get(mask, layout)).transpose()?;
+    let elements: Vec<_> = (0..pointers.len())
+        .map(|at| (pointers[at], mask.as_ref().map_or(Operand::TRUE, |mask| mask[at])))
+        .collect();
+    Ok(Source::Pointers(if cx.plan.request.opt_level > 0 {
+        gather::simplify(cx.b, &elements)
+    } else {
+        elements
+    }))
+}
+
 pub(super) fn addresses<'a>(cx: &mut Context<'a>, op: Op, layout: &Layout) -> Result<Addresses<'a>> {
     let (m, access) = (cx.m, &cx.plan.request.accesses[&op]);
     let Some((tensor, dims)) = &access.view else {
-        let pointers = cx.get(m.operand(op, Role::Pointer), layout)?;
-        let mask = m.mask(op).map(|mask| cx.get(mask, layout)).transpose()?;
-        return Ok(Addresses { access, layout: *layout, source: Source::Pointers { pointers, mask } });
+        return Ok(Addresses {
+            access,
+            layout: *layout,
+            source: pointers(cx, op, layout)?,
+            is_interior: Operand::FALSE,
+        });
     };
-    let (bits, unit) = (index_bits(m, access.tile), (access.width / 8).max(1));
-    let (mut first, mut dimensions) = (Operand::ZERO, Vec::new());
+    let bits = index_bits(m, access.tile);
+    let (mut first, mut dimensions, mut is_interior) = (Operand::ZERO, Vec::new(), Operand::TRUE);
     for &dim in dims.iter().rev() {
         let (index, extent) = (m.indices(op)[dim], tensor.extents[dim]);
-        let stride = size(cx, tensor.strides[dim], U64);
+        let (stride, mut fixed_start) = (size(cx, tensor.strides[dim], U64), None);
         let reach = if tiled_view(cx, op)?.sparse_dim() == Some(dim) {
             let map = dim_map(&bits, dim);
             let layout = layout.map(&map);
             let positions = cx.get(index, &layout)?;
             let positions =
                 positions.iter().map(|&at| scalar::extend(cx.b, m.scalar_type(index), at, U64)).collect();
+            is_interior = Operand::FALSE;
             Reach::Sparse {
                 positions,
                 map,
@@ -220,18 +271,10 @@ pub(super) fn addresses<'a>(cx: &mut Context<'a>, op: Op, layout: &Layout) -> Re
                 cx.threads.part(cx.b, layout, |bit| compress(bit, bits.dim(dim))),
             );
             let wide_own = cx.b.cvt(ty, U32, own);
-            let position = cx.b.add(ty, start, wide_own);
-            let offset = match (ty, type_for(cx, &[tensor.strides[dim]])) {
-                (U32, U32) => {
-                    let stride = size(cx, tensor.strides[dim], U32);
-                    cx.b.mul_wide(U32, position, stride)
-                }
-                _ => {
-                    let position = cx.b.cvt(U64, ty, position);
-                    cx.b.mul(U64, position, stride)
-                }
-            };
-            first = cx.b.add(U64, first, offset);
+            fixed_start = start.as_imm();
+            let position = if fixed_start.is_some() { wide_own } else { cx.b.add(ty, start, wide_own) };
+            let position = cx.b.cvt(U64, ty, position);
+            first = cx.b.mad(U64, position, stride, first);
             let side = 1 << bits.dim(dim).count_ones();
             let mut inside: Operand = side.into();
             if !m.in_bounds(op, dim) {
@@ -239,12 +282,14 @@ pub(super) fn addresses<'a>(cx: &mut Context<'a>, op: Op, layout: &Layout) -> Re
                     (room(cx, extent, start, side, ty), starts_past(cx, op, dim, ty.mask())?);
                 inside = cx.b.selp(U32, has_wrapped, 0, near);
             }
+            let is_whole = cx.b.setp(Cmp::Eq, U32, inside, side);
+            is_interior = cx.b.and(Class::Pred, is_interior, is_whole);
             Reach::Dense((inside != side.into()).then(|| cx.b.sub(S32, inside, own)))
         };
-        dimensions.push(Dimension { bits: bits.dim(dim), stride: cx.b.mul(U64, stride, unit), reach });
+        dimensions.push(Dimension { bits: bits.dim(dim), stride, start: fixed_start, reach });
     }
-    let (base, first) = (cx.scalar(tensor.base), cx.b.mul(U64, first, unit));
-    Ok(Addresses { access, layout: *layout, source: Source::View { base, first, dimensions } })
+    let (base, first) = (cx.scalar(tensor.base), cx.b.mul(U64, first, unit(access)));
+    Ok(Addresses { access, layout: *layout, source: Source::View { base, first, dimensions }, is_interior })
 }
 
 /// Whether two elements of the tensor of `op`, whose sizes fit 32 bits, may have one address.
@@ -262,6 +307,10 @@ pub(super) fn may_fold(cx: &mut Context, op: Op) -> Operand {
 /// How many of the `side` positions from `start` are below `extent`.
 fn room(cx: &mut Context, extent: Size, start: Operand, side: u32, ty: Ty) -> Operand {
     let extent = size(cx, extent, ty);
+    if side == 1 {
+        let is_inside = cx.b.setp(Cmp::Lt, ty, start, extent);
+        return cx.b.selp(U32, is_inside, 1, 0);
+    }
     let end = cx.b.max(ty, extent, start);
     let rest = cx.b.sub(ty, end, start);
     let room = cx.b.min(ty, rest, side);

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::windows::{decode, encode, members};
 use super::{Result, Tile, addresses, conversions, ordering};
 use crate::scalar;
-use crate::thread::{Access, Class, Operand};
+use crate::thread::{Access, Class, Operand, Reg};
 
 /// The elements that one instruction moves, unless the mask differs among them.
 struct Vector {
@@ -18,10 +18,13 @@ struct Vector {
     is_partial: Operand,
 }
 
-fn vectors(cx: &mut Context, addresses: &Addresses, layout: &Layout, actor: Operand) -> Vec<Vector> {
+fn vector_slots(addresses: &Addresses, layout: &Layout) -> impl Iterator<Item = Vec<u32>> {
     let group = addresses.access.vector_in(layout);
-    let vector = |first| {
-        let slots: Vec<u32> = members(first, group).collect();
+    subsets(layout.register_mask() & !group.iter().sum::<u32>()).map(|first| members(first, group).collect())
+}
+
+fn vectors(cx: &mut Context, addresses: &Addresses, layout: &Layout, actor: Operand) -> Vec<Vector> {
+    let vector = |slots: Vec<u32>| {
         let (is_whole, is_partial) = addresses.vector_mask(cx.b, &slots);
         Vector {
             slots,
@@ -29,7 +32,7 @@ fn vectors(cx: &mut Context, addresses: &Addresses, layout: &Layout, actor: Oper
             is_partial: cx.b.and(Class::Pred, actor, is_partial),
         }
     };
-    subsets(layout.register_mask() & !group.iter().sum::<u32>()).map(vector).collect()
+    vector_slots(addresses, layout).map(vector).collect()
 }
 
 /// Opens a branch that only threads with a partly masked vector take, unless no vector can be.
@@ -39,6 +42,20 @@ fn if_any_partial(cx: &mut Context, vectors: &[Vector]) -> bool {
         cx.b.if_(any, false);
     }
     any != Operand::FALSE
+}
+
+/// Where an access has many masks, opens a branch for tiles that need none, and gives their addresses.
+fn if_interior<'a>(cx: &mut Context, addresses: &Addresses<'a>, layout: &Layout) -> Option<Addresses<'a>> {
+    let (r, access) = (cx.plan.request, addresses.access);
+    let deciding =
+        layout.register_mask() & !access.mask_uniform & !access.vector_in(layout).iter().sum::<u32>();
+    // Beside MMAs, a branch would cost the assembler more in scheduling than it saves.
+    let is_worth = r.opt_level >= 2
+        && cx.plan.mmas.is_empty()
+        && 1 << deciding.count_ones() >= r.target.tuned.least_masks_to_branch;
+    let (is_interior, unmasked) = addresses.unmasked().filter(|_| is_worth)?;
+    cx.b.if_(is_interior, cx.is_uniform);
+    Some(unmasked)
 }
 
 /// What a load gives where it is masked.
@@ -73,41 +90,69 @@ pub(super) fn load_in(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile>
     // Holders of a copy could read different values if another block may be writing.
     let is_weak = m.memory_order(op) == MemoryOrder::Weak;
     let actor = if is_weak { Operand::TRUE } else { cx.threads.is_owner(cx.b, layout) };
-    let vectors = vectors(cx, &addresses, layout, actor);
+    let load = Load { element, access, layout, actor, padding: &padding };
     ordering::order(cx, op);
-    let mut loaded = Vec::new();
-    for vector in &vectors {
-        let otherwise: Vec<Operand> =
-            vector.slots.iter().map(|&slot| padding[layout.register_of(slot)]).collect();
-        let ((bits, otherwise), address) =
-            (encode(cx.b, element, &otherwise), addresses.address(cx.b, vector.slots[0]));
-        let mut registers = cx.b.ld_if(vector.is_whole, access, bits, address, &otherwise);
-        if vector.is_partial != Operand::FALSE {
-            registers
-                .iter_mut()
-                .for_each(|register| *register = cx.b.var_with(Class::holding(bits), *register));
+    let loaded = match if_interior(cx, &addresses, layout) {
+        None => load.vectors(cx, &addresses),
+        Some(unmasked) => {
+            let mut variables = load.vectors(cx, &unmasked);
+            for register in variables.iter_mut().flatten() {
+                *register = cx.b.var_with(register.as_reg().map_or(Class::B32, Reg::class), *register);
+            }
+            cx.b.else_();
+            let at_edge = load.vectors(cx, &addresses);
+            cx.b.assign_all(&variables.concat(), &at_edge.concat());
+            cx.b.end_if();
+            variables
         }
-        loaded.push(registers);
-    }
-    if if_any_partial(cx, &vectors) {
-        for (vector, registers) in
-            vectors.iter().zip(&loaded).filter(|pair| pair.0.is_partial != Operand::FALSE)
-        {
-            load_one_by_one(cx, element, access, &addresses, vector, registers);
-        }
-        cx.b.end_if();
-    }
+    };
     ordering::note_access(cx, op);
     let mut elements = vec![Operand::ZERO; layout.per_thread()];
-    for (vector, registers) in vectors.iter().zip(&loaded) {
-        let values = decode(cx.b, element, registers, vector.slots.len());
-        vector
-            .slots
-            .iter()
-            .zip(values)
-            .for_each(|(&slot, value)| elements[layout.register_of(slot)] = cx.b.snapshot(value));
+    for (slots, registers) in vector_slots(&addresses, layout).zip(&loaded) {
+        for (&slot, value) in slots.iter().zip(decode(cx.b, element, registers, slots.len())) {
+            elements[layout.register_of(slot)] = cx.b.snapshot(value);
+        }
     }
     Ok(if is_weak { elements.into() } else { conversions::share(cx, element, elements.into(), layout) })
+}
+
+struct Load<'a> {
+    element: ScalarType,
+    access: Access,
+    layout: &'a Layout,
+    /// Whether this thread loads at all.
+    actor: Operand,
+    padding: &'a [Operand],
+}
+
+impl Load<'_> {
+    /// The registers of each vector.
+    fn vectors(&self, cx: &mut Context, addresses: &Addresses) -> Vec<Vec<Operand>> {
+        let Load { element, access, layout, actor, padding } = *self;
+        let (vectors, mut loaded) = (vectors(cx, addresses, layout, actor), Vec::new());
+        for vector in &vectors {
+            let otherwise: Vec<Operand> =
+                vector.slots.iter().map(|&slot| padding[layout.register_of(slot)]).collect();
+            let ((bits, otherwise), address) =
+                (encode(cx.b, element, &otherwise), addresses.address(cx.b, vector.slots[0]));
+            let mut registers = cx.b.ld_once(vector.is_whole, access, bits, address, &otherwise).to_vec();
+            if vector.is_partial != Operand::FALSE {
+                registers
+                    .iter_mut()
+                    .for_each(|register| *register = cx.b.var_with(Class::holding(bits), *register));
+            }
+            loaded.push(registers);
+        }
+        if if_any_partial(cx, &vectors) {
+            for (vector, registers) in
+                vectors.iter().zip(&loaded).filter(|pair| pair.0.is_partial != Operand::FALSE)
+            {
+                load_one_by_one(cx, element, access, addresses, vector, registers);
+            }
+            cx.b.end_if();
+        }
+        loaded
+    }
 }
 
 fn load_one_by_one(
@@ -146,31 +191,42 @@ pub(super) fn store(cx: &mut Context, op: Op) -> Result {
     let (elements, addresses) = (cx.get(value, &layout)?, addresses::addresses(cx, op, &layout)?);
     let (element, access, owner) =
         (m.scalar_type(value), scalar::access(cx.b, m, op), cx.threads.is_owner(cx.b, &layout));
-    let vectors = vectors(cx, &addresses, &layout, owner);
-    ordering::order(cx, op);
     let write = |cx: &mut Context, guard: Operand, address: Operand, slots: &[u32]| {
         let values: Vec<Operand> = slots.iter().map(|&slot| elements[layout.register_of(slot)]).collect();
         let (bits, registers) = encode(cx.b, element, &values);
         cx.b.st(guard, access, bits, address, &registers);
     };
-    for vector in &vectors {
-        let address = addresses.address(cx.b, vector.slots[0]);
-        write(cx, vector.is_whole, address, &vector.slots);
-    }
-    if if_any_partial(cx, &vectors) {
+    let write_all = |cx: &mut Context, addresses: &Addresses| {
+        let vectors = vectors(cx, addresses, &layout, owner);
         for vector in &vectors {
-            for &slot in &vector.slots {
-                let (guard, address) = unit_of(cx, &addresses, vector, slot);
-                if addresses.is_packed() {
-                    let (shift, nibble) =
-                        (addresses.nibble_shift(cx.b, slot), elements[layout.register_of(slot)]);
-                    scalar::store_nibble(cx.b, guard, access, (address, shift), nibble);
-                } else {
-                    write(cx, guard, address, &[slot]);
+            let address = addresses.address(cx.b, vector.slots[0]);
+            write(cx, vector.is_whole, address, &vector.slots);
+        }
+        if if_any_partial(cx, &vectors) {
+            for vector in &vectors {
+                for &slot in &vector.slots {
+                    let (guard, address) = unit_of(cx, addresses, vector, slot);
+                    if addresses.is_packed() {
+                        let (shift, nibble) =
+                            (addresses.nibble_shift(cx.b, slot), elements[layout.register_of(slot)]);
+                        scalar::store_nibble(cx.b, guard, access, (address, shift), nibble);
+                    } else {
+                        write(cx, guard, address, &[slot]);
+                    }
                 }
             }
+            cx.b.end_if();
         }
-        cx.b.end_if();
+    };
+    ordering::order(cx, op);
+    match if_interior(cx, &addresses, &layout) {
+        None => write_all(cx, &addresses),
+        Some(unmasked) => {
+            write_all(cx, &unmasked);
+            cx.b.else_();
+            write_all(cx, &addresses);
+            cx.b.end_if();
+        }
     }
     ordering::note_access(cx, op);
     Ok(())

@@ -1,10 +1,11 @@
 //! Elementwise ops, constants, and the ops that rearrange a tile.
 
 use smallvec::SmallVec;
-use tegula_ir::{Dense, Op, OpKind, ScalarType, Value};
+use tegula_ir::{Assumption, Dense, Module, Op, OpKind, Rounding, ScalarType, Value};
 use tegula_passes::analysis::flow::{index_bits, result_map, source_map};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, ones};
+use tegula_passes::layout::lowering::Method;
 
 use super::context::Context;
 use super::windows::decode;
@@ -28,6 +29,10 @@ pub(super) fn evaluate(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile
                 Ok(scalar::narrowed(cx.b, m.scalar_type(result), positions[at]))
             })?)
         }
+        OpKind::Assume if m.element_count(result) == 1 && m.scalar_type(result).is_integer() => {
+            let (element, ones) = (sourced(cx, op, 0, layout)?[0], promised_ones(m, op));
+            Ok([cx.b.assuming(element, ones)].into())
+        }
         OpKind::Assume | OpKind::Reshape | OpKind::Permute | OpKind::Broadcast => sourced(cx, op, 0, layout),
         OpKind::Cat => {
             let top = index_bits(m, result).beyond(&index_bits(m, m.operands(op)[0]));
@@ -40,14 +45,71 @@ pub(super) fn evaluate(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile
             Ok(overlay(cx, result, layout, slices, chosen, parts))
         }
         OpKind::Pack | OpKind::Unpack => split_into_pieces(cx, op, layout),
-        _ => {
-            let operands: SmallVec<[Tile; 3]> =
-                m.operands(op).iter().map(|&operand| cx.get(operand, layout)).collect::<Result<_>>()?;
-            by_steps(cx, result, layout, |cx, at| {
-                let elements: SmallVec<[Operand; 3]> = operands.iter().map(|tile| tile[at]).collect();
-                scalar::elementwise(cx.b, m, op, &elements)
-            })
+        _ => elementwise(cx, op, layout),
+    }
+}
+
+fn elementwise(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile> {
+    let (m, result) = (cx.m, cx.m.result(op));
+    let working = dealt_out(cx, op, layout).unwrap_or(*layout);
+    let mut operands = SmallVec::<[Tile; 3]>::new();
+    for &operand in m.operands(op) {
+        let mut elements = cx.get(operand, layout)?;
+        if matches!(m.kind(op), OpKind::DivI | OpKind::RemI) {
+            elements = without_signs(cx, operand, elements);
         }
+        operands.push(conversions::convert(cx, m.scalar_type(operand), &elements, layout, &working));
+    }
+    let elements = by_steps(cx, result, &working, |cx, at| {
+        let elements: SmallVec<[Operand; 3]> = operands.iter().map(|tile| tile[at]).collect();
+        scalar::elementwise(cx.b, m, op, &elements)
+    })?;
+    Ok(conversions::convert(cx, m.scalar_type(result), &elements, &working, layout))
+}
+
+/// Lanes that hold copies would each repeat a costly op. In this layout they share the work, and shuffle its results.
+fn dealt_out(cx: &Context, op: Op, layout: &Layout) -> Option<Layout> {
+    use OpKind::*;
+    let (m, r) = (cx.m, cx.plan.request);
+    let is_costly = match m.kind(op) {
+        DivI | RemI => m.constant(m.operands(op)[1]).is_none(),
+        DivF | Sqrt | Exp | TanH => m.rounding(op) != Rounding::Approx,
+        kind => matches!(kind, Atan2 | Cos | CosH | FPowF | FPowI | Log | Log2 | RemF | Sin | SinH | Tan),
+    };
+    if !is_costly || r.opt_level < 2 {
+        return None;
+    }
+    let mut registers = ones(layout.register_mask() & !r.axes[m.result(op)].known());
+    let lanes =
+        layout.lanes().iter().map(|&lane| if lane == 0 { registers.next().unwrap_or(0) } else { lane });
+    let columns: Vec<u32> = lanes.chain(layout.warps().iter().copied()).collect();
+    let dealt = Layout::from_columns(layout.all(), layout.warp_count(), columns).with_block(layout.block());
+    (layout.per_thread() / dealt.per_thread() >= r.target.tuned.least_sharing_lanes
+        && Method::between(&dealt, layout) == Method::Shuffle)
+        .then_some(dealt)
+}
+
+/// Tells the builder if `tile` has no negative elements, which makes a division much shorter.
+fn without_signs(cx: &mut Context, tile: Value, elements: Tile) -> Tile {
+    let (r, element) = (cx.plan.request, cx.m.scalar_type(tile));
+    match r.ranges.get(tile).filter(|range| range.min >= 0 && r.opt_level > 0) {
+        Some(_) => elements
+            .iter()
+            .map(|&each| cx.b.and(scalar::class_of(element), each, element.mask() >> 1))
+            .collect(),
+        None => elements,
+    }
+}
+
+/// The bits that an `assume` of a scalar leaves open.
+fn promised_ones(m: &Module, op: Op) -> u64 {
+    match m.assumption(op) {
+        Some(&Assumption::Bounded { lower: Some(0..), upper }) => {
+            let highest =
+                upper.map_or(u64::MAX, |upper| upper as u64).min(m.scalar_type(m.result(op)).mask() >> 1);
+            (highest + 1).next_power_of_two() - 1
+        }
+        _ => u64::MAX,
     }
 }
 
@@ -60,9 +122,11 @@ fn by_steps(
     mut compute: impl FnMut(&mut Context, usize) -> Result<Operand>,
 ) -> Result<Tile> {
     let (axis, class) = (&cx.plan.request.axes[tile], scalar::class_of(cx.m.element(tile)));
+    let is_widened = cx.m.def_op(tile).is_some_and(|op| cx.m.kind(op) == OpKind::ExtI);
     let derived = match cx.plan.request.opt_level {
         0 => 0,
-        _ if cx.m.scalar_type(tile).bits() < 32 => axis.uniform(),
+        // The builder does best with a widened number if it sees the narrow one.
+        _ if cx.m.scalar_type(tile).bits() < 32 || is_widened => axis.uniform(),
         _ => axis.known(),
     };
     let mut elements: Vec<Operand> = Vec::with_capacity(layout.per_thread());

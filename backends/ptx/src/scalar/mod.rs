@@ -13,6 +13,7 @@ mod narrow;
 mod nibble;
 mod pack;
 mod print;
+mod small_integers;
 
 use tegula_ir::{Diagnostic, Element, Module, Op, OpKind, ScalarType, Signedness};
 

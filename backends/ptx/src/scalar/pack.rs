@@ -7,7 +7,7 @@ use crate::target::Features;
 use rustc_hash::FxHashMap;
 use tegula_ir::Element;
 
-use super::{from_bits, to_bits};
+use super::{from_bits, small_integers, to_bits};
 use crate::thread::{Builder, Class, IntOp, Op, Operand, Operands, Round, Ty};
 
 /// How long a chain of 16-bit arithmetic is paired, which bounds the recursion.
@@ -101,6 +101,9 @@ fn join_halves(
     paired: &mut FxHashMap<(Operand, Operand), Operand>,
 ) -> Operand {
     if let Some(&word) = paired.get(&(low, high)) {
+        return word;
+    }
+    if let Some(word) = small_integers::pair(b, low, high) {
         return word;
     }
     let doubled = |ty| if ty == Ty::F16 { Ty::F16x2 } else { Ty::BF16x2 };

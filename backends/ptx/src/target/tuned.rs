@@ -103,6 +103,10 @@ pub struct Tuned {
     pub scalar_k_steps: u32,
     /// Up to this many warps, every thread folds all their partial results of a reduction by itself.
     pub few_reducing_warps: u32,
+    /// With this many different masks in a thread's part of an access, tiles inside the tensor take a branch without any.
+    pub least_masks_to_branch: usize,
+    /// This many lanes that hold the same elements share a costly op among them, and shuffle its results.
+    pub least_sharing_lanes: usize,
     /// Copies of a loop's body whose loads are in flight together.
     pub unrolled_copies: u32,
     /// What tiles and early loads may take together before fewer resident blocks cost more than is gained.
@@ -167,6 +171,8 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_rematerialised_fragments: 128,
     scalar_k_steps: 4,
     few_reducing_warps: 4,
+    least_masks_to_branch: 8,
+    least_sharing_lanes: 4,
     unrolled_copies: 4,
     unrolled_registers: 60,
     most_unrolled_ops: 64,

@@ -105,6 +105,12 @@ impl Builder {
         }
     }
 
+    /// `(a & mask) ^ flips`, of 32 bits.
+    pub fn and_xor(&mut self, a: Operand, mask: u64, flips: u64) -> Operand {
+        let masked = self.and(Ty::U32, a, mask);
+        self.fold_or_emit(IntOp::Xor, Ty::U32, &[masked, Imm(flips)])
+    }
+
     /// `length` bits from `position`, extended as `ty` says.
     #[track_caller]
     pub fn bfe(&mut self, ty: Ty, a: impl Into<Operand>, position: u32, length: u32) -> Operand {
@@ -164,6 +170,7 @@ impl Builder {
             Or if ones & !c == 0 => Imm(c),
             Xor if c == ty.mask() => self.not(ty, a),
             Or | Xor if ones & c == 0 => self.add(ty, a, c),
+            Mul if let Some(product) = self.narrow_product(ty, a, Imm(c)) => product,
             Mul if c.is_power_of_two() => self.shl(ty, a, c.trailing_zeros()),
             Div if c != 0 => self.divide_by_constant(ty, a, c),
             Rem if unsigned && c.is_power_of_two() => self.and(ty, a, c - 1),
@@ -187,9 +194,22 @@ impl Builder {
 
     fn with_registers(&mut self, op: IntOp, ty: Ty, a: Operand, b: Operand) -> Option<Operand> {
         use IntOp::*;
+        let is_non_negative = (self.possible_ones(a) | self.possible_ones(b)) >> (ty.bits() - 1) == 0;
         match op {
             Sub | Xor if a == b => Some(Imm(0)),
             And | Or | Min | Max if a == b => Some(a),
+            Mul => self.narrow_product(ty, a, b),
+            Div if ty.is_signed() && is_non_negative => {
+                let quotient = self.div(ty.class().unsigned(), a, b);
+                Some(self.limit_ones(quotient, smear(self.possible_ones(a))))
+            }
+            // The quotient is most often wanted too.
+            Rem => {
+                let quotient = self.div(ty, a, b);
+                let product = self.mul(ty, quotient, b);
+                let (rest, ones) = (self.difference(ty, a, product), self.possible_ones(b));
+                Some(if is_non_negative { self.limit_ones(rest, smear(ones)) } else { rest })
+            }
             Add | Sub if a.as_reg().is_some() => {
                 let ((x, c), (y, d)) = (self.split_offset(a), self.split_offset(b));
                 (c != 0 || d != 0).then(|| {
@@ -201,7 +221,7 @@ impl Builder {
         }
     }
 
-    fn made_by(&self, op: IntOp, operand: Operand) -> Option<[Operand; 2]> {
+    pub(super) fn made_by(&self, op: IntOp, operand: Operand) -> Option<[Operand; 2]> {
         let inst =
             self.definition(operand).filter(|inst| matches!(inst.op, Op::Int(made, _) if made == op))?;
         Some([inst.src[0], inst.src.get(1).copied().unwrap_or(Imm(0))])
@@ -274,10 +294,20 @@ impl Builder {
             }
             _ => {}
         }
-        if let (Cmp::Ne, Imm(0), Some(inst)) = (cmp, b, self.definition(a))
-            && let (Op::Selp, &[Imm(1..), Imm(0), condition]) = (inst.op, &inst.src[..])
+        if let (Imm(c), Some(inst)) = (b, self.definition(a))
+            && let (Op::Selp, &[Imm(chosen), Imm(other), condition]) = (inst.op, &inst.src[..])
         {
-            return self.snapshot(condition);
+            let [chosen, other] = [chosen, other].map(|value| eval::compare(cmp, ty, value, c));
+            return self.selp(Class::Pred, condition, chosen, other);
+        }
+        if let Some(narrow) = self.narrow_comparison(cmp, ty, a, b) {
+            return narrow;
+        }
+        // The elements of a tile then share the difference, and compare it with their own constants.
+        if let (Cmp::Eq | Cmp::Ne, (base, offset @ 1..)) = (cmp, self.split_offset(a)) {
+            let (other, other_offset) = b.as_imm().map_or(self.split_offset(b), |c| (Imm(0), c));
+            let distance = self.sub(ty, base, other);
+            return self.setp(cmp, ty, distance, other_offset.wrapping_sub(offset));
         }
         self.pure(Op::Setp(cmp, ty), Class::Pred, &[a, b])
     }

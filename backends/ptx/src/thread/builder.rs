@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::control::Frame;
+use super::reloads::{LoadKey, Loaded};
 use super::{Body, Class, Function, Global, GlobalId, Guard, Inst, IntOp, Kernel, Location, Op};
 use super::{Operand, Program, Reg, Special, Symbol, Ty, dead_code};
 
@@ -40,6 +41,9 @@ pub(super) struct Code {
     pub latest_loop: usize,
     /// For each scope ever opened, whether it still is.
     pub open_scopes: Vec<bool>,
+    /// How many loops are open.
+    pub loop_depth: u16,
+    pub loads: FxHashMap<LoadKey, Loaded>,
     regs: Vec<RegInfo>,
     numbered: FxHashMap<(Op, [Operand; 3]), Reg>,
 }
@@ -48,6 +52,8 @@ pub(super) struct Code {
 struct RegInfo {
     origin: Origin,
     possible_ones: u64,
+    /// How many of the loops around it may change it.
+    loop_level: u16,
 }
 
 #[derive(Clone, Copy)]
@@ -180,7 +186,8 @@ impl Builder {
 
     /// A register that may be assigned many times. It starts undefined.
     pub fn var(&mut self, class: impl Into<Class>) -> Operand {
-        self.code.new_reg(class.into(), Origin::Variable { stable_from: 0 }).into()
+        // Most are declared just ahead of the loop that assigns them.
+        self.code.new_reg(class.into(), Origin::Variable { stable_from: 0 }, self.code.loop_depth + 1).into()
     }
 
     pub fn var_with(&mut self, class: impl Into<Class>, value: impl Into<Operand>) -> Operand {
@@ -270,6 +277,28 @@ impl Builder {
         operand
     }
 
+    /// `operand`, which is promised to have no bits set outside `ones`. The promise may hold only from here on, so it is
+    /// recorded for a copy.
+    pub fn assuming(&mut self, operand: Operand, ones: u64) -> Operand {
+        let known = self.possible_ones(operand);
+        match operand {
+            Operand::Reg(reg) if known & !ones != 0 => {
+                let (copy, loop_level) =
+                    (self.produce(Op::Mov, reg.class(), 1, &[operand])[0], self.loop_level(operand));
+                let last = self.code.regs.len() - 1;
+                self.code.regs[last] =
+                    RegInfo { origin: Origin::Opaque, possible_ones: known & ones, loop_level };
+                copy
+            }
+            _ => self.snapshot(operand),
+        }
+    }
+
+    /// How many of the loops around `operand` may change it. This guides the order of sums, and nothing relies on it.
+    pub(super) fn loop_level(&self, operand: Operand) -> u16 {
+        operand.as_reg().map_or(0, |reg| self.code.regs[reg.index()].loop_level.min(self.code.loop_depth))
+    }
+
     /// Emits a pure instruction of up to three sources as it is, unless its value is at hand.
     pub(super) fn pure(&mut self, op: Op, class: Class, src: &[Operand]) -> Operand {
         self.numbered(op, class, 1, src).into()
@@ -285,9 +314,9 @@ impl Builder {
         {
             return known;
         }
-        let scope = self.code.frames.last().map(|frame| frame.scope);
-        let origin = Origin::Pure { inst: self.code.insts.len() as u32, scope };
-        let dst: SmallVec<_> = (0..count).map(|_| self.code.new_reg(class, origin)).collect();
+        let origin = Origin::Pure { inst: self.code.insts.len() as u32, scope: self.code.scope() };
+        let level = src.iter().map(|&source| self.loop_level(source)).max().unwrap_or(0);
+        let dst: SmallVec<_> = (0..count).map(|_| self.code.new_reg(class, origin, level)).collect();
         let first = dst[0];
         self.code.numbered.insert(key, first);
         self.code.insts.push(Inst {
@@ -301,7 +330,7 @@ impl Builder {
     }
 
     pub(super) fn fresh(&mut self, class: Class) -> Reg {
-        self.code.new_reg(class, Origin::Opaque)
+        self.code.new_reg(class, Origin::Opaque, self.code.loop_depth)
     }
 
     /// Emits an instruction that is not value-numbered, unless `guard` is the constant false.
@@ -363,8 +392,17 @@ impl Builder {
 }
 
 impl Code {
-    fn new_reg(&mut self, class: Class, origin: Origin) -> Reg {
-        self.regs.push(RegInfo { origin, possible_ones: class.mask() });
+    /// The innermost open scope, if there is any.
+    pub fn scope(&self) -> Option<u32> {
+        self.frames.last().map(|frame| frame.scope)
+    }
+
+    pub fn is_open(&self, scope: Option<u32>) -> bool {
+        scope.is_none_or(|scope| self.open_scopes[scope as usize])
+    }
+
+    fn new_reg(&mut self, class: Class, origin: Origin, loop_level: u16) -> Reg {
+        self.regs.push(RegInfo { origin, possible_ones: class.mask(), loop_level });
         Reg::new(self.regs.len() - 1, class)
     }
 
@@ -375,8 +413,7 @@ impl Code {
             Some(Origin::Variable { stable_from }) => at >= stable_from && at as usize >= self.latest_loop,
             _ => true,
         };
-        let in_scope = scope.is_none_or(|scope| self.open_scopes[scope as usize]);
-        (in_scope && inst.src.iter().all(unchanged)).then_some(inst)
+        (self.is_open(scope) && inst.src.iter().all(unchanged)).then_some(inst)
     }
 
     fn into_body(self, results: &[Reg]) -> Body {

@@ -56,13 +56,19 @@ struct Assigner<'a> {
     visited: FxHashSet<(Value, Layout)>,
 }
 
-/// Fails only if a thread would hold too much of a tile, which more warps may mend.
-pub fn lower(facts: &Facts, placement: &Placement, constraints: &Constraints) -> Result<Layouts, Diagnostic> {
-    let ops: Vec<Op> = facts.ops().filter(|&op| placement.runs(op)).collect();
+/// The layouts for `ops`, where `seed` spreads ahead of the memory accesses.
+pub(super) fn assign(
+    facts: &Facts,
+    placement: &Placement,
+    constraints: &Constraints,
+    ops: &[Op],
+    seed: Option<(Value, Layout)>,
+) -> Result<Layouts, Diagnostic> {
     let (layouts, proposals, visited) = Default::default();
     let mut assigner = Assigner { facts, placement, constraints, layouts, proposals, visited };
     constraints.anchors.iter().for_each(|anchor| assigner.spread(anchor.clone()));
-    assigner.spread_from_accesses(&ops);
+    seed.into_iter().for_each(|(tile, layout)| assigner.spread_seed(ops, tile, layout));
+    assigner.spread_from_accesses(ops);
     let mut tiles: Vec<Value> = placement.register_tiles(facts).collect();
     tiles.sort_by_key(|&value| Reverse(facts.m.element_count(value)));
     for value in tiles {
@@ -95,6 +101,18 @@ impl Assigner<'_> {
             }
         }
         repeated
+    }
+
+    /// Nothing spreads forward from a rematerialised tile, so reductions of the seed's shape are given its layout too.
+    fn spread_seed(&mut self, ops: &[Op], tile: Value, layout: Layout) {
+        let m = self.facts.m;
+        self.spread([(tile, layout)][..].into());
+        for &op in ops {
+            if m.kind(op) == OpKind::Reduce && m.shape(m.operands(op)[0]) == m.shape(tile) {
+                self.settle_fold(op, layout);
+            }
+        }
+        self.spread(Wants::new());
     }
 
     fn spread_from_accesses(&mut self, ops: &[Op]) {

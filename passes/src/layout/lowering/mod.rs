@@ -5,12 +5,14 @@
 
 mod assign;
 mod conversion;
+mod cost;
 mod placement;
+mod search;
 
-pub use assign::lower;
 pub use conversion::{Conversion, Method};
 pub use placement::{Placement, Storage};
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use search::lower;
 use smallvec::SmallVec;
 use tegula_ir::{Op, Value};
 
@@ -39,6 +41,8 @@ pub struct Constraints {
     pub exact_vectors: FxHashMap<Op, usize>,
     /// Accesses that must work in their tiles' layouts, however badly those coalesce.
     pub unconverted: FxHashSet<Op>,
+    /// Whether to weigh several layouts for the main tile. The estimate knows nothing of the constraints above.
+    pub may_search: bool,
 }
 
 #[derive(Default)]

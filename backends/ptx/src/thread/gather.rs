@@ -1,0 +1,213 @@
+//! Rewrites the addresses and masks of one thread's part of a gather or scatter, so that they share all they can.
+//!
+//! An address is taken apart into a sum of terms, and a mask into conditions. What all elements have in common is worked out
+//! once. Within each part, what changes in fewer loops comes first, so that the assembler can hoist it. Neighbours along a
+//! dimension then differ by a constant times its stride, which is one `IMAD.WIDE`.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Operand::Imm;
+use super::Ty::{S32, S64, U32, U64};
+use super::{Builder, Class, Cmp, IntOp, Op, Operand, Ty, eval};
+
+/// The most instructions of one address or mask that are taken apart.
+const MAX_STEPS: u32 = 32;
+/// Indices that differ from one register by up to this much are measured from one origin.
+const REACH: i64 = 1 << 15;
+
+/// A 64-bit number that is not taken apart further.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Factor {
+    Whole(Operand),
+    /// Of two 32-bit numbers, which are signed or not.
+    Product(Operand, Operand, bool),
+    Widened(Operand, bool),
+}
+
+/// A factor and its coefficient.
+type Term = (Factor, u64);
+type Conditions = SmallVec<[Operand; 4]>;
+
+#[derive(Clone, Default)]
+struct Sum {
+    terms: SmallVec<[Term; 8]>,
+    constant: u64,
+}
+
+impl Sum {
+    fn add(&mut self, factor: Factor, coefficient: u64) {
+        match (factor, self.terms.iter_mut().find(|term| term.0 == factor)) {
+            (Factor::Widened(Imm(bits), is_signed), _) => {
+                let number = eval::extend(narrow_type(is_signed), bits);
+                self.constant = self.constant.wrapping_add(number.wrapping_mul(coefficient));
+            }
+            (_, Some(term)) => term.1 = term.1.wrapping_add(coefficient),
+            (_, None) => self.terms.push((factor, coefficient)),
+        }
+    }
+}
+
+fn narrow_type(is_signed: bool) -> Ty {
+    if is_signed { S32 } else { U32 }
+}
+
+/// The items that all of `lists` have.
+fn common<'a, T: Copy + PartialEq + 'a>(mut lists: impl Iterator<Item = &'a [T]>) -> Vec<T> {
+    let mut shared = lists.next().unwrap_or_default().to_vec();
+    lists.for_each(|list| shared.retain(|item| list.contains(item)));
+    shared
+}
+
+/// New (address, mask) pairs for `elements`. A new address is the same as the old wherever its mask holds.
+pub fn simplify(b: &mut Builder, elements: &[(Operand, Operand)]) -> Vec<(Operand, Operand)> {
+    let conditions: Vec<Conditions> = elements.iter().map(|element| conditions(b, element.1)).collect();
+    let mut sums: Vec<Sum> = elements.iter().map(|element| sum(b, element.0)).collect();
+    let runs = indices_with_neighbours(b, &sums);
+    for (sum, conditions) in sums.iter_mut().zip(&conditions) {
+        *sum = measured_from_origins(b, sum, conditions, &runs);
+    }
+
+    let (shared_terms, shared_conditions) =
+        (common(sums.iter().map(|sum| &sum.terms[..])), common(conditions.iter().map(|each| &each[..])));
+    let start = add_terms(b, Operand::ZERO, shared_terms.iter().copied());
+    let shared_mask = conjunction(b, shared_conditions.iter().copied());
+    let rebuild = |(sum, conditions): (&Sum, &Conditions)| {
+        let address =
+            add_terms(b, start, sum.terms.iter().copied().filter(|term| !shared_terms.contains(term)));
+        let mask =
+            conjunction(b, conditions.iter().copied().filter(|each| !shared_conditions.contains(each)));
+        (b.add(U64, address, sum.constant), b.and(Class::Pred, mask, shared_mask))
+    };
+    sums.iter().zip(&conditions).map(rebuild).collect()
+}
+
+fn conditions(b: &Builder, mask: Operand) -> Conditions {
+    let (mut found, mut work, mut steps) = (Conditions::new(), Conditions::from_slice(&[mask]), 0..MAX_STEPS);
+    while let Some(condition) = work.pop() {
+        match b.made_by(IntOp::And, condition).filter(|_| steps.next().is_some()) {
+            Some(both) => work.extend(both),
+            None => found.push(condition),
+        }
+    }
+    found
+}
+
+fn conjunction(b: &mut Builder, conditions: impl Iterator<Item = Operand>) -> Operand {
+    let mut conditions: Conditions = conditions.collect();
+    conditions.sort_by_key(|&condition| (b.loop_level(condition), condition));
+    conditions.into_iter().fold(Operand::TRUE, |all, condition| b.and(Class::Pred, all, condition))
+}
+
+fn sum(b: &Builder, address: Operand) -> Sum {
+    let (mut sum, mut steps) = (Sum::default(), 0..MAX_STEPS);
+    let mut work = SmallVec::<[(Operand, u64); 8]>::from_slice(&[(address, 1)]);
+    while let Some((operand, scale)) = work.pop() {
+        let made =
+            b.definition(operand).filter(|_| steps.next().is_some()).map(|inst| (inst.op, &inst.src[..]));
+        match (operand, made) {
+            (Imm(bits), _) => sum.constant = sum.constant.wrapping_add(bits.wrapping_mul(scale)),
+            (_, Some((Op::Int(IntOp::Add, _), &[x, y]))) => work.extend([(x, scale), (y, scale)]),
+            (_, Some((Op::Int(IntOp::Shl, _), &[x, Imm(by @ ..64)]))) => work.push((x, scale << by)),
+            (_, Some((Op::Int(IntOp::Mul, _), &[x, Imm(by)]))) => work.push((x, scale.wrapping_mul(by))),
+            (_, Some((Op::Int(IntOp::MulWide, ty), &[x, Imm(by)]))) => {
+                sum.add(Factor::Widened(x, ty.is_signed()), scale.wrapping_mul(eval::extend(ty, by)));
+            }
+            (_, Some((Op::Int(IntOp::MulWide, ty), &[x, y]))) => {
+                sum.add(Factor::Product(x, y, ty.is_signed()), scale)
+            }
+            _ => match b.widened_from(operand) {
+                Some((x, ty)) => sum.add(Factor::Widened(x, ty.is_signed()), scale),
+                None => sum.add(Factor::Whole(operand), scale),
+            },
+        }
+    }
+    sum
+}
+
+/// For each register that is part of an index: whether several indices are that register plus a constant.
+fn indices_with_neighbours(b: &Builder, sums: &[Sum]) -> FxHashMap<Operand, bool> {
+    let (mut first, mut has_several) = (FxHashMap::default(), FxHashMap::default());
+    for (factor, _) in sums.iter().flat_map(|sum| &sum.terms) {
+        let indices: &[Operand] = match *factor {
+            Factor::Whole(_) => &[],
+            Factor::Widened(x, _) => &[x],
+            Factor::Product(x, y, _) => &[x, y],
+        };
+        for (base, offset) in indices.iter().map(|&index| b.split_offset(index)) {
+            *has_several.entry(base).or_default() |= *first.entry(base).or_insert(offset) != offset;
+        }
+    }
+    has_several
+}
+
+/// Takes the constants out of the indices of `sum`, where they have neighbours.
+///
+/// A 32-bit sum may wrap, so its parts cannot in general be widened apart. But if a bounds check finds an index to be
+/// non-negative, one that is a little less has not wrapped.
+fn measured_from_origins(
+    b: &mut Builder,
+    sum: &Sum,
+    conditions: &[Operand],
+    has_neighbours: &FxHashMap<Operand, bool>,
+) -> Sum {
+    let origin_of = |b: &mut Builder, index: Operand| {
+        let (base, offset) = b.split_offset(index);
+        let distance = (eval::extend(S32, offset) as i64 + REACH).rem_euclid(2 * REACH) as u64;
+        let checks = |&condition: &Operand| {
+            b.definition(condition).is_some_and(|inst| {
+                inst.op == Op::Setp(Cmp::Lt, U32) && inst.src[0] == index && b.is_non_negative(inst.src[1])
+            })
+        };
+        (has_neighbours[&base] && (b.is_non_negative(index) || conditions.iter().any(checks)))
+            .then(|| (b.sub(U32, index, distance), distance))
+    };
+    let mut measured = Sum { constant: sum.constant, ..Sum::default() };
+    for &(factor, coefficient) in &sum.terms {
+        let orders: &[(Operand, Operand, bool)] = match factor {
+            Factor::Whole(_) => &[],
+            Factor::Widened(index, is_signed) => &[(index, Imm(1), is_signed)],
+            Factor::Product(x, y, is_signed) => &[(x, y, is_signed), (y, x, is_signed)],
+        };
+        let split = orders.iter().find_map(|&(index, stride, is_signed)| {
+            Some((stride, (is_signed || b.is_non_negative(stride)).then(|| origin_of(b, index))??))
+        });
+        match split {
+            Some((stride, (origin, distance))) => {
+                let start = if stride == Imm(1) {
+                    Factor::Widened(origin, true)
+                } else {
+                    Factor::Product(origin, stride, true)
+                };
+                measured.add(start, coefficient);
+                measured.add(Factor::Widened(stride, true), coefficient.wrapping_mul(distance));
+            }
+            None => measured.add(factor, coefficient),
+        }
+    }
+    measured
+}
+
+/// Terms with one coefficient are summed before they are scaled.
+fn add_terms(b: &mut Builder, start: Operand, terms: impl Iterator<Item = Term>) -> Operand {
+    let level = |factor: Factor| match factor {
+        Factor::Whole(x) | Factor::Widened(x, _) => b.loop_level(x),
+        Factor::Product(x, y, _) => b.loop_level(x).max(b.loop_level(y)),
+    };
+    let mut terms: SmallVec<[_; 8]> =
+        terms.map(|(factor, coefficient)| (coefficient, level(factor), factor)).collect();
+    terms.sort();
+    let mut groups: SmallVec<[_; 4]> = terms.chunk_by(|one, next| one.0 == next.0).collect();
+    groups.sort_by_key(|group| (group[group.len() - 1].1, group[0].2));
+    groups.into_iter().fold(start, |address, group| {
+        let total = group.iter().fold(Operand::ZERO, |total, &(_, _, factor)| {
+            let value = match factor {
+                Factor::Whole(x) => x,
+                Factor::Widened(x, is_signed) => b.cvt(S64, narrow_type(is_signed), x),
+                Factor::Product(x, y, is_signed) => b.mul_wide(narrow_type(is_signed), x, y),
+            };
+            b.add(U64, total, value)
+        });
+        b.mad(U64, total, group[0].0, address)
+    })
+}

@@ -1,0 +1,135 @@
+//! What front ends emit for stencils, argmax and quantised weights. A back end has short cuts for each, which random ops
+//! would seldom reach.
+
+use tegula_ir::OpKind::{AddF, AddI, AndI, MulF, ShlI, ShrI, SubF, SubI, XorI};
+use tegula_ir::ScalarType::*;
+use tegula_ir::Signedness::{Signed, Unsigned};
+use tegula_ir::{Assumption, Builder, Comparison, Number, Value};
+
+use crate::content::Content;
+use crate::smith::{Made, Smith};
+
+/// One dimension of a gather.
+struct Dimension {
+    /// Of the tile's elements, before a tap moves them.
+    indices: Value,
+    extent: Value,
+    stride: Value,
+}
+
+impl Smith<'_> {
+    /// Combines gathers whose indices differ by constants. Each index is widened, and then checked against its extent.
+    pub(crate) fn stencil(&mut self) -> Made {
+        let count = 1 << self.dice.pick(&[7, 9, 10, 11, 12, 3]);
+        let (shape, ty) = (self.shape_of(count), self.dice.pick(&[I32, I16, I8, I64]));
+        let (mut dimensions, mut stride) = (Vec::new(), 1);
+        for dim in (0..shape.len()).rev() {
+            let extent =
+                (shape[dim] + self.dice.pick(&[0, 0, 8, 1, 3])).saturating_sub(self.dice.below(2)).max(1);
+            // From the last two, indices wrap around.
+            let start = self.dice.pick(&[0, 0, 1, 8, -2, 0, 0, 0, 0, 0, 0, 0, i32::MAX - 2, i32::MIN + 1]);
+            let (coordinates, start) = (self.coordinates(&shape, dim)?, self.maybe_known(start as usize)?);
+            dimensions.push(Dimension {
+                indices: self.shifted(coordinates, start, 1)?,
+                extent: self.widened_size(extent, &shape)?,
+                stride: self.widened_size(stride, &shape)?,
+            });
+            stride *= extent;
+        }
+        let (base, padding) = (self.buffer(ty, stride, Content::Any, true)?, Number::from_f64(ty, 1.0));
+        let (moved, mut sum) = (self.dice.below(shape.len()), self.b.splat(&shape, padding)?);
+        for _ in 0..2 + self.dice.below(4) {
+            let (mut offsets, mut mask) = (self.b.splat(&shape, 0i64)?, self.b.splat(&shape, true)?);
+            for (dim, Dimension { indices, extent, stride }) in dimensions.iter().enumerate() {
+                let shift = if dim == moved || self.dice.one_in(4) { self.dice.below(5) } else { 2 };
+                let indices = self.by(AddI, *indices, shift).and_then(|ahead| self.by(SubI, ahead, 2))?;
+                let indices = self.b.exti(indices, I64, Signed)?;
+                let (is_inside, distance) = (
+                    self.b.cmpi(Comparison::LessThan, indices, *extent, Unsigned)?,
+                    self.b.muli(indices, *stride)?,
+                );
+                (offsets, mask) = (self.b.addi(offsets, distance)?, self.b.andi(mask, is_inside)?);
+            }
+            let (pointers, padding) = (self.pointers(base, offsets)?, self.b.splat(&shape, padding)?);
+            let tap = self.b.masked(mask).padded(padding).load_ptr(pointers)?;
+            sum = self.by(ShlI, sum, 1).and_then(|doubled| self.b.xori(doubled, tap))?;
+        }
+        Ok(sum)
+    }
+
+    fn widened_size(&mut self, size: usize, shape: &[usize]) -> Made {
+        let mut size = self.maybe_known(size)?;
+        if !self.dice.one_in(5) {
+            size = self.b.assume(size, Assumption::Bounded { lower: Some(0), upper: None })?;
+        }
+        let wide = self.b.exti(size, I64, Signed)?;
+        self.b.broadcast_to(wide, shape)
+    }
+
+    /// An argmax or argmin of floats, with some rule for NaNs and for ties.
+    pub(crate) fn float_argmax(&mut self) -> Made<()> {
+        let (tile, ty) = (self.recent_array()?, self.dice.pick(&[F32, F32, BF16, F16, F64]));
+        let (shape, mut values) = (self.shape(tile), self.convert(tile, ty)?);
+        if self.dice.one_in(2) {
+            // Quotients of few numbers make ties, NaNs and zeros of both signs.
+            let other = self.tile(&shape, I32)?;
+            let (dividend, divisor) = (self.small(tile, ty)?, self.small(other, ty)?);
+            values = self.b.divf(dividend, divisor)?;
+        }
+        let dim = self.dice.below(shape.len());
+        let positions = self.coordinates(&shape, dim)?;
+        let [order, tie] = [(); 2].map(|()| self.dice.pick(&[Comparison::GreaterThan, Comparison::LessThan]));
+        let nan_wins = self.dice.one_in(2);
+        let body = |b: &mut Builder, [x, i]: [Value; 2], [y, j]: [Value; 2]| {
+            let (loser, winner) = if nan_wins { (y, x) } else { (x, y) };
+            let (is_number, is_nan) =
+                (b.cmpf(Comparison::Equal, loser, loser)?, b.cmpf(Comparison::NotEqual, winner, winner)?);
+            let (is_beyond, is_equal) = (b.cmpf(order, x, y)?, b.cmpf(Comparison::Equal, x, y)?);
+            let (only_one, breaks_tie) = (b.andi(is_number, is_nan)?, b.cmpi(tie, i, j, Signed)?);
+            let (is_better, both_nan) = (b.ori(is_beyond, only_one)?, b.xori(is_nan, only_one)?);
+            let wins_tie = b.ori(is_equal, both_nan).and_then(|is_tie| b.andi(is_tie, breaks_tie))?;
+            let is_first = b.ori(is_better, wins_tie)?;
+            Ok([b.select(is_first, x, y)?, b.select(is_first, i, j)?])
+        };
+        let worst = match (nan_wins, order) {
+            (false, _) => f64::NAN,
+            (true, Comparison::GreaterThan) => f64::NEG_INFINITY,
+            (true, _) => f64::INFINITY,
+        };
+        let last = if tie == Comparison::LessThan { i32::MAX } else { i32::MIN };
+        let [value, position] = self.b.reduce_many(
+            [values, positions],
+            dim,
+            &[Number::from_f64(ty, worst), last.into()],
+            body,
+        )?;
+        self.pool.push(position);
+        self.pool.extend(self.dice.one_in(2).then_some(value));
+        Ok(())
+    }
+
+    /// Fields of loaded integers, as 16-bit floats with a zero point and a scale.
+    pub(crate) fn dequantised(&mut self) -> Made {
+        let (count, ty) = (1 << self.dice.pick(&[10, 11, 8]), self.dice.pick(&[I8, I8, I16, I32]));
+        let packed = self.load(&[count, 1], ty)?;
+        let width = self.dice.pick(&[4, 8, 2, 7, 3]);
+        let [low, high] = [0, 1].map(|_| -> Made {
+            let (position, signedness) =
+                (self.dice.below(ty.bits() as usize / width) * width, self.signedness());
+            let position = self.like(packed, position as f64)?;
+            let shifted = self.op(ShrI, &[packed, position], &[signedness.into()])?;
+            if width == ty.bits() as usize { Ok(shifted) } else { self.by(AndI, shifted, (1 << width) - 1) }
+        });
+        let mut levels = if self.dice.one_in(3) { low? } else { self.b.cat(low?, high?, 1)? };
+        if self.dice.one_in(3) {
+            let kind = self.dice.pick(&[SubI, SubI, XorI]);
+            levels = self.by(kind, levels, 1 << (width - 1))?;
+        }
+        let (format, signedness) = (self.dice.pick(&[BF16, F16]), self.signedness());
+        let numbers = self.b.itof(levels, format, signedness)?;
+        let zero_point = self.dice.pick(&[8.0, 128.0, 0.0, 0.5, -127.0, 1000.0]);
+        let (kind, zero_point) = (self.dice.pick(&[SubF, AddF]), self.like(numbers, zero_point)?);
+        let centred = self.op(kind, &[numbers, zero_point], &[])?;
+        self.by(MulF, centred, 3)
+    }
+}
