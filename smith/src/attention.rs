@@ -2,8 +2,8 @@
 //!
 //! Scores are integers and exponents are clamped, so each weight is one of a few powers of two and all sums are exact.
 
-use tegula_ir::ScalarType::{BF16, F16, F32};
-use tegula_ir::{AtomicMode, Comparison, OpKind, Signedness, Value};
+use tegula_ir::ScalarType::{BF16, F8E4M3FN, F16, F32};
+use tegula_ir::{AtomicMode, Attr, Comparison, OpKind, Signedness, Value};
 
 use crate::calls;
 use crate::operand::Matrix;
@@ -26,7 +26,7 @@ const TILES: [[usize; 3]; 9] = [
 const MASKED: f64 = -1024.0;
 
 pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
-    let (ty, [m, n, d]) = (smith.dice.pick(&[F16, BF16]), smith.dice.pick(&TILES));
+    let (ty, [m, n, d]) = (smith.dice.pick(&[F16, BF16, F8E4M3FN]), smith.dice.pick(&TILES));
     let (trips, blocks) = (smith.dice.pick(&[2, 1, 3, 4, 5, 0]), 1 + smith.dice.below(2));
     let (rows, columns) = (smith.extent(m, blocks), smith.extent(n, trips));
     let queries = smith.input(ty, [rows, d], [m, d], 1)?;
@@ -34,11 +34,15 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     let e = d.min(128);
     let (keys, values) =
         (smith.input(ty, [d, columns], [d, n], 1)?, smith.input(ty, [columns, e], [n, e], 1)?);
-    let out = smith.output(ty, [rows, e], [m, e])?;
+    let stored = if ty == F8E4M3FN { BF16 } else { ty };
+    let out = smith.output(stored, [rows, e], [m, e])?;
     let causal = smith.dice.one_in(2);
-    if smith.dice.one_in(3) && e == d {
+    if smith.dice.one_in(3) && e == d && ty == stored {
         return backward(smith, [&queries, &keys, &values, &out], [m, n, d], [blocks, trips], causal);
     }
+
+    // Each trip takes two more bits of the accumulator, of which fp8 tensor cores keep few.
+    let is_fast = ty == F8E4M3FN && trips <= 2;
 
     smith.for_each_tile([blocks, 1], |smith, [i, zero]| {
         let query = load_query(smith, &queries, [i, zero])?;
@@ -65,10 +69,11 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
             let total = smith.b.fma(carried[2], decay, row_sum)?;
             let acc = by_row(smith, OpKind::MulF, carried[0], decay)?;
             let (weights, value) = (smith.b.ftof(weights, ty)?, smith.read(&values, [step, zero])?);
-            Ok(vec![smith.b.mmaf(weights, value, acc)?, max, total])
+            let b = if is_fast { smith.b.with(Attr::FastAcc) } else { &mut smith.b };
+            Ok(vec![b.mmaf(weights, value, acc)?, max, total])
         })?;
         let result = by_row(smith, OpKind::DivF, last[0], last[2])?;
-        let result = smith.b.ftof(result, ty)?;
+        let result = smith.b.ftof(result, stored)?;
         smith.write(&out, [i, zero], result, None).map(drop)
     })
 }
@@ -77,6 +82,7 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
 fn load_query(smith: &mut Smith, queries: &Matrix, at: [Value; 2]) -> Made {
     let [query, read] = smith.read_after(queries, at, None)?;
     match smith.dice.below(4) {
+        _ if smith.b.module().scalar_type(query) == F8E4M3FN => Ok(query),
         2 if queries.is_writable() => {
             let doubled = smith.by(OpKind::MulF, query, 2)?;
             let written = smith.write(queries, at, doubled, Some(read))?;

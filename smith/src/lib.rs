@@ -23,6 +23,7 @@ mod dice;
 mod echo;
 mod elementwise;
 mod general;
+mod grid;
 mod idioms;
 mod matmul;
 mod memory;

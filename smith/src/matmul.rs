@@ -42,6 +42,10 @@ enum Extra {
     SecondProduct,
     /// Doubles each left tile on its way.
     ScaledLeft,
+    /// The same with each right tile.
+    ScaledRight,
+    /// Starts each product from zero, and adds it with a scale for each row, as block-scaled fp8 does.
+    ScaledProducts,
     /// Leaves out every third product, but not its loads.
     SkippedProducts,
     /// Leaves out every third step.
@@ -56,6 +60,7 @@ struct Product {
     lhs: Matrix,
     rhs: Matrix,
     second: Option<Matrix>,
+    scales: Option<Matrix>,
     extra: Extra,
     sum: ScalarType,
 }
@@ -106,7 +111,9 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     let (lhs, rhs) =
         (smith.input(ty, [rows, depth], [m, k], bound)?, smith.input(ty, [depth, columns], [k, n], bound)?);
     let computes = matches!(ty, F16 | BF16 | F32 | F64);
-    let extra = match smith.dice.below(14) {
+    let extra = match smith.dice.below(17) {
+        14 if computes => Extra::ScaledRight,
+        15 | 16 if sum == F32 => Extra::ScaledProducts,
         8 => Extra::RowSums,
         9 if m * n <= 1 << 14 => Extra::SecondProduct,
         10 if computes => Extra::ScaledLeft,
@@ -122,7 +129,9 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     let second = (extra == Extra::SecondProduct)
         .then(|| smith.input(ty, [depth, columns], [k, n], bound))
         .transpose()?;
-    let product = Product { lhs, rhs, second, extra, sum };
+    let scales =
+        (extra == Extra::ScaledProducts).then(|| smith.input(F32, [trips, rows], [1, m], 2)).transpose()?;
+    let product = Product { lhs, rhs, second, scales, extra, sum };
     let stored =
         if sum == F32 { smith.dice.pick(&[F32, F16, BF16, F32, F16, BF16, F4E2M1FN, F8E4M3FN]) } else { sum };
     let out = smith.output(stored, [rows, columns], [m, n])?;
@@ -180,7 +189,7 @@ fn accumulate(smith: &mut Smith, product: &Product, at: [Value; 2], trips: usize
             let start = [at[0], smith.index(0)?];
             carried.push(smith.tile_pointers(&product.lhs, start)?[0]);
         }
-        Extra::Nothing | Extra::ScaledLeft | Extra::SkippedProducts | Extra::SkippedSteps => {}
+        _ => {}
     }
     let mut count = smith.maybe_known(trips)?;
     if smith.dice.one_in(6) {
@@ -224,10 +233,20 @@ fn one_trip(
         Extra::WalkingPointers => smith.read_through(&product.lhs, [i, step], carried[1])?,
         _ => smith.read(&product.lhs, [i, step])?,
     };
-    let [rhs, read] =
+    let [mut rhs, read] =
         smith.read_after(&product.rhs, [step, j], (product.extra == Extra::Rewrites).then(|| carried[1]))?;
     if product.extra == Extra::ScaledLeft {
         lhs = smith.by(MulF, lhs, 2)?;
+    }
+    if product.extra == Extra::ScaledRight {
+        rhs = smith.by(MulF, rhs, 2)?;
+    }
+    if let Some(scales) = &product.scales {
+        let (scales, zeros) = (smith.read(scales, [step, i])?, smith.like(carried[0], 0.0)?);
+        let (shape, unscaled) = (smith.shape(zeros), smith.product(lhs, rhs, zeros)?);
+        let scales =
+            smith.b.reshape(scales, &[shape[0], 1]).and_then(|column| smith.b.broadcast(column, &shape))?;
+        return Ok(vec![smith.b.fma(unscaled, scales, carried[0])?]);
     }
     if product.extra == Extra::SkippedProducts {
         let taken = is_taken(smith, step)?;

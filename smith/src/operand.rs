@@ -1,8 +1,8 @@
 //! Matrices that are read and written a tile at a time, in each of the ways that real kernels use.
 
-use tegula_ir::OpKind::{DivI, MulI, RemI, Return};
+use tegula_ir::OpKind::MulI;
 use tegula_ir::ScalarType::{self, F4E2M1FN, F32, I32, TF32};
-use tegula_ir::{AtomicMode, Builder, Comparison, Diagnostic, Number, Padding, Signedness, Tiling, Value};
+use tegula_ir::{AtomicMode, Builder, Number, Padding, Tiling, Value};
 
 use crate::Program;
 use crate::content::Content;
@@ -18,6 +18,8 @@ enum Route {
     Permute,
     /// One of a batch, loaded at rank 3 and reshaped.
     Batched,
+    /// Through a view that starts at the row of the tile, as one of a sequence in a packed batch does.
+    Sliced,
     /// Through a tile of pointers.
     Pointers,
     /// Through pointers, with rows that a table picks.
@@ -69,8 +71,10 @@ impl Smith<'_> {
         bound: u64,
     ) -> Made<Matrix> {
         use Route::*;
-        let routes =
-            [Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Pointers, Gathered, Paged];
+        let routes = [
+            Plain, DimMap, Permute, Plain, DimMap, Permute, Plain, Batched, Sliced, Sliced, Pointers,
+            Gathered, Paged,
+        ];
         let route = self.dice.pick(&routes[..routes.len() - if self.tidy { 3 } else { 0 }]);
         let content = if ty == TF32 { Content::AlmostSmall(bound) } else { Content::Small(bound) };
         self.matrix(ty, extents, tile, route, content)
@@ -94,14 +98,14 @@ impl Smith<'_> {
         content: Content,
     ) -> Made<Matrix> {
         let has_view = !matches!(route, Route::Pointers | Route::Gathered | Route::Paged);
-        let oddity = Oddity::pick(&mut self.dice).filter(|_| has_view);
+        let oddity = Oddity::pick(&mut self.dice).filter(|_| has_view && route != Route::Sliced);
         let whole_tiles = [0, 1].map(|dim| extents[dim].max(1).next_multiple_of(tile[dim]));
         let [rows, columns] =
             if route == Route::Paged || oddity == Some(Oddity::Huge) { whole_tiles } else { extents };
         let stored: &[usize] = match route {
             Route::DimMap | Route::Permute => &[columns, rows],
             Route::Batched => &[2, rows, columns],
-            Route::Plain | Route::Pointers | Route::Gathered | Route::Paged => &[rows, columns],
+            _ => &[rows, columns],
         };
         let aligned = self.tidy || !self.dice.one_in(8);
         let mut tensor = self.tensor(if ty == TF32 { F32 } else { ty }, stored, content, aligned)?;
@@ -119,7 +123,7 @@ impl Smith<'_> {
             matrix.table = Some(self.buffer(I32, whole_tiles[0], Content::Below(rows + 1), true)?);
         } else if route == Route::Paged {
             matrix.table = Some(self.page_table(rows / tile[0])?);
-        } else if has_view && self.dice.one_in(2) {
+        } else if has_view && route != Route::Sliced && self.dice.one_in(2) {
             matrix.view = Some(self.matrix_view(&matrix)?);
         }
         Ok(matrix)
@@ -153,13 +157,20 @@ impl Smith<'_> {
             Route::DimMap => (&matrix.tile, Some(&[1, 0])),
             Route::Permute => (&[columns, rows], None),
             Route::Batched => (&[1, rows, columns], None),
-            Route::Plain | Route::Pointers | Route::Gathered | Route::Paged => (&matrix.tile, None),
+            _ => (&matrix.tile, None),
         };
         let tensor = self.tensor_view(&matrix.tensor)?;
         self.b.make_tiled_view(tensor, tile, Tiling::Partition, matrix.padding, dim_map)
     }
 
-    fn view_indices(&mut self, matrix: &Matrix, [row, column]: [Value; 2]) -> Made<Vec<Value>> {
+    /// A view, and the indices in it of the tile at `row` and `column`.
+    fn view_of_tile(&mut self, matrix: &Matrix, [row, column]: [Value; 2]) -> Made<(Value, Vec<Value>)> {
+        if matrix.route == Route::Sliced {
+            let first = self.by(MulI, row, matrix.tile[0])?;
+            let rest = self.rows_from(&matrix.tensor, first)?;
+            let view = self.b.make_tiled_view(rest, &matrix.tile, Tiling::Partition, matrix.padding, None)?;
+            return Ok((view, vec![self.index(0)?, column]));
+        }
         let mut indices = match matrix.route {
             Route::Permute => vec![column, row],
             Route::Batched => vec![self.index(1)?, row, column],
@@ -169,7 +180,7 @@ impl Smith<'_> {
             let dim = if matrix.route == Route::DimMap { 1 - dim } else { dim };
             indices[dim] = self.b.addi(indices[dim], far)?;
         }
-        Ok(indices)
+        Ok((self.matrix_view(matrix)?, indices))
     }
 
     /// The pointers to one tile, and which of them are inside the matrix.
@@ -206,7 +217,7 @@ impl Smith<'_> {
             let [pointers, inside] = self.tile_pointers(matrix, at)?;
             self.load_inside(matrix, pointers, inside, token)?
         } else {
-            let (view, indices) = (self.matrix_view(matrix)?, self.view_indices(matrix, at)?);
+            let (view, indices) = self.view_of_tile(matrix, at)?;
             self.access_hints();
             self.after(token).load_view(view, &indices)?
         };
@@ -268,56 +279,17 @@ impl Smith<'_> {
             }
             Route::Permute => self.b.permute(tile, &[1, 0])?,
             Route::Batched => self.b.reshape(tile, &[1, matrix.tile[0], matrix.tile[1]])?,
-            Route::Plain | Route::DimMap => tile,
+            Route::Plain | Route::DimMap | Route::Sliced => tile,
         };
-        let (view, indices) = (self.matrix_view(matrix)?, self.view_indices(matrix, at)?);
+        let (view, indices) = self.view_of_tile(matrix, at)?;
         self.access_hints();
         self.after(token).store_view(tile, view, &indices)
     }
 
     fn after(&mut self, token: Option<Value>) -> &mut Builder {
-        match token {
+        match token.or(self.ticket) {
             Some(token) => self.b.after(token),
             None => &mut self.b,
-        }
-    }
-
-    /// Has `body` run once for each point of a `rows` by `columns` space: a block to each, or a few persistent blocks.
-    pub(crate) fn for_each_tile(
-        &mut self,
-        [rows, columns]: [usize; 2],
-        body: impl FnOnce(&mut Self, [Value; 2]) -> Made<()>,
-    ) -> Made<()> {
-        let [x, y, _] = self.b.get_tile_block_id()?;
-        let split = |smith: &mut Self, index| {
-            Ok::<_, Diagnostic>([smith.by(DivI, index, columns)?, smith.by(RemI, index, columns)?])
-        };
-        match self.dice.below(3) {
-            0 => {
-                self.grid = [rows as u32, columns as u32, 1];
-                body(self, [x, y])
-            }
-            1 => {
-                let spare = self.dice.pick(&[0, 0, 0, 1]);
-                self.grid = [(rows * columns + spare) as u32, 1, 1];
-                if spare > 0 {
-                    let count = self.maybe_known(rows * columns)?;
-                    let is_spare =
-                        self.b.cmpi(Comparison::GreaterThanOrEqual, x, count, Signedness::Signed)?;
-                    self.leave_if(is_spare, Return, &[])?;
-                }
-                let at = split(self, x)?;
-                body(self, at)
-            }
-            _ => {
-                self.grid = [1 + self.dice.below(3) as u32, 1, 1];
-                let bounds = [x, self.maybe_known(rows * columns)?, self.b.get_num_tile_blocks()?[0]];
-                let each = |smith: &mut Self, index, _: &[Value]| {
-                    let at = split(smith, index)?;
-                    body(smith, at).map(|()| Vec::new())
-                };
-                self.count(bounds, &[], each).map(drop)
-            }
         }
     }
 }

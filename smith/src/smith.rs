@@ -29,6 +29,8 @@ pub(crate) struct Smith<'a> {
     pub scratch: Vec<Scratch>,
     /// Whether every matrix is aligned, and read through a view.
     pub tidy: bool,
+    /// The token after which the tiles of matrices are accessed, unless another is given.
+    pub ticket: Option<Value>,
     /// One in this many tiles is stored although something uses it; none if 0.
     pub shown: usize,
     /// How many more statements may be made, and how many regions the current one is in.
@@ -63,6 +65,7 @@ impl Smith<'_> {
             visit: (zero, 1),
             scratch: Vec::new(),
             tidy: false,
+            ticket: None,
             shown: 0,
             fuel: 0,
             depth: 0,

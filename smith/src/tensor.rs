@@ -1,7 +1,7 @@
 //! Buffers, and views of them.
 
 use tegula_ir::ScalarType::{self, F4E2M1FN, I8, I32, I64};
-use tegula_ir::{Assumption, Element, Hints, OpKind, Size, Value};
+use tegula_ir::{Assumption, Element, Hints, OpKind, Signedness, Size, Value};
 
 use crate::content::Content;
 use crate::dice::Dice;
@@ -172,6 +172,15 @@ impl Smith<'_> {
 
     pub(crate) fn tensor_view(&mut self, tensor: &Tensor) -> Made {
         self.b.make_tensor_view(tensor.base, tensor.sizes[0].clone(), tensor.sizes[1].clone())
+    }
+
+    /// A view of the rows of a matrix from `first` on.
+    pub(crate) fn rows_from(&mut self, tensor: &Tensor, first: Value) -> Made {
+        let skipped = self.by(OpKind::MulI, first, tensor.strides[0])?;
+        let (base, all) = (self.b.offset(tensor.base, skipped)?, self.index(tensor.extents[0])?);
+        let gone = self.b.mini(first, all, Signedness::Signed)?;
+        let rows = self.b.subi(all, gone).and_then(|rows| self.convert(rows, tensor.width))?;
+        self.b.make_tensor_view(base, [rows.into(), tensor.sizes[0][1]], tensor.sizes[1].clone())
     }
 
     /// The extent of `tiles` tiles, sometimes less a part of the last.

@@ -95,12 +95,12 @@ impl Machine<'_> {
                 MAP_BYTES,
             )?;
             let mut offset = target & ((1 << RANK_SHIFT) - 1);
+            // If a whole box is padding, Hopper faults unless the tensor's first element is mapped.
+            if map.chunks(&corner).all(|(_, inside)| inside == 0) {
+                self.bytes(Place::Global(map.base()), 1)?;
+            }
             for (source, inside) in map.chunks(&corner) {
                 let mut data = map.fill();
-                if inside < 16 {
-                    // If a whole box is padding, Hopper faults unless the tensor's first element is mapped.
-                    self.bytes(Place::Global(map.base()), 1)?;
-                }
                 if inside > 0 {
                     self.read(&touch, Place::Global(source), &mut data[..inside])?;
                     map.convert(&mut data[..inside]);

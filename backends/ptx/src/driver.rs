@@ -4,13 +4,14 @@ use tegula_ir::{Diagnostic, Verified};
 use tegula_passes::analysis::facts::Facts;
 use tegula_passes::analysis::range::Ranges;
 
+use crate::fit::Fitted;
 use crate::options::Options;
 use crate::plan::{Plan, Request};
 use crate::prepare::Prepared;
 use crate::schedule::Schedule;
 use crate::target::Target;
 use crate::thread::{Kernel, Program};
-use crate::{emit, plan, prepare, schedule};
+use crate::{emit, fit, plan, prepare};
 
 /// What a stage has just given.
 pub(crate) enum Output<'a> {
@@ -38,18 +39,12 @@ pub(crate) fn run(
         if opt_level > 0 {
             plan::widen_atomics(&mut facts, target);
         }
-        let request = Request { facts, ranges, target, opt_level, overrides: &options.overrides, pins };
+        let request = Request::new(facts, ranges, target, options, pins);
 
-        let plan = plan::plan(&request)?;
+        let Fitted { plan, schedule, program: extended } = fit::kernel(&request, program, &mut scope)?;
         observe(Output::Planned(&plan));
-
-        let schedule = schedule::build(&plan);
         observe(Output::Scheduled(&plan, &schedule));
-        if cfg!(debug_assertions) {
-            schedule::check(&plan, &schedule)?;
-        }
-
-        program = emit::kernel(program, &plan, &schedule, &mut scope)?;
+        program = extended?;
         let kernel = &program.kernels[program.kernels.len() - 1];
         observe(Output::Emitted(&plan, kernel));
         program.check_version(kernel).map_err(|problem| module.entry_error(entry, problem))?;

@@ -12,9 +12,11 @@
 //! # Ok::<(), tegula_ir::Diagnostic>(())
 //! ```
 
+mod dependences;
 mod driver;
 mod emit;
 mod explain;
+mod fit;
 mod launch;
 mod options;
 mod overrides;

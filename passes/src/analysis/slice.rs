@@ -17,10 +17,17 @@ pub struct Slice {
 impl Slice {
     /// What `roots` need. An op for which `is_supplied` holds gets its result from other warps.
     pub fn of(facts: &Facts, roots: impl Iterator<Item = Op>, is_supplied: impl Fn(Op) -> bool) -> Slice {
-        let m = facts.m;
-        let returns = facts.all(OpKind::Return);
-        let (mut slice, mut ops, mut values) =
-            (Slice::default(), Vec::from_iter(roots.chain(returns)), Vec::new());
+        Slice::closure(facts, roots.collect(), Vec::new(), is_supplied)
+    }
+
+    fn closure(
+        facts: &Facts,
+        mut ops: Vec<Op>,
+        mut values: Vec<Value>,
+        is_supplied: impl Fn(Op) -> bool,
+    ) -> Slice {
+        let (m, mut slice) = (facts.m, Slice::default());
+        ops.extend(facts.all(OpKind::Return));
         loop {
             if let Some(value) = values.pop() {
                 if !m.is_token(value) && slice.values.insert(value) {
@@ -69,8 +76,17 @@ impl Slice {
 
     /// Everything with an effect, and what that needs.
     pub fn of_effects(facts: &Facts, is_supplied: impl Fn(Op) -> bool) -> Slice {
+        Slice::of_effects_and(facts, std::iter::empty(), is_supplied)
+    }
+
+    /// The same, and what `values` need.
+    pub fn of_effects_and(
+        facts: &Facts,
+        values: impl Iterator<Item = Value>,
+        is_supplied: impl Fn(Op) -> bool,
+    ) -> Slice {
         let is_root =
             |&op: &Op| facts.m.kind(op).effects() == Effects::External || acts_as_write(facts.m, op);
-        Slice::of(facts, facts.ops().filter(is_root), is_supplied)
+        Slice::closure(facts, facts.ops().filter(is_root).collect(), values.collect(), is_supplied)
     }
 }

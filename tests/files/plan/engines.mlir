@@ -242,10 +242,17 @@ entry @matmul(%a: tile<ptr<bf16>>, %b: tile<ptr<bf16>>, %c: tile<ptr<f16>>, %ste
 }
 
 // -----
-// An fp8 B whose K is not contiguous has to be transposed by threads.
-// RUN: tegula compile %s --arch sm_90 --emit plan
-// CHECK: A from its stage, B from scratch
-// CHECK-NEXT: refused: B passes through registers: `wgmma` transposes only 16-bit elements
+// An fp8 B whose K is not contiguous has to be transposed, which the producer's spare warps do.
+// RUN(SPARE): tegula compile %s --arch sm_90 --emit plan
+// SPARE: transposer warps: 3
+// SPARE: transposed into pipeline 2
+// SPARE: A from its stage, B from its stage
+//
+// Without TMA it has none to spare.
+// RUN(BUSY): tegula compile %s --arch sm_90 --cuda-version 12.0 --emit plan
+// BUSY: refused: no transposer: the producer needs its warps
+// BUSY: A from its stage, B from scratch
+// BUSY-NEXT: refused: B passes through registers: `wgmma` transposes only 16-bit elements
 !f8E4M3FN_matrix = tensor_view<4096x4096xf8E4M3FN, strides=[4096,1]>
 !f16_matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f8E4M3FN>>, %b: tile<ptr<f8E4M3FN>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {

@@ -37,7 +37,7 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 // -----
 // The loop reads the accumulator.
 // RUN: tegula compile %s --arch sm_90 --emit plan
-// CHECK: refused: no overlap between iterations: an MMA does not only add to a carried accumulator
+// CHECK: refused: no overlap between iterations: the last MMA does not only add to a carried accumulator
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
   %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>

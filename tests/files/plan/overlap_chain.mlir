@@ -1,8 +1,9 @@
-// MMA, arithmetic, MMA, as in attention: the last MMA is deferred behind the next iteration's first, or else trails.
+// MMA, arithmetic, MMA, as in attention: the last MMA is deferred behind the next iteration's first, or else runs on.
 //
 // Two warpgroups defer it and take turns.
 // RUN(TURNS): tegula compile %s --arch sm_90 --emit plan
-// TURNS: the last MMA runs beside the next iteration's arithmetic; warpgroups take turns
+// TURNS: the last MMA runs beside the next iteration's arithmetic
+// TURNS-NEXT: warpgroups take turns at the tensor cores
 //
 // RUN(DEFER): tegula compile %s --arch sm_90 --tune overlap=2 --emit plan
 // DEFER: the last MMA runs beside the next iteration's arithmetic
@@ -84,9 +85,9 @@ entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %v: tile<ptr<f16>>, %o:
 }
 
 // -----
-// It trails if its B has no stage of its own.
+// It runs on if its B has no stage of its own.
 // RUN: tegula compile %s --arch sm_90 --emit plan
-// CHECK: the last MMA runs on into the next iteration
+// CHECK: the last MMAs run on into the next iteration
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %o: tile<ptr<f16>>, %steps: tile<i32>) {
   %q_aligned = assume div_by<16>, %q : tile<ptr<f16>>
@@ -118,7 +119,7 @@ entry @attention(%q: tile<ptr<f16>>, %k: tile<ptr<f16>>, %o: tile<ptr<f16>>, %st
 }
 
 // -----
-// The last MMA can neither be deferred nor trail if the loop reads its result.
+// The last MMA can neither be deferred nor run on if the loop reads its result.
 // RUN: tegula compile %s --arch sm_90 --emit plan
 // CHECK: refused: no overlap between iterations: the last MMA is not only carried
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>

@@ -3,7 +3,7 @@
 // That works for B, which `wgmma` takes from shared memory.
 // RUN: tegula compile %s --arch sm_90 --emit plan
 // CHECK: double buffer: bytes
-// CHECK: the MMA runs on while the next iteration prepares its B
+// CHECK: MMAs run on into the next iteration
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
   %a_aligned = assume div_by<16>, %a : tile<ptr<f16>>

@@ -76,10 +76,11 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 }
 
 // -----
-// Hints were made for another compiler, and are filed by target.
+// Hints are filed by target, and followed as far as the tiles allow.
 // RUN(HOPPER): tegula compile %s --arch sm_90 --emit plan
-// HOPPER: hint `num_cta_in_cga = 2` not followed: one block holds the tiles
-// HOPPER-NEXT: hint `occupancy = 4` not followed: the cost model chose
+// HOPPER: a cluster of 2 blocks
+// HOPPER-NOT: hint `num_cta_in_cga
+// HOPPER: hint `occupancy = 4` not followed: registers and shared memory are planned for 3
 //
 // RUN(AMPERE): tegula compile %s --arch sm_80 --emit plan
 // AMPERE-NOT: not followed

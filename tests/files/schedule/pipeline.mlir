@@ -84,9 +84,9 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 // CHECK-NEXT: run absf
 // CHECK: write the double buffer of mmaf
 // CHECK-NEXT: wait for MMAs until 0 pending
+// CHECK-NEXT: release previous stage of group 0
 // CHECK-NEXT: barrier
 // CHECK: issue mmaf
-// CHECK: release previous stage of group 0
 // CHECK: drain
 // CHECK-NEXT: wait for MMAs until 0 pending
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>

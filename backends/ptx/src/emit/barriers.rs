@@ -17,6 +17,8 @@ const CONSUMER_BARRIERS: u32 = 2;
 pub(super) const ORDER_BARRIERS: u32 = 4;
 /// Where the consumers of a ping-pong meet at the end.
 pub(super) const FINISH_BARRIER: u32 = 6;
+/// Where the consumer and the producer meet.
+pub(super) const HANDOVER_BARRIER: u32 = 7;
 
 /// What no barrier has followed yet.
 #[derive(Clone, Default)]

@@ -7,6 +7,7 @@ use tegula_ir::limits::MAX_PARAMETER_BYTES;
 use super::barriers::Barriers;
 use super::context::{Context, Values};
 use super::grid::{self, TileBlocks};
+use super::late_maps::LateMaps;
 use super::ops::Surroundings;
 use super::pool::{self, Pool, Slot};
 use super::stages::{Stages, initialise_barriers};
@@ -19,8 +20,8 @@ use crate::plan::{CopyMethod, Partition, Plan};
 use crate::scalar;
 use crate::schedule::{Order, PartitionSchedule, Schedule};
 use crate::target::Features;
-use crate::thread::Ty::{U32, U64};
-use crate::thread::{Builder, Class, Cmp, Fence, GlobalId, Operand, Program, Shuffle, Special};
+use crate::thread::Ty::U32;
+use crate::thread::{Builder, Class, Cmp, Fence, GlobalId, Operand, Program, Shuffle};
 
 pub(crate) fn kernel(
     program: Program,
@@ -82,20 +83,12 @@ fn set_up(
     if pool.is_none() && plan.producer().is_none() {
         return Ok(Slot::none());
     }
-    let (thread, word) = (b.tid(), b.shared_address(plan.shared.slot_word));
+    let thread = b.tid();
     let maps = MapBuilder { plan, parameters, warp };
     if let Some(pool) = &pool {
         let claims = b.setp(Cmp::Eq, U32, thread, plan.threads() - 32);
         b.if_(claims, false);
-        let (point, rank) = (grid::launch_rank(b, plan), b.special(Special::ClusterCtaRank));
-        let point = b.cvt(U32, U64, point);
-        let guess = b.mad(
-            U32,
-            point,
-            plan.cluster_size(),
-            if plan.cluster.is_taken() { rank } else { Operand::ZERO },
-        );
-        pool.claim(b, guess, word);
+        pool.claim(b, plan);
         b.end_if();
     }
     let initialises = b.setp(Cmp::Eq, U32, thread, plan.threads().saturating_sub(64));
@@ -104,9 +97,11 @@ fn set_up(
     b.fence(plan.cluster.is_taken(), Fence::MbarrierInit);
     b.end_if();
     maps.draft(b)?;
+    // TMA is about to use the barriers.
+    b.fence(!plan.tensor_maps.maps.is_empty() && !plan.tensor_maps.has_early(), Fence::ProxyAsyncShared);
     b.sync_block();
-    let slot = pool.map_or_else(Slot::none, |pool| pool.into_slot(b, word));
-    if !plan.tensor_maps.maps.is_empty() {
+    let slot = pool.map_or_else(Slot::none, |pool| pool.claimed(b, plan));
+    if plan.tensor_maps.has_early() {
         maps.publish(b, slot.address)?;
         // TMA is about to use the barriers, and to overwrite the drafts.
         b.fence(true, Fence::ProxyAsyncShared);
@@ -134,17 +129,13 @@ struct Start<'a> {
 }
 
 impl Start<'_> {
-    /// One branch for each partition, the last first. Returns where the first consumer's scratch ends.
+    /// One branch for each partition. Returns where the first consumer's scratch ends.
     fn split(&self, b: &mut Builder, schedule: &Schedule) -> Result<u32> {
-        let plan = self.plan;
-        for (at, (partition, own)) in
-            plan.partitions.iter().zip(&schedule.partitions).enumerate().skip(1).rev()
-        {
-            let first_warp =
-                plan.consumer_warps() + plan.partitions[1..at].iter().map(|before| before.warps).sum::<u32>();
-            let is_member = b.setp(Cmp::Ge, U32, self.warp, first_warp);
-            b.if_(is_member, true);
-            self.producer(b, partition, own, first_warp)?;
+        let (plan, has_producer) = (self.plan, self.plan.producer().is_some());
+        if has_producer {
+            let is_producer = b.setp(Cmp::Ge, U32, self.warp, plan.consumer_warps());
+            b.if_(is_producer, true);
+            self.producers(b, schedule)?;
             meet_cluster(b, plan, false);
             b.else_();
         }
@@ -159,8 +150,25 @@ impl Start<'_> {
         let scratch_end = self.run(b, consumer, own, 0)?;
         (1..plan.consumers()).for_each(|_| b.end_if());
         meet_cluster(b, plan, false);
-        (1..plan.partitions.len()).for_each(|_| b.end_if());
+        if has_producer {
+            b.end_if();
+        }
         Ok(scratch_end)
+    }
+
+    /// A whole warpgroup gives up its registers at one instruction, and only then divides.
+    fn producers(&self, b: &mut Builder, schedule: &Schedule) -> Result {
+        let (plan, mut first_warp) = (self.plan, self.plan.consumer_warps());
+        plan.registers.rebalanced.taken().into_iter().for_each(|split| b.setmaxnreg(false, split.producer));
+        for (partition, own) in plan.partitions.iter().zip(&schedule.partitions).skip(1) {
+            let works = b.setp(Cmp::Lt, U32, self.warp, first_warp + partition.warps);
+            b.if_(works, true);
+            self.producer(b, partition, own, first_warp)?;
+            b.else_();
+            first_warp += partition.warps;
+        }
+        (1..plan.partitions.len()).for_each(|_| b.end_if());
+        Ok(())
     }
 
     fn producer(
@@ -171,9 +179,6 @@ impl Start<'_> {
         first_warp: u32,
     ) -> Result {
         let (plan, r) = (self.plan, self.plan.request);
-        plan.registers.rebalanced.taken().into_iter().for_each(|split| b.setmaxnreg(false, split.producer));
-        let works = b.setp(Cmp::Lt, U32, self.warp, first_warp + producer.warps);
-        b.if_(works, true);
         let waits = |op| producer.placement.runs(op) && r.tokens.follows_launch_wait(r.m, op);
         if b.has(Features::DEPENDENT_LAUNCH) && r.ops().any(waits) {
             b.wait_for_prerequisites();
@@ -183,7 +188,6 @@ impl Start<'_> {
             b.cp_async_commit();
             b.cp_async_wait(0);
         }
-        b.end_if();
         Ok(())
     }
 
@@ -202,8 +206,9 @@ impl Start<'_> {
             is_clustered: plan.cluster.is_taken(),
         };
         let surroundings = Surroundings { globals: self.globals, tile_block: [Operand::ZERO; 3] };
+        let late_maps = LateMaps::new(b, plan);
         let mut walker =
-            Walker::new(Stages::new(b, plan, partition.is_producer()), Wgmmas::new(b), surroundings);
+            Walker::new(Stages::new(b, plan, partition.kind), late_maps, Wgmmas::new(b), surroundings);
         let (barriers, values) = (Barriers::new(b, plan, partition, threads.consumer), Values::default());
         let cx = &mut Context {
             m,

@@ -10,6 +10,7 @@ use super::windows::{members, write_shared};
 use super::{Result, Tile};
 use crate::plan::{A, B, PlacedMma, Source};
 use crate::scalar;
+use crate::thread::Ty::U32;
 use crate::thread::{Builder, Fence, MmaTy, Operand};
 
 /// Where an operand is.
@@ -82,7 +83,7 @@ pub(super) fn in_stage(
 }
 
 /// An operand that is on its way to shared memory, in whichever layout it has.
-pub(super) fn for_scratch(cx: &mut Context, mma: &PlacedMma, operand: usize) -> Result<(Layout, Tile)> {
+fn for_scratch(cx: &mut Context, mma: &PlacedMma, operand: usize) -> Result<(Layout, Tile)> {
     let (value, half) = (mma.operands[operand].value, mma.fragments[operand].block());
     // The buffer holds only this block's half.
     let own = cx.partition.layouts.tiles.get(&value).map(|own| own.gathering(half).with_block(half));
@@ -135,29 +136,28 @@ impl Feed {
 
     /// Where A and B are for one slice, which is first written to scratch where they need that.
     pub fn locate(&self, cx: &mut Context, slice: KSlice) -> Vec<Location> {
-        let (mma, mut locations) = (&cx.plan.mmas[&self.op], self.ready.clone());
-        if mma.uses_scratch() {
-            let scratch = cx.barriers.claim_scratch(cx.b, mma.scratch_bytes(slice.k_bits));
-            let mut offset = scratch.start;
-            for (operand, (layout, elements)) in
-                self.waiting.iter().enumerate().filter_map(|(at, tile)| Some((at, tile.as_ref()?)))
-            {
-                let (shared, address) =
-                    (mma.scratch_layout(operand, slice.k_bits), cx.b.shared_address(offset));
-                write_shared(
-                    cx,
-                    mma.element,
-                    (address, &shared),
-                    layout,
-                    slice.index(mma, operand, 0),
-                    elements,
-                );
-                locations[operand] = Some(Location::Shared(offset.into(), shared));
-                offset += mma.operand_bytes(operand, slice.k_bits);
-            }
-            cx.b.fence(mma.is_wgmma(), Fence::ProxyAsyncShared);
-            cx.barriers.publish_scratch(cx.b, scratch);
+        let mma = &cx.plan.mmas[&self.op];
+        if !mma.uses_scratch() {
+            return self.ready.iter().flatten().cloned().collect();
         }
+        let scratch = cx.barriers.claim_scratch(cx.b, mma.scratch_bytes(slice.k_bits));
+        let locations = self.write(cx, scratch.start.into(), slice);
+        cx.barriers.publish_scratch(cx.b, scratch);
+        locations
+    }
+
+    /// The same, with a buffer at `offset` in the shared arena. A barrier has to follow.
+    pub fn write(&self, cx: &mut Context, mut offset: Operand, slice: KSlice) -> Vec<Location> {
+        let (mma, mut locations) = (&cx.plan.mmas[&self.op], self.ready.clone());
+        for (operand, (layout, elements)) in
+            self.waiting.iter().enumerate().filter_map(|(at, tile)| Some((at, tile.as_ref()?)))
+        {
+            let (shared, address) = (mma.scratch_layout(operand, slice.k_bits), cx.b.shared_address(offset));
+            write_shared(cx, mma.element, (address, &shared), layout, slice.index(mma, operand, 0), elements);
+            locations[operand] = Some(Location::Shared(offset, shared));
+            offset = cx.b.add(U32, offset, mma.operand_bytes(operand, slice.k_bits));
+        }
+        cx.b.fence(mma.is_wgmma(), Fence::ProxyAsyncShared);
         locations.into_iter().flatten().collect()
     }
 }

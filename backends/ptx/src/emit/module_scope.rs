@@ -9,7 +9,7 @@ pub(crate) struct ModuleScope<'m> {
     pub(super) symbols: FxHashMap<&'m str, String>,
     pub(super) globals: FxHashMap<&'m str, GlobalId>,
     /// By the number, size and alignment of their slots: the flags and the slots.
-    pub(super) pools: FxHashMap<(u32, u32, u32), [GlobalId; 2]>,
+    pub(crate) pools: FxHashMap<(u32, u32, u32), [GlobalId; 2]>,
 }
 
 impl<'m> ModuleScope<'m> {

@@ -5,10 +5,10 @@ use tegula_ir::Op;
 use tegula_passes::analysis::flow::loop_depth;
 
 use super::context::Context;
-use super::{ModuleScope, tma_store};
-use crate::plan;
+use super::{ModuleScope, grid, tma_store};
+use crate::plan::{self, Plan};
 use crate::thread::Ty::{U32, U64};
-use crate::thread::{Access, AtomOp, Builder, Cmp, Global, GlobalId, Operand, Order, Scope};
+use crate::thread::{Access, AtomOp, Builder, Cmp, Global, GlobalId, Operand, Order, Scope, Special};
 
 /// Flags lie a sector apart, so that claims do not queue.
 const FLAG_BYTES: u32 = 32;
@@ -42,9 +42,13 @@ impl<'a> Pool<'a> {
         b.add(U64, flags, offset)
     }
 
-    /// Run by one thread: takes the first free slot from `guess` on, and leaves its number at `word`.
-    pub fn claim(&self, b: &mut Builder, guess: Operand, word: Operand) {
-        let candidate = b.var_with(U32, guess);
+    /// Run by one thread: takes the first free slot from a guess on, and leaves its number in shared memory.
+    pub fn claim(&self, b: &mut Builder, plan: &Plan) {
+        let point = grid::launch_rank(b, plan);
+        let rank = if plan.cluster.is_taken() { b.special(Special::ClusterCtaRank) } else { Operand::ZERO };
+        let point = b.cvt(U32, U64, point);
+        let guess = b.mad(U32, point, plan.cluster_size(), rank);
+        let (candidate, word) = (b.var_with(U32, guess), b.shared_address(plan.shared.slot_word));
         let search = b.loop_(false);
         let index = b.rem(U32, candidate, self.plan.slots);
         let flag = self.flag(b, index);
@@ -59,7 +63,8 @@ impl<'a> Pool<'a> {
         b.end_loop_while(search, again);
     }
 
-    pub fn into_slot(self, b: &mut Builder, word: Operand) -> Slot {
+    pub fn claimed(&self, b: &mut Builder, plan: &Plan) -> Slot {
+        let word = b.shared_address(plan.shared.slot_word);
         let index = b.ld(Access::SHARED, 32, 1, word)[0];
         let index = b.shfl(crate::thread::Shuffle::Idx, index, 0);
         let (slots, offset) = (b.global_address(self.slots), b.mul_wide(U32, index, self.plan.slot_bytes));

@@ -6,8 +6,11 @@ use tegula_passes::layout::bits::subsets;
 use tegula_passes::layout::shared::SharedLayout;
 
 use super::context::Context;
-use super::{Result, addresses, memory, tma, windows};
-use crate::plan::{CopyMethod, Group, Pipeline, Plan, Ring, cp_async_vector};
+use super::late_maps::LateMaps;
+use super::{Result, addresses, memory, tma, transposer, windows};
+use crate::plan::{
+    CopyMethod, Group, PartitionKind, Pipeline, Plan, Ring, TRANSPOSER_WARPS, cp_async_vector,
+};
 use crate::schedule::{For, Stage};
 use crate::target::MBARRIER_BYTES;
 use crate::thread::Ty::U32;
@@ -41,15 +44,16 @@ pub(super) fn initialise_barriers(b: &mut Builder, plan: &Plan) {
     let producers = 32 * plan.producer().map_or(0, |producer| producer.warps);
     for (Pipeline { stage, .. }, ring) in plan.pipelines.pipelines.iter().zip(&plan.shared.rings) {
         let blocks = if stage.is_multicast { plan.cluster_size() } else { 1 };
+        let fillers = match stage.copy {
+            CopyMethod::Tma => 1,
+            CopyMethod::Transposer => TRANSPOSER_WARPS,
+            CopyMethod::CpAsync | CopyMethod::Registers => producers,
+        };
+        let readers =
+            if stage.reader == PartitionKind::Consumer { plan.consumer().warps } else { TRANSPOSER_WARPS };
         for index in 0..ring.stages {
-            initialise(
-                ring.barriers + MBARRIER_BYTES * index,
-                if stage.copy == CopyMethod::Tma { 1 } else { producers },
-            );
-            initialise(
-                ring.barriers + MBARRIER_BYTES * (ring.stages + index),
-                plan.consumer().warps * blocks,
-            );
+            initialise(ring.barriers + MBARRIER_BYTES * index, fillers);
+            initialise(ring.barriers + MBARRIER_BYTES * (ring.stages + index), readers * blocks);
         }
     }
     plan.cluster.taken().into_iter().for_each(|&blocks| initialise(plan.shared.cluster_barrier, blocks));
@@ -71,12 +75,14 @@ fn empty_barrier(b: &mut Builder, ring: &Ring, index: Operand) -> Operand {
 }
 
 impl Stages {
-    pub fn new(b: &mut Builder, plan: &Plan, is_producer: bool) -> Stages {
+    pub fn new(b: &mut Builder, plan: &Plan, partition: PartitionKind) -> Stages {
         // A fresh barrier counts as having completed the phase before its first, so every stage starts empty.
-        let first =
-            |_| PipelineState { index: b.var_with(U32, 0), parity: b.var_with(U32, u32::from(is_producer)) };
+        let first = |pipeline: &Pipeline| PipelineState {
+            index: b.var_with(U32, 0),
+            parity: b.var_with(U32, u32::from(pipeline.stage.filler() == partition)),
+        };
         Stages {
-            next: plan.shared.rings.iter().map(first).collect(),
+            next: plan.pipelines.pipelines.iter().map(first).collect(),
             states: FxHashMap::default(),
             is_deferring: false,
         }
@@ -125,13 +131,61 @@ impl Stages {
         tile: Value,
         is_previous: bool,
     ) -> (Operand, &'a SharedLayout) {
-        let buffer = &cx.plan.pipelines.buffers[&cx.plan.staging.tiles[&tile]];
-        let ((_, pipeline, ring), state) =
-            (parts_of(cx.plan, buffer.group), self.states[&Stage { group: buffer.group, is_previous }]);
-        (
-            cx.b.mad(U32, state.index, pipeline.stage.bytes, ring.offset + buffer.offset),
-            &cx.plan.pipelines.layouts[&tile],
-        )
+        let pipelines = &cx.plan.pipelines;
+        let buffer = &pipelines.buffers[&cx.plan.staging.tiles[&tile]];
+        let start = self.start(cx, Stage { group: buffer.group, is_previous }, buffer.offset);
+        (start, pipelines.transposed.get(&tile).unwrap_or(&pipelines.layouts[&tile]))
+    }
+
+    /// Where the byte at `offset` in a stage is in the arena.
+    fn start(&self, cx: &mut Context, stage: Stage, offset: u32) -> Operand {
+        let (_, pipeline, ring) = parts_of(cx.plan, stage.group);
+        cx.b.mad(U32, self.states[&stage].index, pipeline.stage.bytes, ring.offset + offset)
+    }
+
+    /// Run by the warp that starts TMA: waits until all that it has started has landed.
+    pub fn wait_for_tma(&self, cx: &mut Context) {
+        let (plan, b) = (cx.plan, &mut *cx.b);
+        for ((pipeline, ring), next) in
+            plan.pipelines.pipelines.iter().zip(&plan.shared.rings).zip(&self.next)
+        {
+            if pipeline.stage.copy == CopyMethod::Tma {
+                let (index, open) = (b.var_with(U32, 0), b.loop_(true));
+                b.no_unroll();
+                // The producer's parity is that of the round before, which is the last for stages still to come.
+                let (is_refilled, flipped) =
+                    (b.setp(Cmp::Lt, U32, index, next.index), b.xor(U32, next.parity, 1));
+                let (full, parity) =
+                    (full_barrier(b, ring, index), b.selp(U32, is_refilled, flipped, next.parity));
+                b.mbarrier_wait(full, parity);
+                let following = b.add(U32, index, 1);
+                let again = b.setp(Cmp::Lt, U32, following, ring.stages);
+                b.assign(index, following);
+                b.end_loop_while(open, again);
+            }
+        }
+    }
+
+    pub fn transpose(&self, cx: &mut Context, load: Op) {
+        let (plan, number) = (cx.plan, cx.plan.pipelines.buffers[&load].group);
+        let Some(transposition) = plan.staging.transpositions.get(load) else { return };
+        let operand = &plan.mmas[&transposition.mma].operands[transposition.operand];
+        let ((_, _, ring), state) = (parts_of(plan, number), self.states[&Stage::current(number)]);
+        let empty = empty_barrier(cx.b, ring, state.index);
+        cx.b.mbarrier_wait(empty, state.parity);
+        let ends = [
+            (plan.pipelines.landing_of(load), &plan.pipelines.layouts),
+            (number, &plan.pipelines.transposed),
+        ];
+        let buffers = ends.map(|(group, layouts)| {
+            let start = self.start(cx, Stage::current(group), 0);
+            (cx.b.shared_address(start), &layouts[&operand.value])
+        });
+        transposer::rearrange(cx, (&operand.k, &operand.mn), transposition.is_mn_major, buffers);
+        cx.b.fence(true, Fence::ProxyAsyncShared);
+        cx.b.sync_warp();
+        let (full, leader) = (full_barrier(cx.b, ring, state.index), cx.b.elect());
+        cx.b.mbarrier_arrive(leader, full);
     }
 
     pub fn wait_full(&self, cx: &mut Context, stage: Stage) {
@@ -150,7 +204,6 @@ impl Stages {
         let may_be_absent = stage.is_previous && !self.is_deferring;
         let exists = if may_be_absent { b.setp(Cmp::Ne, U32, index, NO_STAGE) } else { Operand::TRUE };
         if group.is_read_by_threads {
-            b.fence(pipeline.stage.copy == CopyMethod::Tma, Fence::ProxyAsyncShared);
             b.sync_warp();
         }
         // One lane of each warp arrives for each block that fills the stage.
@@ -167,10 +220,18 @@ impl Stages {
         }
     }
 
-    pub fn fill(&self, cx: &mut Context, load: Op, waits_until_empty: bool, marks_full: bool) -> Result {
-        let (m, plan, number) = (cx.m, cx.plan, cx.plan.pipelines.buffers[&load].group);
+    pub fn fill(
+        &self,
+        cx: &mut Context,
+        maps: &LateMaps,
+        load: Op,
+        waits_until_empty: bool,
+        marks_full: bool,
+    ) -> Result {
+        let (m, plan, number) = (cx.m, cx.plan, cx.plan.pipelines.landing_of(load));
         let ((group, pipeline, ring), state) = (parts_of(plan, number), self.states[&Stage::current(number)]);
-        let (offset, shared) = self.buffer(cx, m.result(load), false);
+        let offset = self.start(cx, Stage::current(number), plan.pipelines.buffers[&load].offset);
+        let shared = &plan.pipelines.layouts[&m.result(load)];
         let (full, empty) = (full_barrier(cx.b, ring, state.index), empty_barrier(cx.b, ring, state.index));
         let buffer = (cx.b.shared_address(offset), shared);
         let wait_until_empty = |b: &mut Builder| {
@@ -180,13 +241,19 @@ impl Stages {
         };
         match pipeline.stage.copy {
             CopyMethod::Tma => {
-                let warp = if cx.partition.warps > 1 { cx.threads.warp } else { Operand::ZERO };
-                let is_issuer = cx.b.setp(Cmp::Eq, U32, warp, 0);
+                let is_issuer = tma::is_issuing_warp(cx);
                 cx.b.if_(is_issuer, true);
                 wait_until_empty(cx.b);
+                // Between the threads' reads and TMA's writes. It is slow, and here nothing waits for it.
+                let mut sharing =
+                    plan.pipelines.groups.iter().filter(|other| other.pipeline == group.pipeline);
+                cx.b.fence(
+                    waits_until_empty && sharing.any(|group| group.is_read_by_threads),
+                    Fence::ProxyAsyncShared,
+                );
                 // The stage is full once all of its bytes have come, so the first load announces them all.
                 let bytes = group.loads.iter().map(|&load| plan.pipelines.layouts[&m.result(load)].bytes());
-                tma::load(cx, load, buffer, full, waits_until_empty.then(|| bytes.sum()))?;
+                tma::load(cx, maps, load, buffer, full, waits_until_empty.then(|| bytes.sum()))?;
                 cx.b.end_if();
             }
             CopyMethod::CpAsync => {
@@ -201,6 +268,9 @@ impl Stages {
                 windows::write_shared(cx, m.scalar_type(m.result(load)), buffer, &layout, 0, &elements);
                 cx.b.fence(marks_full && plan.uses_wgmma(), Fence::ProxyAsyncShared);
                 cx.b.mbarrier_arrive(marks_full, full);
+            }
+            CopyMethod::Transposer => {
+                return Err(m.error(load, "a bug in tegula: its tile has no stage to land in"));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use tegula_ir::Value;
 use tegula_passes::analysis::view::Size;
 
 use super::Result;
-use crate::plan::{Plan, TensorMap};
+use crate::plan::{Plan, TensorMap, is_known_at_launch};
 use crate::scalar;
 use crate::target::{TENSOR_MAP_BYTES, TMA_REACH};
 use crate::thread::Ty::{U32, U64};
@@ -43,9 +43,15 @@ impl MapBuilder<'_> {
         Ok(result)
     }
 
+    fn is_late(&self, value: Value) -> bool {
+        !is_known_at_launch(self.plan.request.m, std::iter::once(value))
+    }
+
+    /// One that the producer fills in later is 16 until then.
     fn size(&self, b: &mut Builder, size: Size, ty: Ty) -> Result<Operand> {
         let value = match size {
             Size::Static(size) => return Ok(size.into()),
+            Size::Dynamic(value) if self.is_late(value) => return Ok(16.into()),
             Size::Dynamic(value) => value,
         };
         let number = self.scalar(b, value, &mut Default::default())?;
@@ -55,13 +61,13 @@ impl MapBuilder<'_> {
     fn each_map(
         &self,
         b: &mut Builder,
-        mut work: impl FnMut(&mut Builder, usize, Operand) -> Result,
+        maps: impl Iterator<Item = usize>,
+        mut work: impl FnMut(&mut Builder, usize) -> Result,
     ) -> Result {
-        for which in 0..self.plan.tensor_maps.maps.len() {
+        for which in maps {
             let is_mine = b.setp(Cmp::Eq, U32, self.warp, which as u32 % (self.plan.threads() / 32));
-            let draft = b.shared_address(which as u32 * TENSOR_MAP_BYTES);
             b.if_(is_mine, true);
-            work(b, which, draft)?;
+            work(b, which)?;
             b.end_if();
         }
         Ok(())
@@ -69,8 +75,8 @@ impl MapBuilder<'_> {
 
     /// Fills the maps in, in shared memory.
     pub fn draft(&self, b: &mut Builder) -> Result {
-        self.each_map(b, |b, which, draft| {
-            let lane = b.special(Special::LaneId);
+        self.each_map(b, 0..self.plan.tensor_maps.maps.len(), |b, which| {
+            let (lane, draft) = (b.special(Special::LaneId), draft_address(b, self.plan, which));
             let word = b.mad(U32, lane, 4, draft);
             b.st(true, Access::SHARED, 32, word, &[Operand::ZERO]);
             b.sync_warp();
@@ -101,46 +107,58 @@ impl MapBuilder<'_> {
             b.or(Class::Pred, any, is_zero)
         });
         // No map can be empty. One of a single zero loads the same, and stores test their bounds themselves.
-        let mut base = self.scalar(b, map.base, &mut Default::default())?;
-        if is_empty != Operand::FALSE {
+        let known = map.base.filter(|&base| !self.is_late(base));
+        let mut base = known.map(|base| self.scalar(b, base, &mut Default::default())).transpose()?;
+        if is_empty != Operand::FALSE || base.is_none() {
             let zeros = b.constant_bytes(&[0; 32], 32);
             let zeros = b.global_address(zeros);
-            base = b.selp(U64, is_empty, zeros, base);
+            base = Some(b.selp(U64, is_empty, zeros, base.unwrap_or(zeros)));
         }
         let mut fields = vec![
-            (MapField::GlobalAddress, base),
             (MapField::Rank, (map.boxes.len() - 1).into()),
             (MapField::ElementType, (element as u32).into()),
             (MapField::Swizzle, (map.swizzle / 16).max(1).ilog2().into()),
         ];
+        fields.extend(base.map(|base| (MapField::GlobalAddress, base)));
         for (dim, &extent) in extents.iter().enumerate() {
             let reachable = b.min(U32, extent, TMA_REACH);
             fields.push((MapField::GlobalDim(dim as u8), b.selp(U32, is_empty, 1, reachable)));
             fields.push((MapField::BoxDim(dim as u8), map.boxes[dim].into()));
             fields.push((MapField::ElementStride(dim as u8), 1.into()));
-            if dim > 0 {
-                // The stride of a dimension of one element is never used, and need not be aligned.
-                let stride = if map.extents[dim] == Size::Static(1) {
-                    Operand::ZERO
-                } else {
-                    self.size(b, map.strides[dim], U64)?
-                };
-                fields.push((MapField::GlobalStride(dim as u8 - 1), b.mul(U64, stride, map.element_bytes)));
-            }
+        }
+        for (dim, stride) in map.used_strides() {
+            let stride = self.size(b, stride, U64)?;
+            fields.push((MapField::GlobalStride(dim), b.mul(U64, stride, map.element_bytes)));
         }
         Ok(fields)
     }
 
-    /// Copies the maps to `home` in global memory. After a block-wide barrier, any thread may use them.
+    /// Publishes those that are complete. After a block-wide barrier, any thread may use them.
     pub fn publish(&self, b: &mut Builder, home: Operand) -> Result {
-        self.each_map(b, |b, which, draft| {
-            let map = b.add(U64, home, which as u32 * TENSOR_MAP_BYTES);
-            b.tensor_map_publish(map, draft);
-            b.tensor_map_acquire(true, map);
-            // Without these, some versions of the assembler let a copy overtake the fence.
-            b.bulk_commit(true);
-            b.bulk_wait(true, 0, true);
+        let maps = &self.plan.tensor_maps;
+        self.each_map(b, (0..maps.maps.len()).filter(|&map| maps.late_set(map).is_none()), |b, which| {
+            publish(b, self.plan, &[which], home);
             Ok(())
         })
     }
+}
+
+pub(super) fn draft_address(b: &mut Builder, plan: &Plan, map: usize) -> Operand {
+    b.shared_address(plan.shared.drafts + map as u32 * TENSOR_MAP_BYTES)
+}
+
+/// Run by one warp: copies drafts to their places from `home` on, in global memory.
+pub(super) fn publish(b: &mut Builder, plan: &Plan, maps: &[usize], home: Operand) {
+    let places: Vec<Operand> =
+        maps.iter().map(|&map| b.add(U64, home, map as u32 * TENSOR_MAP_BYTES)).collect();
+    for (&map, &place) in maps.iter().zip(&places) {
+        let draft = draft_address(b, plan, map);
+        b.tensor_map_publish(place, draft);
+    }
+    places.iter().for_each(|&place| b.tensor_map_acquire(true, place));
+    // Without these, some versions of the assembler let a copy overtake the fence.
+    b.bulk_commit(true);
+    b.bulk_wait(true, 0, true);
+    let leader = b.elect();
+    places.into_iter().for_each(|place| b.tensor_map_prefetch(leader, place));
 }

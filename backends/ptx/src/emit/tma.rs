@@ -1,6 +1,7 @@
 //! TMA's coordinates, and loads by it.
 
 use super::context::Context;
+use super::late_maps::LateMaps;
 use super::threads::linear_map;
 use super::{Result, addresses};
 use crate::plan::may_be_long;
@@ -15,6 +16,12 @@ use tegula_passes::layout::shared::SharedLayout;
 
 pub(super) fn map_address(cx: &mut Context, op: Op) -> Operand {
     cx.b.add(U64, cx.global_scratch, cx.plan.tensor_maps.numbers[&op] as u32 * TENSOR_MAP_BYTES)
+}
+
+/// Whether this is the warp of the producer that starts TMA's loads.
+pub(super) fn is_issuing_warp(cx: &mut Context) -> Operand {
+    let warp = if cx.partition.warps > 1 { cx.threads.warp } else { Operand::ZERO };
+    cx.b.setp(Cmp::Eq, U32, warp, 0)
 }
 
 /// TMA's coordinates of element `fixed + varying` of the tile of `op`. `varying` gives, for
@@ -52,6 +59,7 @@ pub(super) fn starts_inside(cx: &mut Context, op: Op, coordinates: &[Operand]) -
 /// Run by one warp: copies the tile of `load` to `buffer`, and signals `full`, which first expects `announced` bytes.
 pub(super) fn load(
     cx: &mut Context,
+    maps: &LateMaps,
     load: Op,
     buffer: (Operand, &SharedLayout),
     full: Operand,
@@ -61,7 +69,7 @@ pub(super) fn load(
     cx.b.if_(issuer, false);
     cx.b.mbarrier_arrive_expect_tx(announced.is_some(), full, announced.unwrap_or(0));
     let is_reached = cx.b.not(Class::Pred, is_far);
-    load_boxes(cx, is_reached, load, buffer, full)?;
+    load_boxes(cx, maps, is_reached, load, buffer, full)?;
     cx.b.end_if();
     if is_far != Operand::FALSE {
         cx.b.if_(is_far, true);
@@ -154,6 +162,7 @@ fn load_out_of_reach(
 /// Issues this block's share of the boxes of a load.
 fn load_boxes(
     cx: &mut Context,
+    maps: &LateMaps,
     guard: Operand,
     load: Op,
     (buffer, shared): (Operand, &SharedLayout),
@@ -168,14 +177,12 @@ fn load_boxes(
     };
     let rank = cx.b.special(Special::ClusterCtaRank);
     let first = cx.b.mad(U32, rank, shared.offset(by_rank), buffer);
-    let (address, receivers) = (
-        map_address(cx, load),
-        map.is_multicast.then(|| Operand::from((1u32 << cx.plan.cluster_size()) - 1)),
-    );
+    let receivers = map.is_multicast.then(|| Operand::from((1u32 << cx.plan.cluster_size()) - 1));
     for corner in subsets(boxes & !by_rank) {
         let coordinates =
             coordinates(cx, load, corner, |cx, dim| cx.b.mul(U32, rank, compress(by_rank, dim)))?;
         let target = cx.b.add(U32, first, shared.plain_offset(corner));
+        let address = maps.address(cx, load, &coordinates).unwrap_or_else(|| map_address(cx, load));
         cx.b.tensor_load(guard, target, address, &coordinates, full, receivers);
     }
     Ok(())

@@ -26,23 +26,35 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
         shared.store_offset + cx.threads.consumer * cx.partition.warps * for_warp,
     );
     let (map, boxes) = (tma::map_address(cx, op), store.layout.register_mask() & !store.buffer.stored());
-    for (round, corner) in (0..).zip(subsets(boxes)) {
-        if round == 0 || round >= shared.store_buffers {
-            cx.b.bulk_wait(issuer, if round == 0 { 0 } else { shared.store_buffers - 1 }, true);
+    let corners: Vec<u32> = subsets(boxes).collect();
+    // A fence is slow, so boxes share one: all that have a buffer, or else half as many, while TMA reads the others.
+    let buffers = shared.store_buffers as usize;
+    let batch = if corners.len() <= buffers { corners.len() } else { 1 << (buffers / 2).max(1).ilog2() };
+    let in_flight = buffers / batch;
+    for (round, corners) in corners.chunks(batch).enumerate() {
+        if round == 0 || round >= in_flight {
+            cx.b.bulk_wait(issuer, if round == 0 { 0 } else { in_flight as u32 - 1 }, true);
             cx.b.sync_warp();
         }
-        let offset = cx.b.add(U32, own, round % shared.store_buffers * buffer_bytes);
-        let buffer = cx.b.shared_address(offset);
-        let window = windows::window(cx, m.scalar_type(value), (buffer, &store.buffer), &store.layout, true);
-        window.write(cx.b, Operand::TRUE, boxes, corner, &elements);
+        let mut written = Vec::new();
+        for (number, &corner) in (round % in_flight * batch..).zip(corners) {
+            let offset = cx.b.add(U32, own, number as u32 * buffer_bytes);
+            let buffer = cx.b.shared_address(offset);
+            let window =
+                windows::window(cx, m.scalar_type(value), (buffer, &store.buffer), &store.layout, true);
+            window.write(cx.b, Operand::TRUE, boxes, corner, &elements);
+            let coordinates = tma::coordinates(cx, op, corner, |cx, dim| {
+                cx.threads.warp_part(cx.b, &store.layout, |bit| compress(bit, dim))
+            })?;
+            written.push((buffer, coordinates));
+        }
         cx.b.fence(true, if follows_threads { Fence::ProxyAsync } else { Fence::ProxyAsyncShared });
         cx.b.sync_warp();
-        let coordinates = tma::coordinates(cx, op, corner, |cx, dim| {
-            cx.threads.warp_part(cx.b, &store.layout, |bit| compress(bit, dim))
-        })?;
         cx.b.if_(issuer, false);
-        let is_inside = tma::starts_inside(cx, op, &coordinates);
-        cx.b.tensor_store(is_inside, store.reduction, buffer, map, &coordinates);
+        for (buffer, coordinates) in written {
+            let is_inside = tma::starts_inside(cx, op, &coordinates);
+            cx.b.tensor_store(is_inside, store.reduction, buffer, map, &coordinates);
+        }
         cx.b.bulk_commit(true);
         cx.b.end_if();
     }

@@ -11,10 +11,11 @@ use super::carried::Receivers;
 use super::context::Context;
 use super::counter::Counter;
 use super::fold::Fold;
+use super::late_maps::LateMaps;
 use super::ops::{self, Surroundings};
 use super::stages::Stages;
 use super::wgmma::Wgmmas;
-use super::{Result, Tile, memory, ordering, reduce, scan, turns};
+use super::{Result, Tile, handover, memory, ordering, reduce, scan, turns};
 use crate::plan::Unrolling;
 use crate::schedule::{For, MmaStep, Step};
 use crate::thread::{Class, Loop, Operand};
@@ -32,6 +33,7 @@ struct ExitTarget {
 
 pub(super) struct Walker<'a> {
     pub stages: Stages,
+    late_maps: LateMaps,
     wgmmas: Wgmmas,
     surroundings: Surroundings<'a>,
     targets: FxHashMap<Op, ExitTarget>,
@@ -44,9 +46,14 @@ pub(super) struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(stages: Stages, wgmmas: Wgmmas, surroundings: Surroundings<'a>) -> Walker<'a> {
+    pub fn new(
+        stages: Stages,
+        late_maps: LateMaps,
+        wgmmas: Wgmmas,
+        surroundings: Surroundings<'a>,
+    ) -> Walker<'a> {
         let (targets, postponed, loaded_ahead) = Default::default();
-        Walker { stages, wgmmas, surroundings, targets, tile_block: None, postponed, loaded_ahead }
+        Walker { stages, late_maps, wgmmas, surroundings, targets, tile_block: None, postponed, loaded_ahead }
     }
 
     /// A `return` from inside a region breaks out of a loop that runs once.
@@ -107,8 +114,14 @@ impl<'a> Walker<'a> {
             }
             Step::Fill { load, waits_until_empty, marks_full } => {
                 Self::enter(cx, load)?;
-                self.stages.fill(cx, load, waits_until_empty, marks_full)?;
+                self.stages.fill(cx, &self.late_maps, load, waits_until_empty, marks_full)?;
             }
+            Step::Transpose(load) => {
+                Self::enter(cx, load)?;
+                self.stages.transpose(cx, load);
+            }
+            Step::BuildMaps(op) => self.late_maps.build(cx, &self.stages, op)?,
+            Step::Handover(op) => handover::meet(cx, op),
             Step::WaitFull(stage) => self.stages.wait_full(cx, stage),
             Step::Release(stage) => self.stages.release(cx, stage),
             Step::Keep(group) => self.postponed.extend(self.stages.keep(cx.b, group)),
@@ -247,7 +260,9 @@ impl<'a> Walker<'a> {
             self.steps(cx, steps)?;
             let mut sent = m.operands(m.terminator(m.regions(each.op)[0])).to_vec();
             // A deferred MMA adds to its accumulator in the next iteration.
-            each.deferred.into_iter().for_each(|(mma, position)| sent[position] = m.operand(mma, Role::Acc));
+            each.deferred
+                .into_iter()
+                .for_each(|put_off| sent[put_off.carried] = m.operand(put_off.mma, Role::Acc));
             carried.send(cx, &sent, &take(&mut self.postponed))?;
             Ok(counter.advance(cx.b))
         })

@@ -8,16 +8,16 @@ use tegula_passes::analysis::flow::carried_args;
 use tegula_passes::layout::bits::subsets;
 
 use super::context::Context;
-use super::mma_operands::{Feed, KSlice, Location, core_type, for_scratch, in_stage, operand_words};
+use super::mma_operands::{Feed, KSlice, Location, core_type, in_stage, operand_words};
 use super::stages::Stages;
-use super::windows::{members, write_shared};
+use super::windows::members;
 use super::{Result, Tile};
-use crate::plan::{A, B, PlacedMma};
+use crate::plan::{A, B, Deferred, PlacedMma};
 use crate::scalar;
 use crate::schedule::{For, MmaStep};
 use crate::target::WGMMA_ROWS;
 use crate::thread::Ty::{F32, U32};
-use crate::thread::{Builder, Class, Fence, FloatOp, Operand, Round, Wgmma};
+use crate::thread::{Builder, Class, FloatOp, Operand, Round, Wgmma};
 
 /// A descriptor holds 14 bits of an address, in units of 16 bytes.
 const DESCRIPTOR_ADDRESS_MASK: u32 = 0x3_FFFF;
@@ -42,8 +42,8 @@ struct Open {
     /// The running total of a promoted MMA.
     sums: Vec<Operand>,
     feed: Option<Feed>,
-    /// B in the double buffer.
-    buffered: Option<Location>,
+    /// Where the operands are, once the double buffer has those that need it.
+    buffered: Option<Vec<Location>>,
     instructions: Vec<Instruction>,
 }
 
@@ -61,7 +61,7 @@ impl Wgmmas {
     }
 
     pub fn enter_loop(&mut self, cx: &mut Context, each: &For) {
-        if let Some((op, carried)) = each.deferred {
+        if let Some(Deferred { mma: op, carried, .. }) = each.deferred {
             let mma = &cx.plan.mmas[&op];
             let a = cx.new_variables(mma.operands[A].value, &mma.fragments[A]);
             self.deferred = Some((a, carried_args(cx.m, each.op)[carried]));
@@ -81,31 +81,19 @@ impl Wgmmas {
         match step {
             MmaStep::Begin => *open = begin(cx, stages, op)?,
             MmaStep::WriteBuffer => {
-                let (halves, (layout, elements)) = (&cx.plan.shared.double_buffer, for_scratch(cx, mma, B)?);
+                let (halves, feed) =
+                    (&cx.plan.shared.double_buffer, open.feed.as_ref().ok_or_else(out_of_order)?);
                 let offset = cx.b.mad(U32, self.half, halves.len() / 2, halves.start);
-                let (address, shared) = (cx.b.shared_address(offset), mma.scratch_layout(B, mma.k_bits()));
-                write_shared(cx, mma.element, (address, &shared), &layout, 0, &elements);
-                cx.b.fence(true, Fence::ProxyAsyncShared);
-                open.buffered = Some(Location::Shared(offset, shared));
+                open.buffered = Some(feed.write(cx, offset, KSlice::whole(mma)));
             }
             MmaStep::Prepare { slice } => {
-                let (locations, slice) = match (&open.buffered, &open.feed) {
-                    (Some(b), _) => {
-                        (vec![in_stage(cx, stages, mma, A, false), b.clone()], KSlice::whole(mma))
-                    }
-                    (None, Some(feed)) => (feed.locate(cx, feed.slice(slice)), feed.slice(slice)),
-                    (None, None) => return Err(out_of_order()),
-                };
-                open.instructions = instructions(cx, op, &locations, slice)?;
+                let feed = open.feed.as_ref().ok_or_else(out_of_order)?;
+                let locations = open.buffered.clone().unwrap_or_else(|| feed.locate(cx, feed.slice(slice)));
+                open.instructions = instructions(cx, op, &locations, feed.slice(slice))?;
             }
             MmaStep::Issue { part: None } => {
-                issue(
-                    cx.b,
-                    mma,
-                    open.instructions.iter(),
-                    &open.variables,
-                    std::mem::take(&mut open.overwrites),
-                );
+                let overwrites = std::mem::take(&mut open.overwrites);
+                issue(cx.b, mma, open.instructions.iter(), &open.variables, overwrites);
                 if open.buffered.is_some() {
                     let other = cx.b.xor(U32, self.half, 1);
                     cx.b.assign(self.half, other);
@@ -167,7 +155,7 @@ fn begin(cx: &mut Context, stages: &Stages, op: Op) -> Result<Open> {
             cx.b.assign_all(&open.variables, &contents);
         }
     }
-    open.feed = (!cx.plan.is_double_buffered(op)).then(|| Feed::new(cx, stages, op)).transpose()?;
+    open.feed = Some(Feed::new(cx, stages, op)?);
     Ok(open)
 }
 

@@ -25,7 +25,11 @@ pub(super) fn notes(plan: &Plan, report: Option<&Report>) -> Vec<Note> {
         .conversions
         .iter()
         .for_each(|moved| conversions.entry(moved.op).or_default().push(moved));
-    for op in r.ops().filter(|&op| consumer.placement.runs(op) || plan.staging.loads.refusal(op).is_some()) {
+    for op in r.ops().filter(|&op| {
+        consumer.placement.runs(op)
+            || plan.staging.loads.refusal(op).is_some()
+            || plan.staging.handovers.contains_key(&op)
+    }) {
         let before = writer.notes.len();
         writer.op(op);
         if report.is_none() && writer.notes.len() == before {
@@ -122,6 +126,13 @@ impl Writer<'_> {
         } else if let Some(layout) = plan.consumer().layouts.working.get(&op) {
             self.working(op, layout);
         }
+        if plan.staging.handovers.contains_key(&op) {
+            self.note(
+                Some(op),
+                Code::Pipelined,
+                "the producer waits for the consumers to come this far".into(),
+            );
+        }
         for (tile, layout) in r.pins.iter().filter(|pin| giver(r.m, pin.0) == Some(op)) {
             match plan.consumer().layouts.tiles.get(tile).is_none_or(|own| own == layout) {
                 true => self.tile(op, Code::Layout, "pinned", *tile, layout),
@@ -135,6 +146,11 @@ impl Writer<'_> {
         self.refuse_any(op, Code::NoPipeline, "not pipelined", &plan.staging.loads);
         self.refuse_any(op, Code::NoTma, "no TMA", &plan.tma_stores);
         self.refuse_any(op, Code::NoOverlap, "no overlap between iterations", &plan.overlaps);
+        if plan.turns.is_taken(op) {
+            self.note(Some(op), Code::Overlap, "warpgroups take turns at the tensor cores".into());
+        }
+        self.refuse_any(op, Code::NoOverlap, "no turns at the tensor cores", &plan.turns);
+        self.refuse_any(op, Code::OperandThroughRegisters, "no transposer", &plan.staging.transpositions);
         self.refuse_any(op, Code::NotUnrolled, "not unrolled", &plan.unrolled);
     }
 
@@ -143,13 +159,20 @@ impl Writer<'_> {
         let (Some(staged), buffer) = (plan.staging.loads.get(op), &plan.pipelines.buffers[&op]) else {
             return;
         };
-        let pipeline = plan.pipelines.groups[buffer.group].pipeline;
+        let pipeline = plan.pipelines.groups[plan.pipelines.landing_of(op)].pipeline;
         let mut how = format!("by {} into pipeline {pipeline}", copy_name(staged.copy.method()));
         if let swizzle @ 1.. = plan.pipelines.layouts[&tile].span() {
             how += &format!(", {swizzle}-byte swizzle");
         }
         if buffer.map.as_ref().is_some_and(|map| map.is_multicast) {
             how += ", multicast";
+        }
+        if plan.tensor_maps.numbers.get(&op).is_some_and(|&map| plan.tensor_maps.late_set(map).is_some()) {
+            how += ", with a map that the producer builds";
+        }
+        if let Some(transposition) = plan.staging.transpositions.get(op) {
+            let verb = if transposition.is_mn_major { "transposed" } else { "reordered along K" };
+            how += &format!(", {verb} into pipeline {}", plan.pipelines.groups[buffer.group].pipeline);
         }
         if staged.rounds_to_tf32 {
             how += ", rounded to tf32";
@@ -206,26 +229,17 @@ impl Writer<'_> {
     }
 
     fn overlap(&mut self, op: Op, overlap: &Overlap) {
-        let how = match overlap {
-            Overlap::Accumulate => "MMAs run on into the next iteration",
-            Overlap::Trail { .. } => "the last MMA runs on into the next iteration",
-            Overlap::DoubleBuffer(_) => "the MMA runs on while the next iteration prepares its B",
-            Overlap::Defer { takes_turns, .. } if takes_turns.is_taken() => {
-                "the last MMA runs beside the next iteration's arithmetic; warpgroups take turns"
-            }
-            Overlap::Defer { .. } => "the last MMA runs beside the next iteration's arithmetic",
+        let how = match overlap.running_on.len() {
+            0 => "the last MMA runs beside the next iteration's arithmetic",
+            _ if overlap.deferred.is_some() => "the last MMAs run on into the next iteration",
+            _ => "MMAs run on into the next iteration",
         };
         self.note(Some(op), Code::Overlap, how.into());
-        if let Overlap::Trail { why_not_deferred, .. } = overlap {
-            self.refuse(
-                op,
-                Code::NoOverlap,
-                Some(format!("no MMA beside the next iteration's arithmetic: {why_not_deferred}")),
-            );
-        }
-        if let Overlap::Defer { takes_turns, .. } = overlap {
-            self.refuse(op, Code::NoOverlap, refusal("turns at the tensor cores", takes_turns));
-        }
+        let deferral = overlap
+            .deferred
+            .as_ref()
+            .and_then(|choice| refusal("MMA beside the next iteration's arithmetic", choice));
+        self.refuse(op, Code::NoOverlap, deferral);
     }
 
     fn working(&mut self, op: Op, layout: &Layout) {

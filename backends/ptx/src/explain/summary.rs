@@ -9,6 +9,7 @@ pub(super) fn copy_name(copy: CopyMethod) -> &'static str {
         CopyMethod::Tma => "TMA",
         CopyMethod::CpAsync => "cp.async",
         CopyMethod::Registers => "plain loads",
+        CopyMethod::Transposer => "the transposer",
     }
 }
 
@@ -21,7 +22,9 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
     }
     if let Some(producer) = plan.producer() {
         threads += &format!(", producer warps: {}", producer.warps);
-        let idle = plan.registers.producer_warps - producer.warps;
+        let transposing: u32 = plan.partitions[2..].iter().map(|partition| partition.warps).sum();
+        threads.extend((transposing > 0).then(|| format!(", transposer warps: {transposing}")));
+        let idle = plan.registers.producer_warps - producer.warps - transposing;
         threads.extend((idle > 0).then(|| format!(" (and {idle} that only give up their registers)")));
     }
     let blocks = if plan.cluster.is_taken() { "a cluster of 2 blocks" } else { "a block" };
@@ -65,6 +68,7 @@ pub(super) fn details(plan: &Plan) -> Vec<String> {
         "tiles take {} registers of a consumer's thread, and should {verdict}",
         plan.tile_registers
     )];
+    lines.extend(plan.cycles.map(|cycles| format!("an iteration should take {cycles:.0} cycles")));
     for (at, ring) in shared.rings.iter().enumerate() {
         lines
             .push(format!("pipeline {at} is at byte {}, and its barriers at {}", ring.offset, ring.barriers));

@@ -7,25 +7,44 @@ use super::choice::{Choice, Reason, require};
 use super::request::Request;
 use crate::target::{BLOCK_WARPS, Features};
 
+/// What the code of an earlier plan, which would have spilled, has shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Relief {
+    pub most_residents: u32,
+    pub least_warps: u32,
+    pub producer_registers: Option<u32>,
+    /// Whether loads and MMAs may hold registers early, in unrolled and overlapped loops.
+    pub works_ahead: bool,
+}
+
+impl Relief {
+    pub const NONE: Relief =
+        Relief { most_residents: u32::MAX, least_warps: 1, producer_registers: None, works_ahead: true };
+}
+
 /// What one pass through the phases may use.
 #[derive(Clone)]
 pub struct Attempt {
     pub pipeline: Choice,
     pub cluster: Choice,
     pub wgmma: Choice,
+    pub transposer: Choice,
+    pub late_maps: Choice,
     pub overlap: Choice,
     pub ping_pong: Choice,
     /// Blocks that must fit a multiprocessor together, even if they spill.
     pub promise: Option<Choice<u32>>,
     /// Stores go straight from registers and pipelines are as short as they can be, for one more resident block.
     pub saves_shared_memory: bool,
-    pub least_warps: u32,
+    pub relief: Relief,
 }
 
 pub enum Setback {
     Pipeline(Reason),
     Cluster(Reason),
     Wgmma(Reason),
+    Transposer(Reason),
+    LateMaps(Reason),
     Overlap(Reason),
     PingPong(Reason),
     Promise(Reason),
@@ -44,16 +63,18 @@ fn may_pipeline(r: &Request) -> Result<(), Reason> {
 }
 
 impl Attempt {
-    pub fn first(r: &Request) -> Attempt {
+    pub fn first(r: &Request, relief: Relief) -> Attempt {
         Attempt {
             pipeline: may_pipeline(r).into(),
             cluster: require(r.target.has(Features::CLUSTERS), "the target has none").into(),
             wgmma: Choice::Taken(()),
-            overlap: Choice::Taken(()),
+            transposer: require(!r.has(OpKind::Assert), "the kernel has an `assert`").into(),
+            overlap: require(relief.works_ahead, "the kernel would spill").into(),
+            late_maps: Choice::Taken(()),
             ping_pong: Choice::Taken(()),
             promise: r.promised_residents().map(Choice::Taken),
             saves_shared_memory: false,
-            least_warps: 1,
+            relief,
         }
     }
 
@@ -67,14 +88,19 @@ impl Attempt {
             Setback::Pipeline(reason) => self.pipeline = Choice::Refused(reason),
             Setback::Cluster(reason) => self.cluster = Choice::Refused(reason),
             Setback::Wgmma(reason) => self.wgmma = Choice::Refused(reason),
+            Setback::Transposer(reason) => self.transposer = Choice::Refused(reason),
+            Setback::LateMaps(reason) => self.late_maps = Choice::Refused(reason),
             Setback::Overlap(reason) => self.overlap = Choice::Refused(reason),
             Setback::PingPong(reason) => self.ping_pong = Choice::Refused(reason),
             Setback::Promise(reason) => {
-                self = Attempt { promise: Some(Choice::Refused(reason)), ..Attempt::first(r) }
+                self = Attempt {
+                    promise: Some(Choice::Refused(reason)),
+                    ..Attempt::first(r, Relief { least_warps: 1, ..self.relief })
+                }
             }
             Setback::TooFewWarps(warps, _) if warps < BLOCK_WARPS && r.pins.is_empty() => {
-                self.least_warps = 2 * warps;
-                if self.least_warps == BLOCK_WARPS {
+                self.relief.least_warps = 2 * warps;
+                if self.relief.least_warps == BLOCK_WARPS {
                     self.pipeline = Choice::Refused("the consumers need every warp of the block".into());
                 }
             }

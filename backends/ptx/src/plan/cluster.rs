@@ -12,7 +12,7 @@ use super::request::Request;
 use super::staging::Staging;
 use super::tiled_mma::TiledMmas;
 
-/// Two blocks, if the tiles are too large for one, or if the hint asks and halves are still large enough to be fast.
+/// Two blocks, if the tiles are too large for one, or if the hint asks.
 pub fn choose(
     r: &Request,
     allowed: &Choice,
@@ -23,8 +23,7 @@ pub fn choose(
     let (m, tuned) = (r.m, r.target.tuned);
     allowed.required()?;
     let largest = mmas.values().map(|mma| mma.accumulator_elements()).max().unwrap_or(0);
-    let is_hinted = r.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1)
-        && 2 * largest > tuned.most_accumulator_elements;
+    let is_hinted = r.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1);
     let would_spill = largest > tuned.most_accumulator_elements
         || (!mmas.is_empty() && pressure > tuned.most_block_registers);
     match r.overrides.cluster {
@@ -32,6 +31,7 @@ pub fn choose(
         None => require(is_hinted || would_spill, "one block holds the tiles")?,
     }
     require(staging.is_all_tma(), "that needs every staged load to go by TMA")?;
+    require(staging.handovers.is_empty(), "the producer would have to wait for both blocks")?;
     let runs_once = |&op: &Op| {
         matches!(m.kind(op).effects(), Effects::ReadWrite | Effects::External | Effects::Allocate)
             || m.memory_order(op) != MemoryOrder::Weak

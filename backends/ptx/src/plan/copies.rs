@@ -24,6 +24,8 @@ pub enum CopyMethod {
     CpAsync,
     /// Plain loads, then stores to shared memory.
     Registers,
+    /// From another stage, in which TMA has landed the tile.
+    Transposer,
 }
 
 /// The two fast ways to bring a load's tile to shared memory.
@@ -34,8 +36,9 @@ pub struct Copy {
 }
 
 impl Copy {
-    pub fn choose(r: &Request, load: Op) -> Copy {
-        Copy { tma: tma_tensor(r, load).map(drop).into(), cp_async: suits_cp_async(r, load).into() }
+    pub fn choose(r: &Request, load: Op, late_maps: &Choice) -> Copy {
+        let may_build = |_| if needs_late_map(r, load) { late_maps.required().copied() } else { Ok(()) };
+        Copy { tma: tma_tensor(r, load).and_then(may_build).into(), cp_async: suits_cp_async(r, load).into() }
     }
 
     pub fn method(&self) -> CopyMethod {
@@ -50,7 +53,8 @@ impl Copy {
 /// A tensor and a box, as TMA sees them: innermost dimension first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorMap {
-    pub base: Value,
+    /// `None` for a tensor of one zero.
+    pub base: Option<Value>,
     pub extents: SmallVec<[Size; 4]>,
     /// In elements.
     pub strides: SmallVec<[Size; 4]>,
@@ -65,7 +69,7 @@ pub struct TensorMap {
 }
 
 /// Whether `values` follow from the parameters alone, so that they can be had at the kernel's start.
-fn is_known_at_launch(m: &Module, values: impl Iterator<Item = Value>) -> bool {
+pub fn is_known_at_launch(m: &Module, values: impl Iterator<Item = Value>) -> bool {
     let (mut work, mut seen) = (Vec::from_iter(values), FxHashSet::default());
     while let Some(value) = work.pop() {
         let Some(op) = m.def_op(value) else {
@@ -118,13 +122,32 @@ pub fn tma_tensor<'a>(r: &'a Request, op: Op) -> Result<(&'a Tensor, &'a [usize]
         tensor.extents.iter().chain(&tensor.strides).all(is_narrow),
         "an extent or stride may need more than 32 bits",
     )?;
-    require(is_known_at_launch(m, tensor.values()), "the tensor does not follow from the parameters alone")?;
-    // A box that is wholly outside its tensor faults if the tensor's first element is unmapped.
-    require(
-        !may_be_moved_back(r, tensor.base),
-        "an offset may move the tensor's start out of its allocation; `assume bounded` can tell",
-    )?;
+    if m.kind(op) == OpKind::LoadView {
+        let is_outside = |value: Value| {
+            let inside = m.def_op(value).or_else(|| m.ops(m.def_region(value)).next());
+            inside.is_none_or(|op| !r.is_in_innermost_loop(op))
+        };
+        let is_steady = !needs_late_map(r, op) || tensor.values().all(is_outside);
+        require(is_steady, "the tensor changes with each iteration")?;
+    } else {
+        require(
+            is_known_at_launch(m, tensor.values()),
+            "the tensor does not follow from the parameters alone",
+        )?;
+        require(
+            !may_be_moved_back(r, tensor.base),
+            "an offset may move the tensor's start out of its allocation; `assume bounded` can tell",
+        )?;
+    }
     Ok((tensor, dims))
+}
+
+/// Whether the producer has to build the map of `load` itself, and keep boxes that are wholly outside away from it.
+pub fn needs_late_map(r: &Request, load: Op) -> bool {
+    let view = r.accesses[&load].view.as_ref();
+    view.is_some_and(|(tensor, _)| {
+        !is_known_at_launch(r.m, tensor.values()) || may_be_moved_back(r, tensor.base)
+    })
 }
 
 /// Whether the pointer `base` comes from an offset that may be negative, or from integer arithmetic.
@@ -190,7 +213,7 @@ impl TensorMap {
         let bits = index_bits(m, access.tile);
         let bare = |size: Size| size.value().map_or(size, |value| Size::Dynamic(unassumed(m, value)));
         Some(TensorMap {
-            base: unassumed(m, tensor.base),
+            base: Some(unassumed(m, tensor.base)),
             extents: dims.iter().map(|&dim| bare(tensor.extents[dim])).collect(),
             strides: dims.iter().map(|&dim| bare(tensor.strides[dim])).collect(),
             boxes: dims.iter().map(|&dim| 1 << (bits.dim(dim) & in_box).count_ones()).collect(),
@@ -224,6 +247,24 @@ impl TensorMap {
         }
         let map = TensorMap::new(r, load, in_box, layout)?;
         Some(TensorMap { rounds_to_tf32: rounds, is_multicast: multicast, ..map })
+    }
+
+    /// A map with the same box, which loads nothing but zeros.
+    pub fn of_zeros(&self) -> TensorMap {
+        let sizes = |size| self.boxes.iter().map(|_| Size::Static(size)).collect();
+        TensorMap { base: None, extents: sizes(1), strides: sizes(0), ..self.clone() }
+    }
+
+    /// The strides of the outer dimensions, by their number among those. That of a dimension of one element is never
+    /// used, and need not be aligned.
+    pub fn used_strides(&self) -> impl Iterator<Item = (u8, Size)> {
+        let used = |(&extent, &stride)| if extent == Size::Static(1) { Size::Static(0) } else { stride };
+        (0..).zip(self.extents.iter().zip(&self.strides).skip(1).map(used))
+    }
+
+    /// The values that it is made from.
+    pub fn values(&self) -> impl Iterator<Item = Value> {
+        self.base.into_iter().chain(self.extents.iter().chain(&self.strides).filter_map(|size| size.value()))
     }
 
     /// The index bits of the tile of `op` that one box covers.

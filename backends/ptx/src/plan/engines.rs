@@ -207,8 +207,14 @@ pub fn choose(r: &Request, may_use_wgmma: &Choice) -> Mmas {
                 .and(may_use_wgmma.required().copied()),
         );
         let is_fp8 = element.is_float() && element.bits() == 8;
-        let promotes =
-            wgmma.is_taken() && is_fp8 && !m.fast_acc(op) && m.scalar_type(m.result(op)) == ScalarType::F32;
+        // There is nothing to lose bits against in a zero.
+        let is_from_zero =
+            m.constant(m.operand(op, Role::Acc)).is_some_and(|acc| acc.splat_bits() == Some(0));
+        let promotes = wgmma.is_taken()
+            && is_fp8
+            && !is_from_zero
+            && !m.fast_acc(op)
+            && m.scalar_type(m.result(op)) == ScalarType::F32;
         let [m, n] = [row_dim, column_dim].map(|dim| ones(acc.dim(dim)).collect());
         (op, Mma { element, all: acc.all(), m, n, operands, tensor_cores, wgmma, promotes })
     };

@@ -15,6 +15,7 @@ use super::partition::{Partition, PartitionKind};
 use super::request::Request;
 use super::staging::Staging;
 use super::tiled_mma::TiledMmas;
+use super::transposer::TRANSPOSER_WARPS;
 
 fn placement(r: &Request, slice: Slice, is_only_staged: impl Fn(Value) -> bool) -> Placement {
     let pinned: FxHashSet<Value> = r.pins.iter().map(|pin| pin.0).collect();
@@ -30,7 +31,8 @@ fn pinned(r: &Request, warps: u32) -> Constraints {
 }
 
 pub fn consumer_placement(r: &Request, staging: &Staging) -> Placement {
-    let slice = Slice::of_effects(r, |op| staging.loads.is_taken(op));
+    let handed_over = staging.handovers.values().flatten().copied();
+    let slice = Slice::of_effects_and(r, handed_over, |op| staging.loads.is_taken(op));
     placement(r, slice, |value| staging.is_only_staged(r.m, value))
 }
 
@@ -98,8 +100,21 @@ pub fn producer(r: &Request, staging: &Staging) -> Result<Partition, Setback> {
         staging.is_all_tma() && placement.register_tiles(r).all(|tile| r.m.element_count(tile) <= 32);
     let mut constraints = pinned(r, if is_light { 1 } else { r.target.tuned.producer_warps });
     let by_cp_async = staging.loads.taken().filter(|(_, load)| load.copy.method() == CopyMethod::CpAsync);
+    constraints.supplied_loads.extend(staging.handovers.keys());
     constraints.exact_vectors.extend(by_cp_async.map(|(op, _)| (op, cp_async_vector(r, op))));
     let layouts = lower(r, &placement, &constraints)
         .map_err(|_| Setback::Pipeline("a tile is too large for the producer's warps".into()))?;
     Ok(Partition { kind: PartitionKind::Producer, warps: constraints.warps, placement, layouts })
+}
+
+/// It runs only the control flow around its loads, and each of its warps does that alone.
+pub fn transposer(r: &Request, staging: &Staging, producer: &Partition) -> Result<Partition, Setback> {
+    let loads = || staging.transpositions.taken().map(|(op, _)| op);
+    let placement = placement(r, Slice::of(r, loads(), |op| staging.loads.is_taken(op)), |_| false);
+    let constraints = Constraints { warps: 1, supplied_loads: loads().collect(), ..Constraints::default() };
+    let is_light =
+        producer.warps == 1 && placement.register_tiles(r).all(|tile| r.m.element_count(tile) == 1);
+    let layouts = is_light.then(|| lower(r, &placement, &constraints).ok()).flatten();
+    let layouts = layouts.ok_or(Setback::Transposer("the producer needs its warps".into()))?;
+    Ok(Partition { kind: PartitionKind::Transposer, warps: TRANSPOSER_WARPS, placement, layouts })
 }

@@ -1,4 +1,8 @@
-//! Which `wgmma`s of a loop may still be running when its next iteration starts.
+//! Which `wgmma`s of a loop reach into its next iteration.
+//!
+//! An MMA is waited for only where its result is read. So one that nothing in its iteration reads may run on into the
+//! next. If that starts with MMAs whose results arithmetic waits for, the tensor cores would idle during the
+//! arithmetic, and it is better still to defer the MMA until just behind those.
 
 use rustc_hash::FxHashSet;
 use tegula_ir::{Op, OpKind, Role, Value};
@@ -12,36 +16,38 @@ use super::partition::Partition;
 use super::pipelines::Pipelines;
 use super::request::Request;
 use super::staging::Staging;
+use crate::dependences::{ACC, Dependences};
 use crate::target::WARPGROUP_WARPS;
 
-/// The position of `acc` among an MMA's operands.
-const ACC: usize = 2;
-
 #[derive(Clone, Debug)]
-pub enum Overlap {
-    /// Every MMA of the body only adds to a carried accumulator, so an iteration waits for the one before.
-    Accumulate,
-    /// The same for the one MMA of a body whose B comes from registers: that is written to one of two buffers
-    /// while the iteration before reads the other.
-    DoubleBuffer(Op),
-    /// The last MMA only adds to a carried accumulator, and is waited for with the next iteration's first.
-    Trail { last: Op, why_not_deferred: Reason },
-    /// `last` is put off until `first` of the next iteration has started, so that it runs on the tensor cores
-    /// while the arithmetic between the two runs on the other units.
-    Defer {
-        first: Op,
-        last: Op,
-        /// Which carried value `last` gives.
-        carried: usize,
-        /// Whether two warpgroups take turns at the tensor cores, by an order barrier.
-        takes_turns: Choice,
-    },
+pub struct Overlap {
+    /// The last MMAs of the body, which only add to carried accumulators, and may be pending when an iteration ends.
+    pub running_on: Vec<Op>,
+    /// `None` if no arithmetic waits for an MMA.
+    pub deferred: Option<Choice<Deferred>>,
+    /// Whether every MMA runs on and reads only stages, as in a plain matmul.
+    pub is_plain: bool,
+}
+
+/// An MMA that is issued in the next iteration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deferred {
+    pub mma: Op,
+    /// The MMA behind which it is issued.
+    pub after: Op,
+    /// Which carried value it gives.
+    pub carried: usize,
+}
+
+impl Overlap {
+    pub fn deferred(&self) -> Option<Deferred> {
+        self.deferred.as_ref()?.taken().copied()
+    }
 }
 
 /// Whether there are overlapped loops, and all are plain matmuls.
 pub fn only_accumulates(overlaps: &Choices<Overlap>) -> bool {
-    overlaps.taken().next().is_some()
-        && overlaps.taken().all(|(_, overlap)| matches!(overlap, Overlap::Accumulate))
+    overlaps.taken().next().is_some() && overlaps.taken().all(|(_, overlap)| overlap.is_plain)
 }
 
 /// What the earlier phases have decided.
@@ -61,19 +67,36 @@ struct Body<'a> {
     inputs: Inputs<'a>,
     op: Op,
     mmas: Vec<Op>,
+    /// The last MMA that is issued before arithmetic waits for any, if arithmetic does.
+    leading: Option<Op>,
 }
 
-impl Body<'_> {
-    fn source(&self, op: Op, operand: usize) -> Source {
-        self.inputs.mmas[&op].sources[operand]
+impl<'a> Body<'a> {
+    fn all(inputs: Inputs<'a>) -> impl Iterator<Item = Body<'a>> {
+        let (r, placement) = (inputs.r, &inputs.consumer.placement);
+        r.all(OpKind::For).filter_map(move |op| {
+            let ops = || r.m.ops(r.m.regions(op)[0]).filter(|&op| placement.runs(op));
+            let mmas: Vec<Op> = ops().filter(|op| inputs.mmas.contains_key(op)).collect();
+            mmas.first()?;
+            let dependences = Dependences::of(r.m, r.m.regions(op)[0]);
+            let waits =
+                |op: &Op| dependences.waits(*op) || inputs.mmas.get(op).is_some_and(|mma| mma.promotes);
+            // A promoted MMA waits for itself, once it is issued.
+            let is_before = |mma: Op, wait: Op| {
+                r.position(mma) < r.position(wait) || (mma == wait && !dependences.waits(wait))
+            };
+            let leading =
+                ops().find(waits).and_then(|wait| mmas.iter().copied().rfind(|&mma| is_before(mma, wait)));
+            Some(Body { inputs, op, mmas, leading })
+        })
+    }
+
+    fn level(&self) -> u32 {
+        self.inputs.r.overrides.overlap.unwrap_or(if self.inputs.r.opt_level >= 3 { 3 } else { 1 })
     }
 
     fn is_acc_layout(&self, op: Op, value: Value) -> bool {
         self.inputs.consumer.layouts.tiles.get(&value) == Some(&self.inputs.mmas[&op].acc)
-    }
-
-    fn is_converted(&self, value: Value) -> bool {
-        self.inputs.consumer.layouts.hoisted.contains_key(&value)
     }
 
     /// The carried position that `op`'s result goes to and nowhere else.
@@ -86,57 +109,65 @@ impl Body<'_> {
         ends.iter().all(stays).then_some(usage.index)
     }
 
-    fn accumulation(&self) -> Result<Overlap, Reason> {
-        let (m, mut chained) = (self.inputs.r.m, 0);
+    /// The MMAs that update a carried accumulator in place, which nothing else in the loop reads.
+    fn accumulating(&self) -> FxHashSet<Op> {
+        let (m, mut all) = (self.inputs.r.m, FxHashSet::default());
         let is_own = |op: Op| {
-            self.inputs.mmas.contains_key(&op)
+            self.inputs.mmas.get(&op).is_some_and(|mma| mma.is_in_place)
                 && m.parent_op(op) == Some(self.op)
                 && self.inputs.consumer.placement.runs(op)
         };
         for (position, &arg) in carried_args(m, self.op).iter().enumerate() {
-            let (mut acc, mut length) = (arg, 0);
-            while let Some(usage) = sole_user(m, acc).filter(|usage| usage.index == ACC && is_own(usage.op))
-                && self.is_acc_layout(usage.op, acc)
-            {
-                (acc, length) = (m.result(usage.op), length + 1);
-            }
-            if m.def_op(acc).is_some_and(|last| self.carried_by(last) == Some(position)) {
-                chained += length;
+            let next = |acc| sole_user(m, acc).filter(|usage| usage.index == ACC && is_own(usage.op));
+            let chain: Vec<Op> = std::iter::successors(next(arg), |usage| next(m.result(usage.op)))
+                .map(|usage| usage.op)
+                .collect();
+            if chain.last().is_some_and(|&last| self.carried_by(last) == Some(position)) {
+                all.extend(chain);
             }
         }
-        require(chained >= self.mmas.len(), "an MMA does not only add to a carried accumulator")?;
-        match self.mmas[..] {
-            ref all if all.iter().all(|op| self.inputs.mmas[op].sources == [Source::Stage; 2]) => {
-                Ok(Overlap::Accumulate)
-            }
-            [op] if self.source(op, A) == Source::Stage => Ok(Overlap::DoubleBuffer(op)),
-            _ => Err("an MMA takes A from registers, which the next iteration would overwrite".into()),
-        }
+        all
     }
 
-    /// The last MMA, if nothing that it uses changes before the next iteration waits for an earlier one.
-    fn trailer(&self) -> Option<Op> {
-        let (m, (&last, earlier)) = (self.inputs.r.m, self.mmas.split_last()?);
-        let accumulator = carried_args(m, self.op)[self.carried_by(last)?];
-        let mut follows: FxHashSet<Value> = earlier.iter().map(|&op| m.result(op)).collect();
-        for op in m.ops(m.parent(last)).filter(|&op| m.kind(op).is_elementwise()) {
-            if m.operands(op).iter().any(|operand| follows.contains(operand)) {
-                follows.insert(m.result(op));
+    /// The tiles of which every register is worked out from the result of an MMA, and so only after a wait.
+    fn after_a_wait(&self) -> FxHashSet<Value> {
+        let (m, placement) = (self.inputs.r.m, &self.inputs.consumer.placement);
+        let mut tiles: FxHashSet<Value> = self.mmas.iter().map(|&op| m.result(op)).collect();
+        for op in m.ops(m.regions(self.op)[0]).filter(|&op| m.kind(op).is_elementwise()) {
+            let passes_on = |tile: &Value| placement.in_registers(*tile) && !tiles.contains(tile);
+            let may_alias = m.kind(op) == OpKind::Select && m.operands(op)[1..].iter().any(passes_on);
+            if !may_alias && m.operands(op).iter().any(|operand| tiles.contains(operand)) {
+                tiles.insert(m.result(op));
             }
         }
-        let a = m.operands(last)[A];
-        (sole_user(m, accumulator).is_some_and(|usage| (usage.op, usage.index) == (last, ACC))
-            && !self.is_converted(accumulator)
-            && follows.contains(&a)
-            && self.inputs.consumer.placement.in_registers(a)
-            && self.inputs.mmas[&last].sources == [Source::Registers, Source::Stage])
-        .then_some(last)
+        tiles
+    }
+
+    /// Commit groups complete in order, so only the last ones can stay pending.
+    fn running_on(&self) -> Result<Vec<Op>, Reason> {
+        let (Inputs { r, consumer, mmas, .. }, accumulating, late) =
+            (self.inputs, self.accumulating(), self.after_a_wait());
+        let may_run_on = |op: &Op| {
+            let a = mmas[op].operands[A].value;
+            let is_invariant = r.m.def_region(a) != r.m.parent(*op)
+                && consumer.layouts.tiles.get(&a) == Some(&mmas[op].fragments[A]);
+            require(!mmas[op].promotes, "without `fast_acc`, each fp8 product is added in apart")?;
+            require(accumulating.contains(op), "the last MMA does not only add to a carried accumulator")?;
+            // A copy would not help: the assembler removes it, and does not notice that the MMA still reads A.
+            require(
+                mmas[op].sources[A] != Source::Registers || is_invariant || late.contains(&a),
+                "an MMA takes A from registers, which the next iteration would overwrite",
+            )
+        };
+        may_run_on(&self.mmas[self.mmas.len() - 1])?;
+        let first = self.mmas.iter().rposition(|op| may_run_on(op).is_err()).map_or(0, |at| at + 1);
+        Ok(self.mmas[first..].to_vec())
     }
 
     /// Whether the wait for the stage of `last`'s B can be put off with it.
     fn has_own_stage(&self, last: Op) -> bool {
-        let Inputs { r, staging, pipelines, .. } = self.inputs;
-        let (m, load) = (r.m, staging.tiles[&r.m.operands(last)[B]]);
+        let Inputs { r, staging, pipelines, mmas, .. } = self.inputs;
+        let (m, load) = (r.m, staging.tiles[&mmas[&last].operands[B].value]);
         let group = &pipelines.groups[pipelines.buffers[&load].group];
         let is_in_group =
             |tile: &Value| staging.tiles.get(tile).is_some_and(|load| group.loads.contains(load));
@@ -149,85 +180,95 @@ impl Body<'_> {
                 || group.loads.iter().all(|&load| !r.tokens.precedes_write(m, load)))
     }
 
-    fn deferral(&self, [first, last]: [Op; 2], level: u32) -> Result<Overlap, Reason> {
-        let Inputs { r, consumer, registers, .. } = self.inputs;
-        let (m, carried) = (r.m, self.carried_by(last).ok_or("the last MMA is not only carried")?);
+    fn deferral(&self, after: Op) -> Result<Deferred, Reason> {
+        let Inputs { r, consumer, mmas, .. } = self.inputs;
+        let (m, last) = (r.m, self.mmas[self.mmas.len() - 1]);
+        require(last != after, "no MMA follows the arithmetic")?;
+        require(!mmas[&last].promotes, "without `fast_acc`, each fp8 product is added in apart")?;
+        let carried = self.carried_by(last).ok_or("the last MMA is not only carried")?;
         let accumulator = carried_args(m, self.op)[carried];
         let is_early = |op: Op| {
-            ancestor_in(m, op, m.parent(first)).is_some_and(|op| r.position(op) <= r.position(first))
+            ancestor_in(m, op, m.parent(after)).is_some_and(|op| r.position(op) <= r.position(after))
         };
         require(consumer.placement.in_registers(accumulator), "the last MMA does not accumulate")?;
         require(
-            !self.is_converted(accumulator) && !m.uses(accumulator).any(|usage| is_early(usage.op)),
+            !consumer.layouts.hoisted.contains_key(&accumulator)
+                && !m.uses(accumulator).any(|usage| is_early(usage.op)),
             "the last MMA's result is needed before the first of the next iteration",
         )?;
         require(
-            self.inputs.mmas[&last].sources == [Source::Registers, Source::Stage]
-                && consumer.placement.in_registers(m.operands(last)[A])
+            mmas[&last].sources == [Source::Registers, Source::Stage]
+                && consumer.placement.in_registers(mmas[&last].operands[A].value)
                 && self.has_own_stage(last),
             "the last MMA does not take A from registers and B from a stage of its own",
         )?;
         require(
-            self.source(first, B) == Source::Stage && m.operand(last, Role::Acc) != m.result(first),
+            mmas[&after].sources[B] == Source::Stage && m.operand(last, Role::Acc) != m.result(after),
             "the first MMA has to be waited for at once",
         )?;
         let most = match consumer.warps == WARPGROUP_WARPS || r.may_rebalance_registers().is_ok() {
             true => r.target.tuned.deferring_registers,
             false => r.target.tuned.deferring_registers_without_setmaxnreg,
         };
-        require(registers <= most, "too few registers")?;
-        Ok(Overlap::Defer { first, last, carried, takes_turns: self.turns(first, level).into() })
+        require(self.inputs.registers <= most, "too few registers").map(|()| Deferred {
+            mma: last,
+            after,
+            carried,
+        })
     }
 
-    fn turns(&self, first: Op, level: u32) -> Result<(), Reason> {
-        let result = self.inputs.r.m.result(first);
-        require(level >= 3, "overridden")?;
-        require(self.inputs.consumer.warps == 2 * WARPGROUP_WARPS, "that needs two warpgroups")?;
-        // A warpgroup that has its turn must not meet the other, which waits for it, at a barrier.
+    /// Whether every iteration issues the same MMAs, and they run asynchronously.
+    fn is_regular(&self) -> Result<(), Reason> {
+        let Inputs { r, mmas, staging, .. } = self.inputs;
+        let is_irregular = |op: Op| is_exit(r.m, op) || mmas.contains_key(&op) || staging.loads.is_taken(op);
+        require(self.level() > 0, "overridden")?;
+        require(self.mmas.iter().all(|op| mmas[op].is_wgmma()), "only `wgmma` runs asynchronously")?;
         require(
-            !self.inputs.mmas[&first].uses_scratch()
-                && self.is_acc_layout(first, result)
-                && !self.is_converted(result),
-            "the first MMA needs a barrier of both",
+            !r.m.ops(r.m.regions(self.op)[0]).flat_map(|op| nested(r.m, op)).any(is_irregular),
+            "a branch or an inner loop has an exit, an MMA or a staged load",
         )
     }
 
     fn overlap(&self, allowed: &Choice) -> Result<Overlap, Reason> {
-        let Inputs { r, mmas, staging, .. } = self.inputs;
-        let (m, level) = (r.m, r.overrides.overlap.unwrap_or(if r.opt_level >= 3 { 3 } else { 1 }));
-        let is_irregular = |op: Op| is_exit(m, op) || mmas.contains_key(&op) || staging.loads.is_taken(op);
-        require(level > 0, "overridden")?;
-        require(self.mmas.iter().all(|op| mmas[op].is_wgmma()), "only `wgmma` runs asynchronously")?;
+        self.is_regular()?;
         require(
-            self.mmas.iter().all(|op| !mmas[op].promotes),
-            "without `fast_acc`, each fp8 product is added in apart",
+            self.leading.is_none() || self.mmas.len() == 1 || self.level() >= 2,
+            "a chain of MMAs needs -O3",
         )?;
+        let deferred = self.leading.map(|after| Choice::from(self.deferral(after)));
+        let running_on = match (&deferred, self.running_on()) {
+            (Some(Choice::Taken(_)), _) => Vec::new(),
+            (Some(Choice::Refused(reason)), Err(_)) if self.mmas.len() > 1 => return Err(reason.clone()),
+            (_, running_on) => running_on?,
+        };
+        let is_plain = running_on == self.mmas
+            && self.mmas.iter().all(|op| self.inputs.mmas[op].sources == [Source::Stage; 2]);
+        allowed.required().map(|()| Overlap { running_on, deferred, is_plain })
+    }
+
+    fn turns(&self, mma: Op) -> Result<Op, Reason> {
+        self.is_regular()?;
         require(
-            !m.ops(m.regions(self.op)[0]).flat_map(|op| nested(m, op)).any(is_irregular),
-            "a branch or an inner loop has an exit, an MMA or a staged load",
+            self.level() >= 3,
+            if self.inputs.r.overrides.overlap.is_some() { "overridden" } else { "that needs -O3" },
         )?;
-        let overlap = self.accumulation().or_else(|reason| match self.mmas[..] {
-            [first, .., last] if level >= 2 => {
-                self.deferral([first, last], level).or_else(|reason| match self.trailer() {
-                    Some(last) => Ok(Overlap::Trail { last, why_not_deferred: reason }),
-                    None => Err(reason),
-                })
-            }
-            [_, _, ..] => Err("a chain of MMAs needs -O3".into()),
-            _ => Err(reason),
-        })?;
-        allowed.required().map(|()| overlap)
+        require(self.inputs.consumer.warps == 2 * WARPGROUP_WARPS, "that needs two warpgroups")?;
+        // A barrier would put them side by side again.
+        let meets = |op: &Op| self.inputs.mmas[op].uses_scratch();
+        require(!self.mmas.iter().any(meets), "an MMA needs a barrier of both").map(|()| mma)
     }
 }
 
 pub fn choose(inputs: Inputs, allowed: &Choice) -> Choices<Overlap> {
-    let (m, placement) = (inputs.r.m, &inputs.consumer.placement);
-    let decide = |op: Op| {
-        let mmas: Vec<Op> = m
-            .ops(m.regions(op)[0])
-            .filter(|op| inputs.mmas.contains_key(op) && placement.runs(*op))
-            .collect();
-        (!mmas.is_empty()).then(|| (op, Body { inputs, op, mmas }.overlap(allowed)))
+    Body::all(inputs).map(|body| (body.op, body.overlap(allowed))).collect()
+}
+
+/// For each loop that waits for its MMAs, the one that two warpgroups issue in turn. Side by side they would finish
+/// together, and then both leave the tensor cores idle.
+pub fn turns(inputs: Inputs, overlaps: &Choices<Overlap>) -> Choices<Op> {
+    let decide = |body: Body| {
+        let awaited = body.leading.or(body.mmas.last().copied().filter(|_| !overlaps.is_taken(body.op)))?;
+        inputs.mmas[&awaited].is_wgmma().then(|| (body.op, body.turns(awaited)))
     };
-    inputs.r.all(OpKind::For).filter_map(decide).collect()
+    Body::all(inputs).filter_map(decide).collect()
 }

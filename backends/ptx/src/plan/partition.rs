@@ -8,6 +8,8 @@ pub enum PartitionKind {
     Consumer,
     /// Fills the stages of the pipelines.
     Producer,
+    /// Fills stages for the consumer from those that the producer has filled.
+    Transposer,
 }
 
 pub struct Partition {
@@ -18,8 +20,9 @@ pub struct Partition {
 }
 
 impl Partition {
+    /// Whether it only fills stages, as the transposer does too.
     pub fn is_producer(&self) -> bool {
-        self.kind == PartitionKind::Producer
+        self.kind != PartitionKind::Consumer
     }
 }
 
@@ -28,6 +31,7 @@ impl std::fmt::Display for PartitionKind {
         f.write_str(match self {
             PartitionKind::Consumer => "consumer",
             PartitionKind::Producer => "producer",
+            PartitionKind::Transposer => "transposer",
         })
     }
 }

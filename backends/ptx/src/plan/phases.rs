@@ -1,12 +1,15 @@
 //! The order of the phases, and the plan that their results make up.
 
+use std::cmp::Ordering;
+
 use rustc_hash::FxHashMap;
 use tegula_ir::{Diagnostic, Op};
 
-use super::attempt::{Attempt, Setback};
+use super::attempt::{Attempt, Relief, Setback};
 use super::choice::{Choice, Choices};
+use super::cost::{self, Iteration};
 use super::grid::Persistent;
-use super::operands::PlacedMmas;
+use super::operands::{PlacedMmas, Source};
 use super::overlap::Overlap;
 use super::partition::Partition;
 use super::ping_pong::PingPong;
@@ -22,8 +25,9 @@ use super::tma_stores::TmaStore;
 use super::unroll::Unrolling;
 use super::{
     cluster, engines, grid, layouts, operands, overlap, ping_pong, pipelines, pressure, registers, residency,
-    scratch, shared_memory, staging, tensor_maps, tiled_mma, tma_stores, unroll, warps,
+    scratch, shared_memory, staging, tensor_maps, tiled_mma, tma_stores, transposer, unroll, warps,
 };
+use crate::target::WARPGROUP_WARPS;
 
 /// How one entry runs.
 pub struct Plan<'a> {
@@ -42,11 +46,15 @@ pub struct Plan<'a> {
     pub tma_stores: Choices<TmaStore>,
     pub tensor_maps: TensorMaps,
     pub overlaps: Choices<Overlap>,
+    /// For a loop, the MMA that two warpgroups issue in turn.
+    pub turns: Choices<Op>,
     pub persistent: Choice<Persistent>,
     pub ping_pong: Choice<PingPong>,
     pub unrolled: Choices<Unrolling>,
     /// Blocks on each multiprocessor that the plan counts on.
     pub resident_blocks: Option<u32>,
+    /// What the cost model gives for an iteration of the busiest pipelined loop.
+    pub cycles: Option<f32>,
     pub registers: Registers,
     pub shared: SharedMemory,
     /// For each MMA, the bits of K that it takes at once.
@@ -56,7 +64,9 @@ pub struct Plan<'a> {
 
 fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setback> {
     let engines = engines::choose(r, &attempt.wgmma);
-    let staging = attempt.pipeline.taken().map(|()| staging::choose(r, &engines)).unwrap_or_default();
+    let staging = attempt.pipeline.taken().map(|()| staging::choose(r, &engines, &attempt));
+    let staging = staging.unwrap_or_default();
+    let engines = transposer::reorder_k(engines, staging.transpositions.taken().map(|found| *found.1));
     let has_producer = !staging.is_empty();
 
     let placement = layouts::consumer_placement(r, &staging);
@@ -72,6 +82,8 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     let consumer = layouts::consumer(r, placement, warps, &tiled, &staging, attempt.saves_shared_memory)?;
     cluster.taken().map(|_| cluster::check(r, &consumer, &tiled)).transpose()?;
     let producer = has_producer.then(|| layouts::producer(r, &staging)).transpose()?;
+    let transposer = producer.as_ref().filter(|_| staging.transpositions.taken().next().is_some());
+    let transposer = transposer.map(|producer| layouts::transposer(r, &staging, producer)).transpose()?;
     let mmas = operands::place(r, &tiled, &staging, &consumer);
 
     let pipelines = pipelines::form(r, &staging, &tiled, &consumer, blocks);
@@ -92,18 +104,23 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         registers: tile_registers,
     };
     let overlaps = overlap::choose(inputs, &attempt.overlap);
+    let turns = overlap::turns(inputs, &overlaps);
     let persistent = Choice::from(grid::choose(r, &staging));
     let inputs = ping_pong::Inputs {
         warps,
         cluster: blocks,
         persistent: &persistent,
         mmas: &engines,
+        staging: &staging,
         pipelines: &pipelines,
         overlaps: &overlaps,
     };
     let ping_pong = Choice::from(ping_pong::choose(r, &attempt.ping_pong, inputs));
-    let unrolled =
-        if has_producer { Choices::default() } else { unroll::choose(r, &consumer, tile_registers) };
+    let unrolled = if has_producer || !attempt.relief.works_ahead {
+        Choices::default()
+    } else {
+        unroll::choose(r, &consumer, tile_registers)
+    };
 
     let consumers = 1 + u32::from(ping_pong.is_taken());
     let needs = shared_memory::Needs {
@@ -112,9 +129,10 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         overlaps: &overlaps,
         consumers,
         store_bytes: tma_stores::buffer_bytes(&tma_stores) * warps * consumers,
-        tensor_maps: tensor_maps.maps.len() as u32,
+        stores_often: tma_stores.taken().any(|(op, _)| r.is_in_innermost_loop(op)),
+        tensor_maps: &tensor_maps,
     };
-    let producer_warps = producer.as_ref().map_or(0, |producer| producer.warps);
+    let producer_warps = producer.iter().chain(&transposer).map(|partition| partition.warps).sum();
     let threads = registers::Threads {
         consumer_warps: consumers * warps,
         producer_warps,
@@ -122,8 +140,18 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         mmas: &tiled,
         pipelines: &pipelines,
     };
-    let Residency { blocks: resident_blocks, registers, shared } = match has_producer {
-        true => residency::with_pipeline(r, &attempt, &threads, &needs)?,
+    let Residency { blocks: resident_blocks, registers, shared, cycles } = match has_producer {
+        true => {
+            let is_persistent = persistent.is_taken();
+            let inputs = cost::Inputs {
+                consumer: &consumer,
+                mmas: &mmas,
+                pipelines: &pipelines,
+                overlaps: &overlaps,
+                is_persistent,
+            };
+            residency::with_pipeline(r, &attempt, &threads, &needs, Iteration::busiest(r, &inputs).as_ref())?
+        }
         false => residency::without_pipeline(
             r,
             &attempt,
@@ -133,13 +161,17 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
             unrolled.taken().next().is_some(),
         )?,
     };
+    tensor_maps.check_late(
+        r,
+        &staging,
+        persistent.is_taken() || cluster.is_taken() || resident_blocks > Some(1),
+    )?;
     let scratch = &shared.consumer_scratch[0];
     let k_slices = scratch::k_slices(r, &consumer, &mmas, &overlaps, scratch.len() as u32)?;
-    let pool =
-        Pool::choose(r, &consumer, tensor_maps.maps.len(), scratch.start, resident_blocks.unwrap_or(1))
-            .map_err(Setback::Fatal)?;
+    let pool = Pool::choose(r, &consumer, tensor_maps.copies(), scratch.start, resident_blocks.unwrap_or(1))
+        .map_err(Setback::Fatal)?;
 
-    let partitions = std::iter::once(consumer).chain(producer).collect();
+    let partitions = std::iter::once(consumer).chain(producer).chain(transposer).collect();
     Ok(Plan {
         request: r,
         attempt,
@@ -152,10 +184,12 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         tma_stores,
         tensor_maps,
         overlaps,
+        turns,
         persistent,
         ping_pong,
         unrolled,
         resident_blocks,
+        cycles,
         registers,
         shared,
         k_slices,
@@ -164,8 +198,8 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
 }
 
 /// Plans an entry, giving up optional features until it fits the target.
-pub fn plan<'a>(r: &'a Request<'a>) -> Result<Plan<'a>, Diagnostic> {
-    let mut attempt = Attempt::first(r);
+pub fn plan<'a>(r: &'a Request<'a>, relief: Relief) -> Result<Plan<'a>, Diagnostic> {
+    let mut attempt = Attempt::first(r, relief);
     let plan = loop {
         match run_phases(r, attempt.clone()) {
             Ok(plan) => break plan,
@@ -173,16 +207,20 @@ pub fn plan<'a>(r: &'a Request<'a>) -> Result<Plan<'a>, Diagnostic> {
         }
     };
     // One warpgroup alone leaves the tensor cores idle whenever it does anything else.
-    if plan.uses_wgmma()
-        && plan.resident_blocks == Some(1)
-        && plan.consumer_warps() < r.target.tuned.busy_warps
-    {
-        let sparing =
-            run_phases(r, Attempt { saves_shared_memory: true, overlap: Choice::Taken(()), ..attempt });
-        return Ok(sparing
-            .ok()
-            .filter(|sparing| sparing.resident_blocks > plan.resident_blocks)
-            .unwrap_or(plan));
+    let is_short = match r.overrides.resident.or(r.wanted_residents()) {
+        Some(wanted) => plan.resident_blocks < Some(wanted),
+        None => plan.resident_blocks == Some(1) && plan.consumer_warps() <= WARPGROUP_WARPS,
+    };
+    let is_shallow = plan.resident_blocks > Some(1) && plan.stages() < r.target.tuned.least_stages;
+    if (is_short || is_shallow) && plan.tma_stores.taken().next().is_some() {
+        let is_better = |sparing: &Plan| match sparing.resident_blocks.cmp(&plan.resident_blocks) {
+            Ordering::Equal => {
+                residency::is_worthwhile(r, sparing.cycles, plan.cycles) && plan.cycles.is_some()
+            }
+            order => order.is_gt(),
+        };
+        let sparing = run_phases(r, Attempt { saves_shared_memory: true, ..attempt });
+        return Ok(sparing.ok().filter(is_better).unwrap_or(plan));
     }
     Ok(plan)
 }
@@ -232,14 +270,27 @@ impl Plan<'_> {
         r.accesses.keys().any(|&op| r.m.kind(op).effects().writes() && !self.tma_stores.is_taken(op))
     }
 
-    pub fn is_double_buffered(&self, mma: Op) -> bool {
+    /// Whether `mma` may still be pending when the next iteration of its loop starts.
+    pub fn runs_on(&self, mma: Op) -> bool {
         let overlap = self.request.m.parent_op(mma).and_then(|outer| self.overlaps.get(outer));
-        matches!(overlap, Some(&Overlap::DoubleBuffer(op)) if op == mma)
+        overlap.is_some_and(|overlap| overlap.running_on.contains(&mma))
+    }
+
+    pub fn is_double_buffered(&self, mma: Op) -> bool {
+        self.mmas[&mma].uses_scratch() && self.runs_on(mma)
     }
 
     /// Bytes from one buffer for TMA stores to the next.
     pub fn store_buffer_bytes(&self) -> u32 {
         tma_stores::buffer_bytes(&self.tma_stores)
+    }
+
+    /// The groups from whose stages an MMA takes operands.
+    pub fn groups_read_by(&self, mma: Op) -> impl Iterator<Item = usize> {
+        let operands = self.mmas.get(&mma).into_iter().flat_map(|mma| mma.operands.iter().zip(mma.sources));
+        operands
+            .filter(|(_, source)| *source == Source::Stage)
+            .map(|(operand, _)| self.group_of(operand.value))
     }
 
     /// The group of loads that holds a staged tile.

@@ -7,12 +7,12 @@ use tegula_ir::{Op, OpKind};
 use tegula_passes::analysis::flow::{ancestor_in, nested};
 
 use super::choice::{Choice, Choices, Reason, require};
-use super::copies::CopyMethod;
 use super::engines::{Mma, Mmas};
 use super::grid::Persistent;
 use super::overlap::{Overlap, only_accumulates};
 use super::pipelines::Pipelines;
 use super::request::Request;
+use super::staging::Staging;
 use crate::target::WARPGROUP_WARPS;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,12 +27,13 @@ pub struct Inputs<'a> {
     pub cluster: u32,
     pub persistent: &'a Choice<Persistent>,
     pub mmas: &'a Mmas,
+    pub staging: &'a Staging,
     pub pipelines: &'a Pipelines,
     pub overlaps: &'a Choices<Overlap>,
 }
 
 pub fn choose(r: &Request, allowed: &Choice, inputs: Inputs) -> Result<PingPong, Reason> {
-    let (m, body, Inputs { warps, cluster, persistent, mmas, pipelines, overlaps }) =
+    let (m, body, Inputs { warps, cluster, persistent, mmas, staging, pipelines, overlaps }) =
         (r.m, r.entry.body, inputs);
     require(r.overrides.ping_pong != Some(0), "overridden")?;
     require(
@@ -42,10 +43,11 @@ pub fn choose(r: &Request, allowed: &Choice, inputs: Inputs) -> Result<PingPong,
     require(only_accumulates(overlaps), "that needs loops whose MMAs only accumulate")?;
     require(warps == WARPGROUP_WARPS && cluster == 1, "a tile block needs more than one warpgroup")?;
     require(
-        r.overrides.resident.is_none() && r.hinted_residents().is_none_or(|blocks| blocks == 1),
+        r.overrides.resident.is_none() && r.wanted_residents().is_none_or(|blocks| blocks == 1),
         "the resident blocks are given",
     )?;
     r.may_rebalance_registers()?;
+    require(staging.handovers.is_empty(), "the producer waits for the consumer")?;
     require(r.all(OpKind::Return).all(|op| m.parent(op) == body), "a tile block may return early")?;
     let last_load = pipelines.groups.last().map(|group| group.loads[group.loads.len() - 1]);
     let last_staged = last_load.and_then(|load| ancestor_in(m, load, body)).ok_or("no load is staged")?;
@@ -53,10 +55,7 @@ pub fn choose(r: &Request, allowed: &Choice, inputs: Inputs) -> Result<PingPong,
         let work = |mma: &Mma| u64::from(mma.accumulator_elements() * mma.element_bytes()) << mma.k_bits();
         let work_of =
             |op: Op| m.ops(m.regions(op)[0]).filter_map(|inner| mmas.get(&inner)).map(work).sum::<u64>();
-        require(
-            pipelines.pipelines.iter().all(|pipeline| pipeline.stage.copy != CopyMethod::Registers),
-            "the producer needs the registers for plain loads",
-        )?;
+        require(staging.is_all_tma(), "one producer could not work out the addresses for two")?;
         require(
             overlaps.taken().all(|(op, _)| work_of(op) >= r.target.tuned.least_ping_pong_work),
             "an iteration is too short for one warpgroup to keep the tensor cores busy",

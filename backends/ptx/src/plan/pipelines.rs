@@ -1,13 +1,13 @@
 //! Which staged loads share a stage, and which stages share a pipeline. Depths wait for the division of shared memory.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tegula_ir::{Op, Region, Value};
+use tegula_ir::{Op, OpKind, Region, Value};
 use tegula_passes::analysis::flow::{ancestor_in, is_mma};
 use tegula_passes::layout::bits::ones;
 use tegula_passes::layout::shared::SharedLayout;
 
-use super::copies::{CopyMethod, TensorMap};
-use super::partition::Partition;
+use super::copies::{CopyMethod, TensorMap, needs_late_map};
+use super::partition::{Partition, PartitionKind};
 use super::request::Request;
 use super::staging::{StagedLoad, Staging};
 use super::tiled_mma::TiledMmas;
@@ -28,9 +28,11 @@ pub struct Group {
     pub pipeline: usize,
     /// The op of the loads' region after which the stage is free.
     pub last_user: Op,
-    /// Whether the consumers read it with their own instructions.
+    /// Whether its readers use their own instructions.
     pub is_read_by_threads: bool,
     pub is_read_by_wgmma: bool,
+    /// If the transposer fills it, the group in whose stage TMA lands the tile.
+    pub landing: Option<usize>,
 }
 
 /// A ring of stages, each with a barrier that says that it is full and one that it is empty.
@@ -52,15 +54,32 @@ pub struct Stage {
     pub bytes: u32,
     /// Whether the other block of the cluster writes to it too.
     pub is_multicast: bool,
+    pub reader: PartitionKind,
+}
+
+impl Stage {
+    pub fn filler(&self) -> PartitionKind {
+        if self.copy == CopyMethod::Transposer { PartitionKind::Transposer } else { PartitionKind::Producer }
+    }
 }
 
 #[derive(Default)]
 pub struct Pipelines {
     pub buffers: FxHashMap<Op, Buffer>,
-    /// Where each staged tile lies in its buffer.
+    /// Where each staged tile lies in the buffer that the producer fills.
     pub layouts: FxHashMap<Value, SharedLayout>,
+    /// The same for the operands in the buffers that the transposer fills.
+    pub transposed: FxHashMap<Value, SharedLayout>,
     pub groups: Vec<Group>,
     pub pipelines: Vec<Pipeline>,
+}
+
+impl Pipelines {
+    /// The group whose stage the producer fills with the tile of `load`.
+    pub fn landing_of(&self, load: Op) -> usize {
+        let group = self.buffers[&load].group;
+        self.groups[group].landing.unwrap_or(group)
+    }
 }
 
 struct Former<'a> {
@@ -96,6 +115,7 @@ impl Former<'_> {
             last_user: load,
             is_read_by_threads: false,
             is_read_by_wgmma: false,
+            landing: None,
         };
         for &tile in &staged.tiles {
             let mmas = m.uses(tile).filter(|usage| self.staging.feeds_in_place(usage.op, usage.index));
@@ -111,21 +131,35 @@ impl Former<'_> {
         group
     }
 
-    /// A group is waited for once, at its last load, so nothing may need the others before that.
-    fn may_join(&self, group: &Group, next: &Group) -> bool {
+    /// Whether the MMA that reads `group` could be deferred with it, which it cannot if threads read the stage too.
+    fn may_be_deferred(&self, group: &Group) -> bool {
         let m = self.r.m;
-        let is_unloaded = |&tile: &Value| {
-            self.staging.tiles.contains_key(&tile) && self.consumer.placement.in_registers(tile)
-        };
+        !group.is_read_by_threads
+            && std::iter::successors(m.previous_op(group.loads[0]), |&op| m.previous_op(op))
+                .any(|op| is_mma(m, op))
+            && !std::iter::successors(m.next_op(group.last_user), |&op| m.next_op(op)).any(|op| is_mma(m, op))
+    }
+
+    /// Loads share a stage if they are needed for as long, or if one is too small to be worth barriers of its own.
+    /// Each comes with the bytes that it takes.
+    fn may_join(&self, (group, bytes): (&Group, u32), (next, next_bytes): (&Group, u32)) -> bool {
+        let (r, m, load) = (self.r, self.r.m, next.loads[0]);
+        // The consumer waits for all at the first, so the producer must not wait or stop on the way to the last.
         let is_harmless = |op: Op| {
             m.regions(op).is_empty()
-                && !is_mma(m, op)
-                && !m.kind(op).effects().writes()
-                && !m.results(op).iter().any(is_unloaded)
+                && m.kind(op) != OpKind::Assert
+                && !self.staging.handovers.contains_key(&op)
         };
-        let between = std::iter::successors(Some(group.loads[0]), |&op| m.next_op(op))
-            .take_while(|&op| op != next.loads[0]);
-        group.last_user == next.last_user && { between }.all(is_harmless)
+        let mut between =
+            std::iter::successors(Some(group.loads[0]), |&op| m.next_op(op)).take_while(|&op| op != load);
+        let may_build_map = !r.is_in_innermost_loop(load) && needs_late_map(r, load);
+        let carries = |large: &Group, small: u32| {
+            small <= r.target.tuned.small_load_bytes && !self.may_be_deferred(large)
+        };
+        m.parent(group.loads[0]) == m.parent(load)
+            && !may_build_map
+            && (group.last_user == next.last_user || carries(group, next_bytes) || carries(next, bytes))
+            && between.all(is_harmless)
     }
 }
 
@@ -149,21 +183,40 @@ pub fn form(
             .tma
             .taken()
             .and_then(|()| TensorMap::for_load(r, load, layout, staged.rounds_to_tf32, is_multicast));
-        match all.groups.last_mut().zip(stages.last()) {
-            Some((group, stage)) if stage.copy == copy && former.may_join(group, &own) => {
+        let bytes = layout.bytes().next_multiple_of(BUFFER_ALIGNMENT);
+        let stage = Stage { copy, bytes, is_multicast, reader: PartitionKind::Consumer };
+        let mut offset = 0;
+        match (staging.transpositions.get(load), all.groups.last_mut().zip(stages.last_mut())) {
+            (Some(transposition), _) => {
+                let (mma, landing) = (&mmas[&transposition.mma], Some(stages.len()));
+                all.transposed.insert(mma.operands[transposition.operand].value, transposition.layout(mma));
+                let landed = Group {
+                    last_user: load,
+                    is_read_by_threads: true,
+                    is_read_by_wgmma: false,
+                    ..own.clone()
+                };
+                all.groups.extend([landed, Group { landing, ..own }]);
+                stages.push(Stage { reader: PartitionKind::Transposer, ..stage });
+                stages.push(Stage { copy: CopyMethod::Transposer, is_multicast: false, ..stage });
+            }
+            (None, Some((group, shared)))
+                if shared.copy == copy && former.may_join((group, shared.bytes), (&own, bytes)) =>
+            {
+                group.last_user = std::cmp::max_by_key(group.last_user, own.last_user, |&op| r.position(op));
                 group.loads.push(load);
                 group.is_read_by_threads |= own.is_read_by_threads;
                 group.is_read_by_wgmma |= own.is_read_by_wgmma;
+                offset = shared.bytes;
+                shared.bytes += bytes;
+                shared.is_multicast |= is_multicast;
             }
-            _ => {
+            (None, _) => {
                 all.groups.push(own);
-                stages.push(Stage { copy, bytes: 0, is_multicast: false });
+                stages.push(stage);
             }
         }
-        let group = stages.len() - 1;
-        all.buffers.insert(load, Buffer { group, offset: stages[group].bytes, map });
-        stages[group].bytes += layout.bytes().next_multiple_of(BUFFER_ALIGNMENT);
-        stages[group].is_multicast |= is_multicast;
+        all.buffers.insert(load, Buffer { group: stages.len() - 1, offset, map });
     }
     all.pipelines = share_out(r, &mut all.groups, &stages);
     all

@@ -20,6 +20,11 @@ struct Life {
 
 /// The most 32-bit words that the tiles in registers take at one time, over a whole block.
 pub fn peak(facts: &Facts, placement: &Placement) -> u32 {
+    live_words(facts, placement).into_iter().max().unwrap_or(0)
+}
+
+/// What they take after each op, in the order of [`Facts::ops`].
+pub fn live_words(facts: &Facts, placement: &Placement) -> Vec<u32> {
     let ops: Vec<Op> = facts.ops().collect();
     let mut lives = lives(facts, placement, &ops);
     postpone_temporaries(facts, placement, &ops, &mut lives);
@@ -31,9 +36,9 @@ pub fn peak(facts: &Facts, placement: &Placement) -> u32 {
     }
     let live = changes.iter().scan(0, |live, change| {
         *live += change;
-        Some(*live)
+        Some((*live).min(1 << 30) as u32)
     });
-    live.max().map_or(0, |peak| peak.min(1 << 30) as u32)
+    live.collect()
 }
 
 fn words(facts: &Facts, tile: Value) -> i64 {

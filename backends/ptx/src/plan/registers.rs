@@ -61,10 +61,23 @@ impl Threads<'_> {
         require(is_short || self.mmas.values().any(|mma| mma.is_wgmma()), "the consumers have enough")
     }
 
-    /// For a kernel with a producer.
-    pub fn registers(&self, r: &Request, resident: u32) -> Registers {
+    /// For a kernel with a producer, whose need is guessed unless it has been `measured` on emitted code.
+    pub fn registers(&self, r: &Request, resident: u32, measured: Option<u32>) -> Registers {
+        let needed = self.tile_registers + r.target.tuned.spare_registers;
+        let preferred = self.divide(r, resident, measured, self.wants_to_rebalance(r, resident, needed));
+        let plain =
+            self.divide(r, resident, measured, Err("its idle warps would cost a resident block".into()));
+        if !preferred.are_enough && plain.are_enough { plain } else { preferred }
+    }
+
+    fn divide(
+        &self,
+        r: &Request,
+        resident: u32,
+        measured: Option<u32>,
+        wanted: Result<(), Reason>,
+    ) -> Registers {
         let (tuned, needed) = (r.target.tuned, self.tile_registers + r.target.tuned.spare_registers);
-        let wanted = self.wants_to_rebalance(r, resident, needed);
         let producer_warps = if wanted.is_ok() { WARPGROUP_WARPS } else { self.producer_warps };
         let at_launch = for_each_of(resident * (self.consumer_warps + producer_warps));
         let gain = |kept: u32| at_launch.saturating_sub(kept) * producer_warps / self.consumer_warps / 8 * 8;
@@ -72,12 +85,13 @@ impl Threads<'_> {
             CopyMethod::Tma if wanted.is_ok() && at_launch + gain(tuned.tma_producer_registers) < needed => {
                 LEAST_REGISTERS
             }
-            CopyMethod::Tma => tuned.tma_producer_registers,
+            CopyMethod::Tma | CopyMethod::Transposer => tuned.tma_producer_registers,
             CopyMethod::CpAsync => tuned.cp_async_producer_registers,
             CopyMethod::Registers => tuned.plain_producer_registers,
         };
+        let guessed = self.pipelines.pipelines.iter().map(|pipeline| kept_for(pipeline.stage.copy)).max();
         let kept =
-            self.pipelines.pipelines.iter().map(|pipeline| kept_for(pipeline.stage.copy)).max().unwrap_or(0);
+            measured.map(|need| need.max(LEAST_REGISTERS).next_multiple_of(8)).or(guessed).unwrap_or(0);
         let rebalanced = Choice::from(wanted.and_then(|()| {
             require(gain(kept) > 0 && at_launch < tuned.ample_registers, "it would gain too little")?;
             Ok(Rebalanced {
@@ -85,6 +99,12 @@ impl Threads<'_> {
                 producer: kept,
             })
         }));
+        // What is asked for gets the benefit of the doubt: if the code then spills, it is planned again.
+        let needed = if r.wanted_residents().is_some() {
+            self.tile_registers + tuned.least_spare_registers
+        } else {
+            needed
+        };
         let are_enough = at_launch >= kept.max(self.least_at_launch(r))
             && rebalanced.taken().map_or(at_launch, |split| split.consumer) >= needed;
         Registers { at_launch: Some(at_launch), rebalanced, producer_warps, are_enough }

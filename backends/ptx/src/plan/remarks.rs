@@ -16,12 +16,11 @@ fn cluster(plan: &Plan, wanted: i64) -> Option<String> {
     (wanted != i64::from(plan.cluster_size())).then(reason)
 }
 
-fn residents(plan: &Plan, wanted: i64, is_weighed: bool) -> Option<String> {
+fn residents(plan: &Plan, wanted: i64) -> Option<String> {
     let reason = || match (plan.attempt.promise.as_ref().and_then(Choice::refusal), plan.resident_blocks) {
         (Some(reason), _) => format!("blocks that wait for each other cannot count on it: {reason}"),
         (None, None) => "the assembler's use of registers decides".into(),
-        (None, Some(blocks)) if is_weighed => format!("registers and shared memory are planned for {blocks}"),
-        (None, Some(blocks)) => format!("the cost model chose {blocks}"),
+        (None, Some(blocks)) => format!("registers and shared memory are planned for {blocks}"),
     };
     (plan.resident_blocks.map(i64::from) != Some(wanted)).then(reason)
 }
@@ -43,7 +42,7 @@ pub fn unfollowed_hints(plan: &Plan) -> Vec<String> {
     };
     hint("num_worker_warps_per_cta", &|wanted| warps(plan, wanted, "the cost model chose"));
     hint("num_cta_in_cga", &|wanted| cluster(plan, wanted));
-    hint("occupancy", &|wanted| residents(plan, wanted, r.strides_over_grid()));
+    hint("occupancy", &|wanted| residents(plan, wanted));
     remarks
 }
 
@@ -74,7 +73,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
     check("warps", wanted_warps, &|wanted| {
         warps(plan, wanted.into(), "the nearest that its instructions and tiles allow is")
     });
-    check("resident", resident, &|wanted| residents(plan, wanted.into(), true));
+    check("resident", resident, &|wanted| residents(plan, wanted.into()));
     check("stages", stages, &|wanted| match plan.stages() {
         stages if stages == wanted => None,
         0 => Some(no_pipeline.to_owned()),

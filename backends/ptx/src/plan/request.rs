@@ -2,13 +2,15 @@
 
 use std::ops::Deref;
 
+use rustc_hash::FxHashSet;
 use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Role, Value};
 use tegula_passes::analysis::facts::Facts;
-use tegula_passes::analysis::flow::unassumed;
+use tegula_passes::analysis::flow::{is_loop, unassumed};
 use tegula_passes::analysis::range::Ranges;
 use tegula_passes::layout::Layout;
 
 use super::choice::{Reason, require};
+use crate::options::Options;
 use crate::overrides::Overrides;
 use crate::target::{Features, Target};
 
@@ -21,6 +23,8 @@ pub struct Request<'a> {
     pub overrides: &'a Overrides,
     /// Layouts that the user has fixed.
     pub pins: &'a [(Value, Layout)],
+    /// The loops that have others in them.
+    outer_loops: FxHashSet<Op>,
 }
 
 impl<'a> Deref for Request<'a> {
@@ -31,7 +35,29 @@ impl<'a> Deref for Request<'a> {
     }
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    pub fn new(
+        facts: Facts<'a>,
+        ranges: &'a Ranges,
+        target: &'a Target,
+        options: &'a Options,
+        pins: &'a [(Value, Layout)],
+    ) -> Request<'a> {
+        let (m, loops) = (facts.m, facts.all(OpKind::For).chain(facts.all(OpKind::Loop)));
+        let outer_loops = loops.filter_map(|op| m.ancestors(op).find(|&outer| is_loop(m, outer))).collect();
+        let (opt_level, overrides) = (options.opt_level, &options.overrides);
+        Request { facts, ranges, target, opt_level, overrides, pins, outer_loops }
+    }
+
+    /// The loop around `op`, if that has no other in it.
+    pub fn innermost_loop(&self, op: Op) -> Option<Op> {
+        self.m.ancestors(op).find(|&outer| is_loop(self.m, outer)).filter(|op| !self.outer_loops.contains(op))
+    }
+
+    pub fn is_in_innermost_loop(&self, op: Op) -> bool {
+        self.innermost_loop(op).is_some()
+    }
+
     pub fn hint(&self, name: &str) -> Option<i64> {
         self.entry.hints.get(&self.target.hint_key(), name)
     }
@@ -56,6 +82,12 @@ impl Request<'_> {
     /// The same, if the author has said so.
     pub fn hinted_residents(&self) -> Option<u32> {
         self.hint("occupancy").and(self.expected_residents())
+    }
+
+    /// What the author has asked for, or else launches blocks for.
+    pub fn wanted_residents(&self) -> Option<u32> {
+        let most = self.target.multiprocessors.blocks.into();
+        self.hint("occupancy").map(|blocks| blocks.clamp(1, most) as u32).or(self.expected_residents())
     }
 
     /// Whether a tile block can tell what others have done, and so may wait for them.

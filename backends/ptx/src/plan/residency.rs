@@ -1,11 +1,11 @@
-//! How many blocks share a multiprocessor: the most that are of use and whose registers and shared memory fit.
+//! How many blocks share a multiprocessor: as many as are asked for, or else as cost least, of those that fit.
 
 use super::attempt::{Attempt, Setback};
 use super::choice::Choice;
-use super::overlap::only_accumulates;
+use super::cost::Iteration;
 use super::registers::{Registers, Threads, for_each_of};
 use super::request::Request;
-use super::shared_memory::{Depth, Needs, SharedMemory, scratch_only};
+use super::shared_memory::{Needs, SharedMemory, scratch_only};
 use crate::target::REGISTER_FILE;
 
 pub struct Residency {
@@ -13,6 +13,8 @@ pub struct Residency {
     pub blocks: Option<u32>,
     pub registers: Registers,
     pub shared: SharedMemory,
+    /// What the model gives for an iteration of the busiest pipelined loop.
+    pub cycles: Option<f32>,
 }
 
 /// The assembler would save registers, and so delay loads, for the sake of blocks that are never launched. So it is
@@ -39,8 +41,8 @@ pub fn without_pipeline(
         producer_warps: 0,
         are_enough: fitting >= promised.unwrap_or(1),
     };
-    let blocks = promised.or(wanted.map(|blocks| blocks.min(relaxed)));
-    Ok(Residency { blocks, registers, shared: scratch_only(r, &needs.scratch, promised)? })
+    let blocks = promised.or(wanted.map(|blocks| blocks.min(relaxed).min(attempt.relief.most_residents)));
+    Ok(Residency { blocks, registers, shared: scratch_only(r, &needs.scratch, promised)?, cycles: None })
 }
 
 pub fn with_pipeline(
@@ -48,32 +50,43 @@ pub fn with_pipeline(
     attempt: &Attempt,
     threads: &Threads,
     needs: &Needs,
+    iteration: Option<&Iteration>,
 ) -> Result<Residency, Setback> {
-    let (tuned, promised, is_ping_pong) = (r.target.tuned, attempt.promised_residents(), needs.consumers > 1);
-    let busy =
-        if only_accumulates(needs.overlaps) { tuned.busy_warps } else { tuned.busy_warps_with_arithmetic };
-    let wanted = r.overrides.resident.or(r.expected_residents()).unwrap_or(busy / threads.consumer_warps);
-    let most = if is_ping_pong { 1 } else { wanted.clamp(1, tuned.most_pipelined_residents) };
-    let (least, hinted) = (promised.unwrap_or(1), r.hinted_residents());
-    for blocks in (least..=promised.unwrap_or(most)).rev() {
-        let registers = threads.registers(r, blocks);
+    let (tuned, promised, held) = (r.target.tuned, attempt.promised_residents(), needs.least_stages(r));
+    let deepest = iteration.and_then(|iteration| iteration.trips).unwrap_or(u32::MAX).min(tuned.most_stages);
+    let fit = |blocks: u32| {
+        let registers = threads.registers(r, blocks, attempt.relief.producer_registers);
         let has_threads = 32 * blocks * (threads.consumer_warps + registers.producer_warps)
             <= r.target.multiprocessors.threads;
-        if blocks > 1 && !(registers.are_enough && (has_threads || promised.is_none())) {
-            continue;
-        }
-        let depth = match blocks == least || r.overrides.resident.is_some() || hinted == Some(blocks) {
-            true if !is_ping_pong => Depth::Any,
-            _ if attempt.saves_shared_memory => Depth::OneIteration,
-            _ => Depth::Fast,
+        let shared = (blocks == 1 || (registers.are_enough && has_threads))
+            .then(|| needs.divide(r, blocks, deepest))??;
+        let cycles = iteration.map(|iteration| iteration.cycles(r, blocks, &shared.rings, &held));
+        Some(Residency { blocks: Some(blocks), registers, shared, cycles })
+    };
+    if needs.consumers > 1 {
+        let is_deep = |found: &Residency| {
+            let least = r.overrides.stages.unwrap_or(u32::MAX).min(tuned.least_stages);
+            let mut rings = found.shared.rings.iter().zip(&needs.pipelines.pipelines);
+            rings.all(|(ring, pipeline)| pipeline.is_outer || ring.stages >= least * pipeline.per_iteration)
         };
-        if let Some(shared) = needs.divide(r, blocks, depth) {
-            return Ok(Residency { blocks: Some(blocks), registers, shared });
-        } else if is_ping_pong {
-            return Err(Setback::PingPong("a second consumer's buffers would leave too few stages".into()));
-        } else if blocks == least && needs.overlaps.taken().next().is_some() {
-            return Err(Setback::Overlap("shared memory does not hold two iterations' loads".into()));
+        let reason = "a second consumer's buffers would leave too few stages";
+        return fit(1).filter(is_deep).ok_or(Setback::PingPong(reason.into()));
+    }
+    let chosen = match (promised, r.overrides.resident.or(r.wanted_residents())) {
+        (Some(blocks), _) => fit(blocks),
+        (None, Some(wanted)) => {
+            let most = wanted.clamp(1, r.target.multiprocessors.blocks).min(attempt.relief.most_residents);
+            (1..=most).rev().find_map(fit)
         }
+        (None, None) => {
+            let all = (1..=tuned.most_pipelined_residents.min(attempt.relief.most_residents)).filter_map(fit);
+            all.reduce(|fewer, more| if is_worthwhile(r, more.cycles, fewer.cycles) { more } else { fewer })
+        }
+    };
+    if let Some(chosen) = chosen {
+        return Ok(chosen);
+    } else if needs.overlaps.taken().next().is_some() {
+        return Err(Setback::Overlap("shared memory does not hold two iterations' loads".into()));
     }
     Err(Setback::Pipeline(match promised {
         Some(blocks) => format!("{blocks} blocks with one do not fit a multiprocessor").into(),
@@ -83,4 +96,9 @@ pub fn with_pipeline(
         )
         .into(),
     }))
+}
+
+/// Whether a plan with `more` resident blocks is so much faster than one with `fewer` as to be preferred.
+pub fn is_worthwhile(r: &Request, more: Option<f32>, fewer: Option<f32>) -> bool {
+    more.zip(fewer).is_none_or(|(more, fewer)| more <= fewer * r.target.tuned.cycles.worthwhile)
 }

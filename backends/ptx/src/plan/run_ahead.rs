@@ -1,7 +1,10 @@
 //! What a producer has to run for some loads, and whether it may do that ahead of the consumers.
+//!
+//! What it may not, such as taking a ticket or a lock, the consumers do. If that is outside the innermost loops they
+//! hand the outcome over, and the producer runs ahead from there.
 
 use rustc_hash::FxHashMap;
-use tegula_ir::{Effects, Op, OpKind};
+use tegula_ir::{Effects, Op, OpKind, Value};
 use tegula_passes::analysis::flow::{is_loop, is_mma, nested};
 use tegula_passes::analysis::slice::Slice;
 use tegula_passes::analysis::tokens::acts_as_write;
@@ -37,7 +40,34 @@ impl<'a> RunAhead<'a> {
     /// What the producer runs for `loads`. It stops at a failing `assert`, since a load behind one may fault.
     pub fn slice(&self, loads: impl Iterator<Item = Op> + Clone) -> Slice {
         let guarding = loads.clone().filter_map(|load| self.guarding.get(&load).copied()).max().unwrap_or(0);
-        Slice::of(self.r, loads.chain(self.asserts[..guarding].iter().copied()), |_| false)
+        Slice::of(self.r, loads.chain(self.asserts[..guarding].iter().copied()), |op| self.is_handed_over(op))
+    }
+
+    /// Whether `op` is an access that only the consumers may make, and whose one element they can hand over.
+    fn is_handed_over(&self, op: Op) -> bool {
+        let (r, m) = (self.r, self.r.m);
+        matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView | OpKind::AtomicRmw | OpKind::AtomicCas)
+            && m.element_count(m.result(op)) == 1
+            && !r.tokens.may_run_early(m, op)
+            && !r.is_in_innermost_loop(op)
+    }
+
+    /// The op that the consumers must have passed before a `load` that follows a write may start.
+    fn gate(&self, load: Op) -> Option<Op> {
+        let (r, m) = (self.r, self.r.m);
+        let token = m.token(load).filter(|_| r.tokens.follows_write(m, load) && !acts_as_write(m, load))?;
+        m.def_op(token).filter(|&op| !r.is_in_innermost_loop(op))
+    }
+
+    /// Whether tokens let the producer start `load`.
+    pub fn may_start(&self, load: Op) -> bool {
+        self.r.tokens.may_run_early(self.r.m, load) || self.gate(load).is_some()
+    }
+
+    pub fn handovers(&self, loads: impl Iterator<Item = Op> + Clone) -> FxHashMap<Op, Option<Value>> {
+        let (gates, slice) = (loads.clone().filter_map(|load| self.gate(load)), self.slice(loads));
+        let handed = slice.ops().filter(|&op| self.is_handed_over(op));
+        gates.map(|op| (op, None)).chain(handed.map(|op| (op, Some(self.r.m.result(op))))).collect()
     }
 
     /// Refuses those of `loads` that the producer cannot run ahead, or that it needs for itself.
@@ -66,12 +96,12 @@ impl<'a> RunAhead<'a> {
         loads
     }
 
-    /// Whether `op` gives the same and does no harm, whenever it runs.
+    /// Whether `op` gives the same and does no harm, whenever the producer comes to it.
     fn is_free(&self, op: Op) -> bool {
         let m = self.r.m;
         match m.kind(op).effects() {
             Effects::Nested | Effects::Terminator => true,
-            _ if m.kind(op) == OpKind::Assert => true,
+            _ if m.kind(op) == OpKind::Assert || self.is_handed_over(op) => true,
             effects => !is_mma(m, op) && (effects.is_none() || self.r.tokens.is_free_load(m, op)),
         }
     }

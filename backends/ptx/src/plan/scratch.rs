@@ -24,7 +24,7 @@ pub struct ScratchNeeds {
     pub least_operands: u32,
     /// For all of K at once.
     pub whole_operands: u32,
-    /// Each half of the buffer of [`Overlap::DoubleBuffer`].
+    /// Each half of the buffer for the operands of MMAs that run on into the next iteration.
     pub double_buffer: u32,
 }
 
@@ -42,10 +42,9 @@ fn for_conversions(r: &Request, partition: &Partition, stores: &Choices<TmaStore
     moved.map(|moved| bytes(moved.value)).chain(folds).max().unwrap_or(0)
 }
 
+/// An MMA that runs on cannot leave its operands in the scratch, which any later op may want.
 fn double_buffered(overlaps: &Choices<Overlap>) -> FxHashSet<Op> {
-    let buffered =
-        |(_, overlap): (Op, &Overlap)| if let Overlap::DoubleBuffer(op) = overlap { Some(*op) } else { None };
-    overlaps.taken().filter_map(buffered).collect()
+    overlaps.taken().flat_map(|(_, overlap)| &overlap.running_on).copied().collect()
 }
 
 pub fn needs(

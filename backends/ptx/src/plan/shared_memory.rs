@@ -7,16 +7,21 @@ use tegula_ir::{Op, OpKind};
 
 use super::attempt::Setback;
 use super::choice::Choices;
+use super::copies::CopyMethod;
 use super::overlap::{Overlap, only_accumulates};
 use super::pipelines::{Group, Pipeline, Pipelines};
 use super::request::Request;
 use super::scratch::ScratchNeeds;
+use super::tensor_maps::TensorMaps;
 use crate::target::{BUFFER_ALIGNMENT, MBARRIER_BYTES, TENSOR_MAP_BYTES};
 
 /// What scratch is aligned to, so that it starts in the first bank.
 const BANK_ROW_BYTES: u32 = 128;
-/// The slot word and the cluster's barrier.
-const HEADER_BYTES: u32 = 2 * MBARRIER_BYTES;
+/// The slot word, the cluster's barrier and the handover's word.
+const HEADER_BYTES: u32 = 3 * MBARRIER_BYTES;
+
+/// The transposer has no latency to hide: it fills one stage while MMAs hold two.
+const TRANSPOSED_STAGES: u32 = 3;
 
 /// Where one pipeline is.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +32,7 @@ pub struct Ring {
     pub barriers: u32,
 }
 
-/// Offsets in the one shared arena. Tensor maps are drafted at its start, before anything else uses those bytes.
+/// Offsets in the one shared arena.
 #[derive(Clone, Debug, Default)]
 pub struct SharedMemory {
     /// For each pipeline.
@@ -35,8 +40,12 @@ pub struct SharedMemory {
     /// Buffers that each warp has for TMA stores, and where the first warp's start.
     pub store_buffers: u32,
     pub store_offset: u32,
-    /// The two halves that an [`Overlap::DoubleBuffer`] fills in turn.
+    /// Two halves for the operands of MMAs that run on. One is written while the other is read.
     pub double_buffer: Range<u32>,
+    /// Where tensor maps are drafted: at the start, before anything else uses those bytes, unless some are built late.
+    pub drafts: u32,
+    /// What the consumer hands over to the producer.
+    pub handover_word: u32,
     /// A word that tells all warps the block's slot of global scratch.
     pub slot_word: u32,
     /// The barrier at which the consumers of a cluster meet.
@@ -56,17 +65,9 @@ pub struct Needs<'a> {
     pub consumers: u32,
     /// Of one buffer for every consumer warp.
     pub store_bytes: u32,
-    pub tensor_maps: u32,
-}
-
-/// How shallow a pipeline to settle for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// Any that does not deadlock.
-    Any,
-    /// One iteration's loads if MMAs are chained, and otherwise as for `Fast`.
-    OneIteration,
-    Fast,
+    /// Whether an innermost loop stores by TMA.
+    pub stores_often: bool,
+    pub tensor_maps: &'a TensorMaps,
 }
 
 /// For a kernel without a pipeline.
@@ -111,16 +112,17 @@ impl Shares {
         self.left.checked_sub(bytes).map(|rest| self.left = rest).is_some()
     }
 
-    /// Lets the inner pipelines hold this many iterations' loads. Says whether all do.
-    fn deepen(&mut self, pipelines: &[Pipeline], iterations: u32) -> bool {
-        let mut has_all = true;
+    /// Lets the inner pipelines hold this many iterations' loads, as far as there is room.
+    fn deepen(&mut self, pipelines: &[Pipeline], iterations: u32) {
         for (at, pipeline) in pipelines.iter().enumerate().filter(|(_, pipeline)| !pipeline.is_outer) {
-            while self.stages[at] < iterations * pipeline.per_iteration && self.take(pipeline.stage.bytes) {
+            let most =
+                if pipeline.stage.copy == CopyMethod::Transposer { TRANSPOSED_STAGES } else { u32::MAX };
+            while self.stages[at] < iterations.min(most) * pipeline.per_iteration
+                && self.take(pipeline.stage.bytes)
+            {
                 self.stages[at] += 1;
             }
-            has_all &= self.stages[at] >= iterations * pipeline.per_iteration;
         }
-        has_all
     }
 
     fn widen_scratch(&mut self, wanted: u32, consumers: u32) {
@@ -138,7 +140,7 @@ impl Shares {
 
 impl Needs<'_> {
     /// For each pipeline, the fewest stages with which nothing stalls for ever.
-    fn least_stages(&self, r: &Request) -> Vec<u32> {
+    pub fn least_stages(&self, r: &Request) -> Vec<u32> {
         let has_overlap = self.overlaps.taken().next().is_some();
         let least = |pipeline: &Pipeline| if has_overlap { pipeline.per_iteration } else { pipeline.at_once };
         let mut stages: Vec<u32> = self.pipelines.pipelines.iter().map(least).collect();
@@ -150,9 +152,10 @@ impl Needs<'_> {
         }
         for ((op, pipeline), groups) in by_loop {
             // From the first stage that is kept into the next iteration to the end of that.
-            let first_kept = self.overlaps.get(op).and_then(|overlap| match overlap {
-                Overlap::Accumulate | Overlap::DoubleBuffer(_) | Overlap::Trail { .. } => Some(0),
-                Overlap::Defer { last, .. } => groups.iter().position(|group| group.last_user == *last),
+            let first_kept = self.overlaps.get(op).and_then(|overlap| {
+                let deferred = overlap.deferred().map(|deferred| deferred.mma);
+                let from = r.position(overlap.running_on.first().copied().or(deferred)?);
+                groups.iter().position(|group| group.is_read_by_wgmma && r.position(group.last_user) >= from)
             });
             stages[pipeline] = stages[pipeline].max(first_kept.map_or(0, |at| 2 * groups.len() - at) as u32);
         }
@@ -168,13 +171,18 @@ impl Needs<'_> {
         (HEADER_BYTES + 2 * MBARRIER_BYTES * stages + states).next_multiple_of(BANK_ROW_BYTES)
     }
 
+    fn kept_draft_bytes(&self) -> u32 {
+        let TensorMaps { maps, late, .. } = self.tensor_maps;
+        if late.is_empty() { 0 } else { maps.len() as u32 * TENSOR_MAP_BYTES }
+    }
+
     fn producer_scratch(&self, r: &Request) -> u32 {
         let [least, most] = r.target.tuned.producer_scratch_bytes;
         self.scratch.producer.clamp(least, most).next_multiple_of(BANK_ROW_BYTES)
     }
 
-    /// Divides the shared memory of one of `resident` blocks.
-    pub fn divide(&self, r: &Request, resident: u32, depth: Depth) -> Option<SharedMemory> {
+    /// Divides the shared memory of one of `resident` blocks, whose pipelines hold at most this many `iterations`.
+    pub fn divide(&self, r: &Request, resident: u32, iterations: u32) -> Option<SharedMemory> {
         let (tuned, pipelines, scratch) = (r.target.tuned, &self.pipelines.pipelines, self.scratch);
         let padding = if scratch.least_operands > 0 { BUFFER_ALIGNMENT } else { 0 };
         let first_scratch =
@@ -185,8 +193,11 @@ impl Needs<'_> {
             scratch: scratch.least_operands.max(first_scratch).next_multiple_of(BANK_ROW_BYTES),
             store_buffers: 1,
         };
-        let fixed =
-            self.control_bytes(r) + self.producer_scratch(r) + 2 * scratch.double_buffer + self.store_bytes;
+        let fixed = self.control_bytes(r)
+            + self.kept_draft_bytes()
+            + self.producer_scratch(r)
+            + 2 * scratch.double_buffer
+            + self.store_bytes;
         let mut rings = shares
             .stages
             .iter()
@@ -198,7 +209,7 @@ impl Needs<'_> {
         shares.take(least).then_some(())?;
 
         // The rest goes in order of worth.
-        let most_stages = r.overrides.stages.unwrap_or(tuned.most_stages);
+        let most_stages = r.overrides.stages.unwrap_or(iterations);
         let deepen =
             |shares: &mut Shares, iterations: u32| shares.deepen(pipelines, iterations.min(most_stages));
         let add_store_buffers = |shares: &mut Shares, usual: u32| {
@@ -207,21 +218,13 @@ impl Needs<'_> {
                 self.store_bytes,
             )
         };
-        let loads: u32 = pipelines
-            .iter()
-            .filter(|pipeline| !pipeline.is_outer)
-            .map(|pipeline| pipeline.per_iteration)
-            .sum();
-        let is_chain = loads > 1 && !only_accumulates(self.overlaps);
-        let has_an_iteration = deepen(&mut shares, 1);
-        let is_fast = deepen(&mut shares, tuned.least_stages_of_a_chain)
-            & (is_chain || deepen(&mut shares, tuned.least_stages));
-        if !(is_fast || depth == Depth::Any || (depth == Depth::OneIteration && has_an_iteration && is_chain))
-        {
-            return None;
-        }
+        let loads =
+            pipelines.iter().filter(|pipeline| !pipeline.is_outer).map(|pipeline| pipeline.per_iteration);
+        // An iteration with a chain of MMAs leaves more time for a load to arrive.
+        let is_chain = loads.sum::<u32>() > 1 && !only_accumulates(self.overlaps);
+        (1..=tuned.least_stages - u32::from(is_chain)).for_each(|iterations| deepen(&mut shares, iterations));
         shares.widen_scratch(scratch.whole_operands, self.consumers);
-        add_store_buffers(&mut shares, 1);
+        add_store_buffers(&mut shares, if self.stores_often { tuned.store_buffers[0] } else { 1 });
         deepen(&mut shares, tuned.good_stages);
         add_store_buffers(&mut shares, tuned.store_buffers[0]);
         shares.widen_scratch(scratch.conversions.min(tuned.most_scratch_bytes), self.consumers);
@@ -244,6 +247,7 @@ impl Needs<'_> {
             stages().map(|(stages, pipeline)| place(stages * pipeline.stage.bytes, 1).start).collect();
         let store_offset = place(shares.store_buffers * self.store_bytes, 1).start;
         let double_buffer = place(2 * self.scratch.double_buffer, 1);
+        let kept_drafts = place(self.kept_draft_bytes(), 1);
         let control = place(self.control_bytes(r), 1).start;
         let mut next_word = control + HEADER_BYTES;
         let ring = |((stages, _), offset)| {
@@ -256,11 +260,13 @@ impl Needs<'_> {
         let mut consumer_scratch: Vec<_> =
             (0..self.consumers).map(|_| place(shares.scratch, scratch_alignment)).collect();
         consumer_scratch.reverse();
-        (self.tensor_maps * TENSOR_MAP_BYTES <= control).then_some(SharedMemory {
+        (self.tensor_maps.maps.len() as u32 * TENSOR_MAP_BYTES <= control).then_some(SharedMemory {
             rings,
             store_buffers: shares.store_buffers,
             store_offset,
             double_buffer,
+            drafts: if kept_drafts.is_empty() { 0 } else { kept_drafts.start },
+            handover_word: control + 2 * MBARRIER_BYTES,
             slot_word: control,
             cluster_barrier: control + MBARRIER_BYTES,
             pipeline_states: next_word,

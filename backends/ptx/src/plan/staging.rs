@@ -12,11 +12,13 @@ use tegula_passes::analysis::slice::Slice;
 use tegula_passes::layout::bits::Bits;
 use tegula_passes::layout::shared::SharedLayout;
 
-use super::choice::{Choices, Reason, require};
+use super::attempt::Attempt;
+use super::choice::{Choice, Choices, Reason, require};
 use super::copies::{Copy, CopyMethod};
 use super::engines::{B, Mmas};
 use super::request::Request;
 use super::run_ahead::RunAhead;
+use super::transposer::{self, Transposition};
 
 #[derive(Clone, Debug)]
 pub struct StagedLoad {
@@ -32,6 +34,10 @@ pub struct Staging {
     pub loads: Choices<StagedLoad>,
     /// The load of each staged tile.
     pub tiles: FxHashMap<Value, Op>,
+    /// For each load whose tile `wgmma` cannot take as it lands.
+    pub transpositions: Choices<Transposition>,
+    /// The ops after which the consumer and the producer meet, each with the result that the producer needs.
+    pub handovers: FxHashMap<Op, Option<Value>>,
     /// The operands that MMAs take straight from a buffer.
     in_place: FxHashSet<(Op, usize)>,
 }
@@ -122,13 +128,13 @@ fn aliases(m: &Module, load: Op, through_tf32: bool) -> Vec<Value> {
 
 /// The loops whose loads are worth running ahead: those with MMAs, and in a kernel without any, those that stream
 /// large tiles by TMA.
-fn loops_to_pipeline(r: &Request, mmas: &Mmas, live: &Slice) -> FxHashSet<Op> {
+fn loops_to_pipeline(r: &Request, mmas: &Mmas, live: &Slice, late_maps: &Choice) -> FxHashSet<Op> {
     let (m, tuned) = (r.m, r.target.tuned);
     // A kernel that strides over the grid has few blocks.
     let least = if r.strides_over_grid() { tuned.least_staged_bytes } else { tuned.least_streamed_bytes };
     let least = r.overrides.streamed_bytes.map_or(least, |bytes| bytes as usize);
     // Four more warps and a copy through shared memory gain nothing over plain loads.
-    let is_cheap = |op| r.overrides.streamed_bytes.is_some() || Copy::choose(r, op).tma.is_taken();
+    let is_cheap = |op| r.overrides.streamed_bytes.is_some() || Copy::choose(r, op, late_maps).tma.is_taken();
     let is_streamed =
         |op| r.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least && is_cheap(op);
     let chosen =
@@ -158,9 +164,9 @@ fn may_be_abandoned(m: &Module, load: Op, live: &Slice) -> bool {
 }
 
 /// Stages the loads of the innermost loops that are worth it, and in a kernel that has such loops, every MMA operand.
-pub fn choose(r: &Request, mmas: &Mmas) -> Staging {
+pub fn choose(r: &Request, mmas: &Mmas, attempt: &Attempt) -> Staging {
     let (m, tuned, live) = (r.m, r.target.tuned, Slice::of_effects(r, |_| false));
-    let loops = loops_to_pipeline(r, mmas, &live);
+    let (loops, ahead) = (loops_to_pipeline(r, mmas, &live, &attempt.late_maps), RunAhead::new(r));
     let outer: FxHashSet<Op> = loops.iter().flat_map(|&op| m.ancestors(op)).collect();
     let consider = |load: Op| {
         let is_operand = |tile: &Value| m.uses(*tile).any(|usage| is_mma(m, usage.op) && usage.index <= B);
@@ -168,7 +174,7 @@ pub fn choose(r: &Request, mmas: &Mmas) -> Staging {
             (aliases(m, load, true).iter().any(is_operand), m.ancestors(load).find(|&op| is_loop(m, op)));
         let is_relevant = (feeds_mma || around.is_some()) && m.element_count(m.result(load)) > 1;
         let decide = || -> Result<Copy, Reason> {
-            let copy = Copy::choose(r, load);
+            let copy = Copy::choose(r, load, &attempt.late_maps);
             let least =
                 if copy.tma.is_taken() { tuned.least_tma_staged_bytes } else { tuned.least_staged_bytes };
             let is_innermost = around.is_some_and(|op| loops.contains(&op) && !outer.contains(&op));
@@ -179,7 +185,7 @@ pub fn choose(r: &Request, mmas: &Mmas) -> Staging {
                 feeds_mma || copy.method() != CopyMethod::Registers,
                 "neither TMA nor `cp.async` can copy it",
             )?;
-            require(r.tokens.may_run_early(m, load), "it is ordered after a write, or is not weak")?;
+            require(ahead.may_start(load), "it is not weak, or is ordered after a write of the same loop")?;
             require(m.scalar_type(m.result(load)).bits() >= 8, "its elements are narrower than a byte")?;
             require(!may_be_abandoned(m, load, &live), "control may leave while its buffer is in use")?;
             Ok(copy)
@@ -188,19 +194,32 @@ pub fn choose(r: &Request, mmas: &Mmas) -> Staging {
     };
     let loads =
         r.ops().filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op));
-    let candidates = RunAhead::new(r).sift(loads.filter_map(consider).collect());
+    let candidates = ahead.sift(loads.filter_map(consider).collect());
     let stage =
         |(load, copy): (Op, Result<Copy, Reason>)| (load, copy.map(|copy| StagedLoad::new(m, load, copy)));
     let mut staging = Staging { loads: candidates.into_iter().map(stage).collect(), ..Staging::default() };
+    staging.handovers = ahead.handovers(staging.loads.taken().map(|(op, _)| op));
+    let is_alone = require(staging.handovers.is_empty(), "the producer waits for the consumer");
+    let may_transpose = Choice::from(attempt.transposer.required().and(is_alone));
+    let mut transpositions = Vec::new();
     for (load, staged) in staging.loads.taken() {
+        let users = staged.tiles.iter().flat_map(|&tile| m.uses(tile));
+        let has_several_users = users.filter(|usage| !is_relabelling(m, usage.op)).nth(1).is_some();
         for (tile, layout) in staged.layouts(r, load, 0) {
             staging.tiles.insert(tile, load);
-            let can_read = |op: &Op, operand| {
-                mmas.get(op).is_some_and(|mma| !mma.is_wgmma() || mma.can_describe(operand, &layout))
-            };
-            let readers = m.uses(tile).filter(|usage| usage.index <= B && can_read(&usage.op, usage.index));
-            staging.in_place.extend(readers.map(|usage| (usage.op, usage.index)));
+            for usage in m.uses(tile).filter(|usage| usage.index <= B) {
+                let Some(mma) = mmas.get(&usage.op) else { continue };
+                let reader = (usage.op, mma, usage.index);
+                let transposition = transposer::choose(r, &may_transpose, reader, &layout, has_several_users);
+                if !mma.is_wgmma()
+                    || matches!(transposition, Some(Ok(_)))
+                    || mma.can_describe(usage.index, &layout)
+                {
+                    staging.in_place.insert((usage.op, usage.index));
+                }
+                transpositions.extend(transposition.map(|transposition| (load, transposition)));
+            }
         }
     }
-    staging
+    Staging { transpositions: transpositions.into_iter().collect(), ..staging }
 }

@@ -1,12 +1,18 @@
 //! The tensor maps that a kernel builds. Accesses with the same tensor and box share one.
+//!
+//! Most follow from the parameters, and are built as the kernel starts. The producer builds the rest, such as those of
+//! views that are sliced at run time, on its way to their loads.
 
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind};
+use tegula_passes::analysis::flow::{ancestor_in, loop_depth};
 
+use super::attempt::Setback;
 use super::choice::Choices;
-use super::copies::TensorMap;
+use super::copies::{TensorMap, needs_late_map};
 use super::pipelines::Pipelines;
 use super::request::Request;
+use super::staging::Staging;
 use super::tma_stores::TmaStore;
 
 #[derive(Default)]
@@ -14,6 +20,82 @@ pub struct TensorMaps {
     pub maps: Vec<TensorMap>,
     /// Which of them each access by TMA uses.
     pub numbers: FxHashMap<Op, usize>,
+    pub late: Vec<LateMaps>,
+    /// For each late map, one that loads zeros. TMA faults on a box that is wholly outside its tensor if the tensor's
+    /// first element is unmapped, as that of a slice may be.
+    pub stand_ins: FxHashMap<usize, usize>,
+}
+
+/// Maps that the producer builds together.
+pub struct LateMaps {
+    pub before: Op,
+    pub maps: Vec<usize>,
+}
+
+impl TensorMaps {
+    /// Which of [`Self::late`] has this map.
+    pub fn late_set(&self, map: usize) -> Option<usize> {
+        self.late.iter().position(|late| late.maps.contains(&map))
+    }
+
+    pub fn has_early(&self) -> bool {
+        (0..self.maps.len()).any(|map| self.late_set(map).is_none())
+    }
+
+    /// The room that they take in global memory. A late map is rebuilt beside the copy that loads may still read.
+    pub fn copies(&self) -> usize {
+        self.maps.len() << usize::from(!self.late.is_empty())
+    }
+
+    /// Late maps take a microsecond to build. That is too long for a block that does it once, for its one tile block,
+    /// unless the time `is_hidden` or `cp.async` cannot do the work.
+    pub fn check_late(&self, r: &Request, staging: &Staging, is_hidden: bool) -> Result<(), Setback> {
+        let mut loads = staging.loads.taken().filter(|(op, _)| needs_late_map(r, *op));
+        let is_wasted = !is_hidden
+            && !self.late.is_empty()
+            && self.late.iter().all(|late| loop_depth(r.m, late.before) == 0)
+            && staging.transpositions.taken().next().is_none()
+            && loads.all(|(_, load)| load.copy.cp_async.is_taken() && !load.rounds_to_tf32);
+        let reason = "each block would wait for a map of its own, with none beside it to fill the time";
+        if is_wasted { Err(Setback::LateMaps(reason.into())) } else { Ok(()) }
+    }
+
+    fn build_late(&mut self, r: &Request, map: usize, loads: &[Op]) {
+        let (m, before) = (r.m, first_need(r, loads));
+        let is_known = |op: Op| {
+            self.maps[map]
+                .values()
+                .filter_map(|value| m.def_op(value))
+                .all(|def| r.position(def) < r.position(op))
+        };
+        let can_join = |late: &LateMaps| {
+            m.parent(late.before) == m.parent(before)
+                && r.position(late.before) <= r.position(before)
+                && is_known(late.before)
+        };
+        let set =
+            self.late.iter().position(|late| late.before == before || can_join(late)).unwrap_or_else(|| {
+                self.late.push(LateMaps { before, maps: Vec::new() });
+                self.late.len() - 1
+            });
+        let (zeros, late) = (self.maps[map].of_zeros(), &mut self.late[set]);
+        let stand_in =
+            late.maps.iter().copied().find(|&other| self.maps[other] == zeros).unwrap_or_else(|| {
+                late.maps.push(self.maps.len());
+                self.maps.push(zeros);
+                self.maps.len() - 1
+            });
+        late.maps.push(map);
+        self.stand_ins.insert(map, stand_in);
+    }
+}
+
+/// The latest op outside the innermost loops that comes before all of `loads`, which are in order.
+fn first_need(r: &Request, loads: &[Op]) -> Op {
+    let (m, first) = (r.m, loads[0]);
+    let dominates = |&op: &Op| loads.iter().all(|&load| ancestor_in(m, load, m.parent(op)).is_some());
+    let op = std::iter::once(first).chain(m.ancestors(first)).find(dominates).unwrap_or(first);
+    r.innermost_loop(op).unwrap_or(op)
 }
 
 pub fn collect(r: &Request, pipelines: &Pipelines, stores: &Choices<TmaStore>) -> TensorMaps {
@@ -21,12 +103,17 @@ pub fn collect(r: &Request, pipelines: &Pipelines, stores: &Choices<TmaStore>) -
         r.all(OpKind::LoadView).filter_map(|op| Some((op, pipelines.buffers.get(&op)?.map.as_ref()?)));
     let stores = r.ops().filter_map(|op| Some((op, &stores.get(op)?.map)));
     let (mut all, mut known) = (TensorMaps::default(), FxHashMap::default());
+    let mut late = std::collections::BTreeMap::<usize, Vec<Op>>::new();
     for (op, map) in loads.chain(stores) {
         let number = *known.entry(map).or_insert_with(|| {
             all.maps.push(map.clone());
             all.maps.len() - 1
         });
         all.numbers.insert(op, number);
+        if needs_late_map(r, op) {
+            late.entry(number).or_default().push(op);
+        }
     }
+    late.into_iter().for_each(|(map, loads)| all.build_late(r, map, &loads));
     all
 }

@@ -39,9 +39,11 @@ pub fn choose(r: &Request, work: &Work, attempt: &Attempt) -> Result<u32, Setbac
     let wanted = pinned.or(overridden.map(|warps| warps.clamp(fewest, work.most_warps())));
     let wanted = wanted
         .unwrap_or_else(|| if work.mmas.is_empty() { for_streaming(r, work) } else { for_mmas(r, work) });
-    let Some(blocks) = attempt.promised_residents() else { return Ok(wanted.max(attempt.least_warps)) };
+    let Some(blocks) = attempt.promised_residents() else {
+        return Ok(wanted.max(attempt.relief.least_warps));
+    };
     let (least, most) = (
-        pinned.unwrap_or(attempt.least_warps),
+        pinned.unwrap_or(attempt.relief.least_warps),
         1 << (r.target.multiprocessors.threads / 32 / blocks).ilog2(),
     );
     if most < least {
@@ -74,8 +76,12 @@ fn for_mmas(r: &Request, work: &Work) -> u32 {
     if work.uses(Engine::Warpgroup) {
         // Nothing else would use the tensor cores while one warpgroup stores.
         let is_alone = r.expected_residents() == Some(1) && mmas.clone().all(|mma| mma.has_rows_for_two());
-        let is_narrow = !mmas.any(|mma| mma.has_rows_for_two());
-        let registers = if is_narrow { tuned.four_warp_registers_narrow } else { tuned.four_warp_registers };
+        let is_narrow = mmas.any(|mma| !mma.has_rows_for_two());
+        let registers = if is_narrow || r.wanted_residents() > Some(1) {
+            tuned.most_four_warp_registers
+        } else {
+            tuned.four_warp_registers
+        };
         return WARPGROUP_WARPS << u32::from(is_alone || !work.fits(WARPGROUP_WARPS, registers));
     }
     let largest = mmas.map(|mma| mma.accumulator_elements()).max().unwrap_or(0);

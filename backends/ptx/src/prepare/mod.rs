@@ -1,6 +1,7 @@
 //! Rewrites Tile IR into the form that the planner takes. What is done to an entry depends on that entry alone.
 
 mod argmax;
+mod early_mmas;
 mod pins;
 mod products;
 
@@ -36,6 +37,9 @@ pub(crate) fn prepare(
         simplify_in_place(&mut m);
     }
     products::legalise(&mut m, target)?;
+    if opt_level >= 3 {
+        early_mmas::issue_early(&mut m, target);
+    }
     let pins = markers.remove(&mut m);
     let module = m.verify().map_err(|error| {
         Diagnostic::new("a bug in tegula: preparing the module for the planner made it invalid")

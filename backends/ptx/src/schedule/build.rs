@@ -1,7 +1,7 @@
 //! Builds a schedule by walking the entry and keeping count of the MMAs that are pending.
 //!
 //! An MMA is waited for as late as can be: before the first step that reads its result, or that control flow needs
-//! settled. The stages that it reads are released right after that wait.
+//! settled, or else at the end of the next iteration. The stages that it reads are released right after that wait.
 
 use std::collections::VecDeque;
 use std::mem::{replace, take};
@@ -11,7 +11,7 @@ use tegula_ir::{Module, Op, OpKind, Region, Value};
 use tegula_passes::analysis::flow::{carried_args, is_exit, is_loop, nested};
 
 use super::{For, MmaStep, Order, PartitionSchedule, Schedule, Stage, Step, reads};
-use crate::plan::{B, Overlap, Partition, Plan};
+use crate::plan::{B, Deferred, Overlap, Partition, PartitionKind, Plan};
 
 pub fn build(plan: &Plan) -> Schedule {
     Schedule {
@@ -21,22 +21,12 @@ pub fn build(plan: &Plan) -> Schedule {
 
 /// One commit group of `wgmma`s.
 struct Commit {
+    mma: Op,
+    /// Whether it is the work of the iteration before.
+    is_previous: bool,
     result: Option<Value>,
     /// The stages that are free once it completes.
     releases: Vec<Stage>,
-}
-
-/// The MMA that the open loop puts off.
-#[derive(Clone, Copy)]
-struct Deferred {
-    /// The MMA behind which it is issued.
-    after: Op,
-    mma: Op,
-    accumulator: Value,
-    group: usize,
-    takes_turns: bool,
-    /// False in the first iteration, which has none waiting.
-    is_waiting: bool,
 }
 
 struct Scheduler<'a> {
@@ -49,37 +39,27 @@ struct Scheduler<'a> {
     pending: VecDeque<Commit>,
     /// Whether those were issued outside the open branch, so that only steps outside may wait for them.
     is_inherited: bool,
-    /// Stages of the iteration before, which are free after the next wait.
-    trailing: Vec<Stage>,
-    deferred: Option<Deferred>,
+    /// What the iteration before has put off until this one.
+    waiting: Option<Deferred>,
 }
 
 impl<'a> Scheduler<'a> {
     fn new(plan: &'a Plan<'a>, partition: &'a Partition) -> Scheduler<'a> {
         let mut freed_by = FxHashMap::<Op, Vec<usize>>::default();
-        for (at, group) in plan.pipelines.groups.iter().enumerate().filter(|_| !partition.is_producer()) {
-            freed_by.entry(group.last_user).or_default().push(at);
+        for (at, group) in plan.pipelines.groups.iter().enumerate() {
+            if plan.pipelines.pipelines[group.pipeline].stage.reader == partition.kind {
+                freed_by.entry(group.last_user).or_default().push(at);
+            }
         }
-        let (steps, pending, trailing) = Default::default();
-        Scheduler {
-            m: plan.request.m,
-            plan,
-            partition,
-            freed_by,
-            steps,
-            pending,
-            is_inherited: false,
-            trailing,
-            deferred: None,
-        }
+        let (m, (steps, pending)) = (plan.request.m, Default::default());
+        Scheduler { m, plan, partition, freed_by, steps, pending, is_inherited: false, waiting: None }
     }
 
     fn run(mut self) -> PartitionSchedule {
-        let takes_turns = |(_, overlap): (Op, &Overlap)| matches!(overlap, Overlap::Defer { takes_turns, .. } if takes_turns.is_taken());
         let order = match self.partition.is_producer() {
             true => None,
             false if self.plan.ping_pong.is_taken() => Some(Order::Pipelines),
-            false => self.plan.overlaps.taken().any(takes_turns).then_some(Order::TensorCores),
+            false => self.plan.turns.taken().next().map(|_| Order::TensorCores),
         };
         self.steps.extend(order.filter(|&order| order == Order::Pipelines).map(Step::WaitTurn));
         self.region(self.plan.request.entry.body);
@@ -98,15 +78,19 @@ impl<'a> Scheduler<'a> {
         if self.pending.len() > left {
             self.steps.push(Step::WaitMmas { pending: left });
             let done = self.pending.drain(..self.pending.len() - left).flat_map(|commit| commit.releases);
-            self.steps.extend(take(&mut self.trailing).into_iter().chain(done).map(Step::Release));
+            self.steps.extend(done.map(Step::Release));
         }
+    }
+
+    /// Waits for the latest commit group that is `wanted`, and so for those before it.
+    fn wait_until(&mut self, wanted: impl Fn(&Commit) -> bool) {
+        self.pending.iter().rev().position(wanted).into_iter().for_each(|later| self.wait(later));
     }
 
     fn wait_for(&mut self, values: impl IntoIterator<Item = Value>) {
         if !self.pending.is_empty() {
             let sources = reads::sources(self.m, self.partition, values);
-            let is_read = |commit: &Commit| commit.result.is_some_and(|result| sources.contains(&result));
-            self.pending.iter().rev().position(is_read).into_iter().for_each(|later| self.wait(later));
+            self.wait_until(|commit| commit.result.is_some_and(|result| sources.contains(&result)));
         }
     }
 
@@ -129,17 +113,32 @@ impl<'a> Scheduler<'a> {
 
     /// The ops of `region` up to its terminator.
     fn ops(&mut self, region: Region) {
-        let (m, placement) = (self.m, &self.partition.placement);
-        for op in m.ops(region).filter(|&op| op != m.terminator(region) && placement.runs(op)) {
-            if !self.defers(op) {
+        let (m, plan) = (self.m, self.plan);
+        for op in m.ops(region).filter(|&op| op != m.terminator(region)) {
+            let is_producer = self.partition.kind == PartitionKind::Producer;
+            let handover = plan.staging.handovers.get(&op);
+            let is_received = is_producer && handover.is_some_and(Option::is_some);
+            if is_producer && plan.tensor_maps.late.iter().any(|late| late.before == op) {
+                self.steps.push(Step::BuildMaps(op));
+            }
+            if self.partition.placement.runs(op) && !self.defers(op) && !is_received {
                 self.op(op);
                 self.after(op);
+            }
+            if handover.is_some() {
+                self.wait(0);
+                self.steps.push(Step::Handover(op));
             }
         }
     }
 
+    fn overlap(&self, each: Op) -> Option<&'a Overlap> {
+        self.plan.overlaps.get(each).filter(|_| !self.partition.is_producer())
+    }
+
     fn defers(&self, op: Op) -> bool {
-        self.deferred.is_some_and(|deferred| deferred.mma == op)
+        let deferred = self.m.parent_op(op).and_then(|each| self.overlap(each)?.deferred());
+        deferred.is_some_and(|deferred| deferred.mma == op)
     }
 
     fn op(&mut self, op: Op) {
@@ -185,16 +184,13 @@ impl<'a> Scheduler<'a> {
             self.pass_pipelines(op);
         }
         for &group in self.freed_by.get(&op).into_iter().flatten() {
-            match self.pending.back_mut().filter(|_| self.plan.pipelines.groups[group].is_read_by_wgmma) {
-                Some(latest) => latest.releases.push(Stage::current(group)),
+            let reads = |commit: &&mut Commit| {
+                !commit.is_previous && self.plan.groups_read_by(commit.mma).any(|read| read == group)
+            };
+            match self.pending.iter_mut().rfind(reads) {
+                Some(reader) => reader.releases.push(Stage::current(group)),
                 None => self.steps.push(Step::Release(Stage::current(group))),
             }
-        }
-        if let Some(deferred) = self.deferred.filter(|deferred| deferred.after == op) {
-            if deferred.is_waiting {
-                self.issue_deferred(deferred);
-            }
-            self.steps.extend(deferred.takes_turns.then_some(Step::PassTurn(Order::TensorCores)));
         }
     }
 
@@ -202,66 +198,91 @@ impl<'a> Scheduler<'a> {
         let number = self.plan.pipelines.buffers[&load].group;
         let group = &self.plan.pipelines.groups[number];
         let (is_first, is_last) = (group.loads[0] == load, group.loads.last() == Some(&load));
-        if is_first {
-            // The stage may be one that an MMA of this iteration still reads.
-            if self.plan.shared.rings[group.pipeline].stages
-                < self.plan.pipelines.pipelines[group.pipeline].per_iteration
-            {
-                self.wait(0);
+        let landing = group.landing.unwrap_or(number);
+        match self.partition.kind {
+            PartitionKind::Producer => {
+                self.steps.extend(is_first.then_some(Step::Acquire(landing)));
+                self.steps.push(Step::Fill { load, waits_until_empty: is_first, marks_full: is_last });
             }
-            self.steps.push(Step::Acquire(number));
+            PartitionKind::Transposer => self.steps.extend([
+                Step::Acquire(landing),
+                Step::WaitFull(Stage::current(landing)),
+                Step::Acquire(number),
+                Step::Transpose(load),
+            ]),
+            PartitionKind::Consumer => {
+                // The stage may be one that an MMA of this iteration still reads.
+                let (stages, pipeline) = (
+                    self.plan.shared.rings[group.pipeline].stages,
+                    &self.plan.pipelines.pipelines[group.pipeline],
+                );
+                if is_first && stages < pipeline.per_iteration {
+                    self.wait(0);
+                }
+                self.steps.extend(is_first.then_some(Step::Acquire(number)));
+                if is_first && !self.defers(group.last_user) {
+                    self.steps.push(Step::WaitFull(Stage::current(number)));
+                }
+                self.steps.push(Step::Run(load));
+            }
         }
-        if self.partition.is_producer() {
-            return self.steps.push(Step::Fill { load, waits_until_empty: is_first, marks_full: is_last });
-        }
-        if is_last && !self.defers(group.last_user) {
-            self.steps.push(Step::WaitFull(Stage::current(number)));
-        }
-        self.steps.push(Step::Run(load));
-    }
-
-    fn issue(&mut self, op: Op, step: MmaStep, result: Option<Value>) {
-        self.steps.push(Step::Mma(op, step));
-        self.pending.push_back(Commit { result, releases: Vec::new() });
     }
 
     fn wgmma(&mut self, op: Op) {
-        let (mma, result, step) = (&self.plan.mmas[&op], self.m.result(op), |step| Step::Mma(op, step));
-        let is_double_buffered = self.plan.is_double_buffered(op);
+        let (plan, result, step) = (self.plan, self.m.result(op), |step| Step::Mma(op, step));
+        let mma = &plan.mmas[&op];
         self.steps.push(step(MmaStep::Begin));
-        if is_double_buffered {
-            // Every warp waits for the iteration before ahead of the barrier, so the other half is free after it.
-            self.steps.extend([step(MmaStep::WriteBuffer), Step::WaitMmas { pending: 0 }, Step::Barrier]);
+        if plan.is_double_buffered(op) {
+            // Every warp waits for the other half's reader ahead of the barrier, so that half is free after it.
+            self.steps.push(step(MmaStep::WriteBuffer));
+            self.wait_until(|commit| plan.is_double_buffered(commit.mma));
+            self.steps.push(Step::Barrier);
         }
-        for slice in 0..1 << (mma.k_bits() - self.plan.k_slices[&op]) {
+        let slices = 1 << (mma.k_bits() - plan.k_slices[&op]);
+        let parts = if mma.promotes { 1 << mma.wgmma_corners().count_ones() } else { 1 };
+        for slice in 0..slices {
             self.steps.push(step(MmaStep::Prepare { slice }));
-            if mma.promotes {
-                for part in 0..1 << mma.wgmma_corners().count_ones() {
-                    self.issue(op, MmaStep::Issue { part: Some(part) }, None);
-                    self.wait(0);
+            for part in 0..parts {
+                self.issue(op, mma.promotes.then_some(part), (slice + 1, part + 1) == (slices, parts));
+                if mma.promotes {
+                    self.wait_for([result]);
                     self.steps.push(step(MmaStep::Promote { part }));
                 }
-                continue;
-            }
-            if self.deferred.is_some_and(|deferred| deferred.after == op && deferred.takes_turns) {
-                self.steps.push(Step::WaitTurn(Order::TensorCores));
-            }
-            self.issue(op, MmaStep::Issue { part: None }, Some(result));
-            // Any later step may want the scratch.
-            if mma.uses_scratch() && !is_double_buffered {
-                self.wait(0);
             }
         }
         if mma.promotes || self.partition.layouts.tiles.get(&result) != Some(&mma.acc) {
-            self.wait(0);
+            self.wait_for([result]);
             self.steps.push(step(MmaStep::Collect));
         }
     }
 
-    fn issue_deferred(&mut self, deferred: Deferred) {
-        let stage = Stage::previous(deferred.group);
-        self.steps.extend([Step::WaitFull(stage), Step::Mma(deferred.mma, MmaStep::IssueDeferred)]);
-        self.pending.push_back(Commit { result: Some(deferred.accumulator), releases: vec![stage] });
+    /// One commit group of `op`, and behind the last, whatever was deferred until then.
+    fn issue(&mut self, op: Op, part: Option<u32>, is_last: bool) {
+        let plan = self.plan;
+        let is_in_turn = self.m.parent_op(op).and_then(|each| plan.turns.get(each)) == Some(&op);
+        self.steps.extend(is_in_turn.then_some(Step::WaitTurn(Order::TensorCores)));
+        self.steps.push(Step::Mma(op, MmaStep::Issue { part }));
+        let result = Some(self.m.result(op));
+        self.pending.push_back(Commit { mma: op, is_previous: false, result, releases: Vec::new() });
+        // Any later step may want the scratch.
+        if plan.mmas[&op].uses_scratch() && !plan.is_double_buffered(op) {
+            self.wait(0);
+        }
+        if let Some(deferred) = self.waiting.take_if(|deferred| is_last && deferred.after == op) {
+            self.issue_deferred(deferred);
+        }
+        self.steps.extend(is_in_turn.then_some(Step::PassTurn(Order::TensorCores)));
+    }
+
+    fn group_of_b(&self, mma: Op) -> usize {
+        self.plan.group_of(self.plan.mmas[&mma].operands[B].value)
+    }
+
+    fn issue_deferred(&mut self, Deferred { mma, carried, .. }: Deferred) {
+        let stage = Stage::previous(self.group_of_b(mma));
+        let result = self.m.parent_op(mma).map(|each| carried_args(self.m, each)[carried]);
+        self.steps.extend([Step::WaitFull(stage), Step::Mma(mma, MmaStep::IssueDeferred)]);
+        self.pending.push_back(Commit { mma, is_previous: true, result, releases: vec![stage] });
     }
 
     /// MMAs stay pending across a branch that only computes.
@@ -280,88 +301,44 @@ impl<'a> Scheduler<'a> {
         self.steps.push(Step::If(op, arms));
     }
 
-    /// The groups of the loop `op` whose stages an MMA may still read when an iteration ends.
-    fn kept_groups(&self, op: Op, overlap: &Overlap) -> Vec<usize> {
-        let (r, pipelines) = (self.plan.request, &self.plan.pipelines);
-        let from = match *overlap {
-            Overlap::Defer { last, .. } => return vec![self.plan.group_of(self.m.operands(last)[B])],
-            Overlap::Trail { last, .. } => r.position(last),
-            Overlap::Accumulate | Overlap::DoubleBuffer(_) => r.position(op),
-        };
-        let groups = self
-            .m
-            .ops(self.m.regions(op)[0])
-            .filter_map(|load| Some((load, pipelines.buffers.get(&load)?.group)));
-        let is_kept = |&(load, group): &(Op, usize)| {
-            let group = &pipelines.groups[group];
-            group.loads[0] == load && group.is_read_by_wgmma && r.position(group.last_user) >= from
-        };
-        groups.filter(is_kept).map(|(_, group)| group).collect()
-    }
-
+    /// The steady state is an iteration that starts with what another has left.
     fn for_loop(&mut self, op: Op) {
         self.wait(0);
-        let overlap = self.plan.overlaps.get(op).filter(|_| !self.partition.is_producer());
-        let kept = overlap.map_or(Vec::new(), |overlap| self.kept_groups(op, overlap));
-        let previous = || kept.iter().map(|&group| Stage::previous(group));
-        let (mut prologue, mut deferred) = (None, None);
-        match overlap {
-            Some(Overlap::Trail { .. }) => self.trailing = previous().collect(),
-            Some(&Overlap::Defer { first, last, carried, ref takes_turns }) => {
-                let (accumulator, takes_turns) = (carried_args(self.m, op)[carried], takes_turns.is_taken());
-                let waiting = Deferred {
-                    after: first,
-                    mma: last,
-                    accumulator,
-                    group: kept[0],
-                    takes_turns,
-                    is_waiting: true,
-                };
-                self.deferred = Some(Deferred { is_waiting: false, ..waiting });
-                (prologue, deferred) = (Some(self.iteration(op, overlap)), Some((last, carried)));
-                self.deferred = Some(waiting);
-            }
-            _ => {}
-        }
-        let body = self.iteration(op, overlap);
+        let (outer, overlap) = (self.waiting.take(), self.overlap(op));
+        let deferred = overlap.and_then(Overlap::deferred);
+        let first = overlap.map(|_| self.iteration(op));
+        let body = self.iteration(op);
+        let kept =
+            body.iter().filter_map(|step| if let Step::Keep(group) = *step { Some(group) } else { None });
+        let kept = kept.collect();
         let drain = self.list(|this| {
             this.pass_pipelines(op);
-            if let Some(waiting) = this.deferred.take_if(|_| deferred.is_some()) {
-                this.issue_deferred(waiting);
-                this.wait(0);
-            } else if overlap.is_some() {
-                this.steps.push(Step::WaitMmas { pending: 0 });
-                this.steps.extend(previous().map(Step::Release));
-            }
+            this.waiting.take().into_iter().for_each(|deferred| this.issue_deferred(deferred));
+            this.wait(0);
         });
+        self.waiting = outer;
         let skipped = self.list(|this| this.pass_pipelines(op));
+        // Waiting for no MMA and releasing no stage do no harm, so only a deferral makes the first iteration differ.
+        let prologue = first.filter(|_| deferred.is_some());
         self.steps.push(Step::For(Box::new(For { op, kept, deferred, prologue, body, drain, skipped })));
     }
 
-    fn iteration(&mut self, op: Op, overlap: Option<&Overlap>) -> Vec<Step> {
+    fn iteration(&mut self, op: Op) -> Vec<Step> {
         self.list(|this| {
             this.convert(carried_args(this.m, op));
             this.ops(this.m.regions(op)[0]);
-            match overlap {
-                None => this.wait(0),
-                Some(&Overlap::Defer { last, .. }) => {
-                    this.wait(0);
-                    let group = this.plan.group_of(this.m.operands(last)[B]);
-                    this.steps.extend([Step::Mma(last, MmaStep::Defer), Step::Keep(group)]);
+            let plan = this.plan;
+            this.wait_until(|commit| commit.is_previous || !plan.runs_on(commit.mma));
+            for commit in &mut this.pending {
+                (commit.is_previous, commit.result) = (true, None);
+                for stage in &mut commit.releases {
+                    this.steps.push(Step::Keep(stage.group));
+                    stage.is_previous = true;
                 }
-                Some(Overlap::Trail { .. }) => {
-                    this.wait(1);
-                    let mut kept: Vec<Stage> =
-                        this.pending.drain(..).flat_map(|commit| commit.releases).collect();
-                    kept.sort();
-                    this.steps.extend(kept.iter().map(|stage| Step::Keep(stage.group)));
-                }
-                Some(Overlap::Accumulate | Overlap::DoubleBuffer(_)) => {
-                    this.steps.push(Step::WaitMmas { pending: this.pending.len() });
-                    for Stage { group, .. } in this.pending.drain(..).flat_map(|commit| commit.releases) {
-                        this.steps.extend([Step::Release(Stage::previous(group)), Step::Keep(group)]);
-                    }
-                }
+            }
+            this.waiting = this.overlap(op).and_then(Overlap::deferred);
+            if let Some(Deferred { mma, .. }) = this.waiting {
+                this.steps.extend([Step::Mma(mma, MmaStep::Defer), Step::Keep(this.group_of_b(mma))]);
             }
         })
     }

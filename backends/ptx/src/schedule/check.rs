@@ -4,7 +4,7 @@
 //! 2. Nothing reads or overwrites what a pending MMA writes, or frees what one reads.
 //! 3. Waits for a turn and passes of it alternate, and no warp meets the others while it has the tensor cores' turn.
 //! 4. A pipeline has a stage for each that is held together with one that is waited for.
-//! 5. The producer fills the stages that the consumer acquires, in the same order.
+//! 5. Both ends of a pipeline acquire its stages in the same order, and meet at the same handovers.
 //!
 //! It runs the steps on a state that says only what is held and pending. It shares no bookkeeping with the builder.
 
@@ -15,7 +15,7 @@ use tegula_ir::{Diagnostic, Op, OpKind, Role, Value};
 use tegula_passes::analysis::flow::carried_args;
 
 use super::{For, MmaStep, Order, PartitionSchedule, Schedule, Stage, Step, reads};
-use crate::plan::{Partition, Plan, Source};
+use crate::plan::{Partition, PartitionKind, Plan};
 
 /// A loop's state settles within this many iterations, unless something piles up.
 const MAX_ITERATIONS: usize = 4;
@@ -43,22 +43,37 @@ pub fn check(plan: &Plan, schedule: &Schedule) -> Result<(), Diagnostic> {
         };
         checker.tile_block(own).map_err(|problem| error(checker.at, &problem))?;
     }
-    let mut orders = schedule.partitions.iter().map(|own| acquisitions(&own.steps, None));
-    match orders.next().is_some_and(|first| orders.all(|other| other == first)) {
+    let meetings_of = |kind: PartitionKind, other: PartitionKind| {
+        let own = plan.partitions.iter().zip(&schedule.partitions).find(|found| found.0.kind == kind);
+        let is_shared = |step: &Step| match *step {
+            Step::Acquire(group) => {
+                let stage = plan.pipelines.pipelines[plan.pipelines.groups[group].pipeline].stage;
+                [stage.filler(), stage.reader].contains(&other)
+            }
+            _ => matches!(step, Step::Handover(_)),
+        };
+        own.map(|(_, own)| meetings(&own.steps, None, &is_shared))
+    };
+    let mut pairs =
+        plan.pipelines.pipelines.iter().map(|pipeline| (pipeline.stage.filler(), pipeline.stage.reader));
+    match pairs.all(|(filler, reader)| meetings_of(filler, reader) == meetings_of(reader, filler)) {
         true => Ok(()),
-        false => Err(error(None, "the producer and the consumer acquire stages in different orders")),
+        false => Err(error(None, "the two ends of a pipeline acquire stages in different orders")),
     }
 }
 
-/// The groups that `steps` acquire, each with the op that it is in.
-fn acquisitions(steps: &[Step], around: Option<Op>) -> Vec<(Option<Op>, usize)> {
-    let of = |step: &Step| match step {
-        Step::Acquire(group) => vec![(around, *group)],
-        Step::For(each) => acquisitions(&each.body, Some(each.op)),
+/// Those of `steps` that another partition shares, each with the op that it is in.
+fn meetings<'s>(
+    steps: &'s [Step],
+    around: Option<Op>,
+    is_shared: &impl Fn(&Step) -> bool,
+) -> Vec<(Option<Op>, &'s Step)> {
+    let of = |step: &'s Step| match step {
+        Step::For(each) => meetings(&each.body, Some(each.op), is_shared),
         Step::If(op, _) | Step::Loop(op, _) => {
-            step.children().into_iter().flat_map(|steps| acquisitions(steps, Some(*op))).collect()
+            step.children().into_iter().flat_map(|steps| meetings(steps, Some(*op), is_shared)).collect()
         }
-        _ => Vec::new(),
+        _ => Vec::from_iter(is_shared(step).then_some((around, step))),
     };
     steps.iter().flat_map(of).collect()
 }
@@ -159,7 +174,7 @@ impl Checker<'_> {
             Step::Convert(value) => self.read([value], &state)?,
             Step::Acquire(group) => self.acquire(group, &mut state)?,
             Step::Fill { load, waits_until_empty, marks_full } => {
-                let stage = Stage::current(self.plan.pipelines.buffers[&load].group);
+                let stage = Stage::current(self.plan.pipelines.landing_of(load));
                 let held = state.held.get_mut(&stage).ok_or("a stage is filled that is not held")?;
                 ensure(
                     waits_until_empty != held.is_full,
@@ -167,6 +182,18 @@ impl Checker<'_> {
                 )?;
                 held.is_full = true;
                 state.held.retain(|&held, _| !marks_full || held != stage);
+            }
+            Step::Transpose(load) => {
+                let landed = state.held.get(&Stage::current(self.plan.pipelines.landing_of(load)));
+                ensure(landed.is_some_and(|held| held.is_full), "a stage is read that is not held and full")?;
+                let filled = Stage::current(self.plan.pipelines.buffers[&load].group);
+                state.held.remove(&filled).ok_or("a stage is filled that is not held")?;
+            }
+            Step::BuildMaps(_) => {
+                ensure(state.held.is_empty(), "maps are built while a stage is half filled")?
+            }
+            Step::Handover(_) => {
+                ensure(state.pending.is_empty(), "the producer may wait for a pending MMA's stage")?
             }
             Step::WaitFull(stage) => self.wait_full(stage, &mut state)?,
             Step::Release(stage) if state.absent.contains(&stage) => {}
@@ -236,14 +263,11 @@ impl Checker<'_> {
     /// The stages from which `op` reads.
     fn stages_of(&self, op: Op, is_previous: bool, state: &State) -> Checked<Vec<Stage>> {
         let (plan, placement) = (self.plan, &self.partition.placement);
-        let operands = plan.mmas.get(&op).into_iter().flat_map(|mma| mma.operands.iter().zip(mma.sources));
-        let operands =
-            operands.filter(|(_, source)| *source == Source::Stage).map(|(operand, _)| operand.value);
         let unloaded = plan.request.m.results(op).iter().copied();
         let unloaded =
             unloaded.filter(|tile| plan.staging.tiles.contains_key(tile) && placement.in_registers(*tile));
-        let stages: Vec<Stage> =
-            operands.chain(unloaded).map(|tile| Stage { group: plan.group_of(tile), is_previous }).collect();
+        let groups = plan.groups_read_by(op).chain(unloaded.map(|tile| plan.group_of(tile)));
+        let stages: Vec<Stage> = groups.map(|group| Stage { group, is_previous }).collect();
         let is_ready = |stage: &Stage| state.held.get(stage).is_some_and(|held| held.is_full);
         ensure(stages.iter().all(is_ready), "a stage is read that is not held and full").map(|()| stages)
     }
@@ -330,9 +354,8 @@ impl Checker<'_> {
         self.at = Some(each.op);
         let sent =
             m.operands(m.terminator(m.regions(each.op)[0])).iter().enumerate().map(|(position, &value)| {
-                each.deferred
-                    .filter(|deferred| deferred.1 == position)
-                    .map_or(value, |(mma, _)| m.operand(mma, Role::Acc))
+                let deferred = each.deferred.filter(|deferred| deferred.carried == position);
+                deferred.map_or(value, |deferred| m.operand(deferred.mma, Role::Acc))
             });
         let assigned = sent.zip(carried_args(m, each.op)).filter(|&(value, &arg)| self.owner(value) != arg);
         self.read(assigned.flat_map(|(value, &arg)| [value, arg]), &state).map(|()| state)
@@ -341,8 +364,9 @@ impl Checker<'_> {
     fn for_loop(&mut self, each: &For, before: State) -> Checked<Option<State>> {
         let m = self.plan.request.m;
         self.read(m.operands(each.op).iter().copied(), &before)?;
-        self.variables
-            .extend(each.deferred.map(|(mma, carried)| (m.result(mma), carried_args(m, each.op)[carried])));
+        self.variables.extend(
+            each.deferred.map(|put_off| (m.result(put_off.mma), carried_args(m, each.op)[put_off.carried])),
+        );
         let (mut after, mut state) = (self.steps(&each.skipped, before.clone())?, before.clone());
         state.absent.extend(each.kept.iter().map(|&group| Stage::previous(group)));
         self.open.push((each.op, before.clone()));

@@ -15,6 +15,8 @@ pub use build::build;
 pub use check::check;
 use tegula_ir::{Op, Value};
 
+use crate::plan::Deferred;
+
 #[derive(Clone, Debug)]
 pub struct Schedule {
     /// One for each of the plan's partitions.
@@ -72,6 +74,9 @@ pub enum Step {
         waits_until_empty: bool,
         marks_full: bool,
     },
+    /// The transposer waits until the stage of a load is empty, fills it from where TMA has landed the tile, and
+    /// marks it full.
+    Transpose(Op),
     WaitFull(Stage),
     /// Tells the producer that a stage is empty. A previous stage is released only if there is one.
     Release(Stage),
@@ -84,6 +89,12 @@ pub enum Step {
     WaitMmas {
         pending: usize,
     },
+
+    /// The producer builds the tensor maps that are first needed in this op, unless they are as it last built them.
+    BuildMaps(Op),
+    /// The consumer and the producer meet after this op. The producer learns its result, if it needs that, and sees
+    /// all that the op is ordered after.
+    Handover(Op),
 
     /// All warps of the partition meet.
     Barrier,
@@ -101,7 +112,7 @@ pub enum Step {
 pub enum MmaStep {
     /// Reads the accumulator, unless it is updated in place, and the operands that are in registers.
     Begin,
-    /// Writes B to the free half of the double buffer.
+    /// Writes the operands that threads hold to the free half of the double buffer.
     WriteBuffer,
     /// Works out the descriptors of one slice of K, after writing any operands that pass through scratch.
     Prepare { slice: u32 },
@@ -123,8 +134,7 @@ pub struct For {
     pub op: Op,
     /// The groups whose stages are kept from one iteration to the next.
     pub kept: Vec<usize>,
-    /// The MMA that is put off to the next iteration, and the carried position of its accumulator.
-    pub deferred: Option<(Op, usize)>,
+    pub deferred: Option<Deferred>,
     /// The first iteration, if that differs.
     pub prologue: Option<Vec<Step>>,
     pub body: Vec<Step>,

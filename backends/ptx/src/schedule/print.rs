@@ -88,6 +88,9 @@ impl Printer<'_> {
                 let before = if waits_until_empty { "wait until empty, " } else { "" };
                 format!("{before}fill with {}{}", self.op(load), if marks_full { ", mark full" } else { "" })
             }
+            Step::Transpose(load) => format!("wait until empty, transpose {}, mark full", self.op(load)),
+            Step::BuildMaps(_) => "build tensor maps, if they have changed".into(),
+            Step::Handover(op) => format!("hand over after {}", self.op(op)),
             Step::WaitFull(stage) => format!("wait until full: {}", Self::stage(stage)),
             Step::Release(stage) => format!("release {}", Self::stage(stage)),
             Step::Keep(group) => format!("keep {}", Self::stage(Stage::current(group))),

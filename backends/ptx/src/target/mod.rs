@@ -12,7 +12,7 @@ use bitflags::bitflags;
 pub use cuda_version::{CudaVersion, ParseCudaVersionError};
 pub use table::LARGEST_CARD;
 use tegula_passes::target::Arch;
-pub use tuned::Tuned;
+pub use tuned::{Cycles, Tuned};
 
 /// The static shared memory that every architecture and every assembler allows a block.
 pub const PORTABLE_SHARED_BYTES: u32 = 48 << 10;
@@ -123,7 +123,7 @@ pub struct MmaShape {
 }
 
 /// One architecture, as far as the driver or assembler at hand lets it be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Target {
     pub arch: Arch,
     pub features: Features,

@@ -3,12 +3,39 @@
 //! All were measured on an H100 and an H200 with `benches/race`. No other card has run anything, so every row of the
 //! table has Hopper's. Registers are for each thread unless a field says otherwise.
 
-#[derive(Debug, PartialEq, Eq)]
+/// What the model of a pipelined loop counts with, for one multiprocessor.
+#[derive(Debug, PartialEq)]
+pub struct Cycles {
+    /// Accumulator elements times bytes along K that `wgmma` does in a cycle.
+    pub wgmma_rate: f32,
+    pub mma_rate: f32,
+    pub f64_mma_rate: f32,
+    /// From one instruction to the next, for a warp that is alone on its scheduler.
+    pub lone_warp_stall: f32,
+    /// A wait for an MMA, or for a stage that is full already.
+    pub wait: f32,
+    /// From the release of a stage until it is full again.
+    pub load: f32,
+    /// Between the last iteration of a tile block and the first of the next, in a persistent block and in a new one.
+    pub next_tile_block: f32,
+    pub new_block: f32,
+    /// Assumed for a loop whose bounds are not constants.
+    pub usual_trips: u32,
+    /// What a plan with more resident blocks may take at most, of the time of one with fewer. A small grid gains
+    /// nothing from them, and still loses the stages.
+    pub worthwhile: f32,
+}
+
+#[derive(Debug, PartialEq)]
 pub struct Tuned {
+    pub cycles: Cycles,
+
     // Registers.
     /// What a thread needs beside its tiles, in a kernel with a pipeline.
     pub spare_registers: u32,
-    /// The same without one.
+    /// The fewest with which it may get by.
+    pub least_spare_registers: u32,
+    /// What it needs without a pipeline.
     pub spare_registers_unpipelined: u32,
     /// What a producer keeps if it only starts TMA copies, unless the consumers are short.
     pub tma_producer_registers: u32,
@@ -24,12 +51,17 @@ pub struct Tuned {
     pub deferring_registers: u32,
     /// The same where two warpgroups cannot take the producer's.
     pub deferring_registers_without_setmaxnreg: u32,
+    /// So many registers spill at less cost than MMAs that do not overlap.
+    pub overlap_worth_spilling: u32,
+    /// What tiles may grow to, for the sake of issuing an MMA early.
+    pub roomy_registers: u32,
 
     // Warps.
     /// What tiles may take with four warps, before there are eight.
     pub four_warp_registers: u32,
-    /// The same with under 128 rows, where a second warpgroup splits the columns and both need all of A.
-    pub four_warp_registers_narrow: u32,
+    /// The same where a second warpgroup costs more: `occupancy` asks for another block instead, or an MMA has under
+    /// 128 rows, so that both need all of its A.
+    pub most_four_warp_registers: u32,
     /// The same for multiply-adds, which hold several steps of both operands beside the accumulator.
     pub four_warp_registers_scalar: u32,
     /// A tile gets a warp for this many elements, up to four warps.
@@ -54,10 +86,6 @@ pub struct Tuned {
     pub most_block_registers: u32,
 
     // Resident blocks.
-    /// Consumer warps on a multiprocessor that keep the tensor cores busy in a plain matmul.
-    pub busy_warps: u32,
-    /// The same with arithmetic between the MMAs.
-    pub busy_warps_with_arithmetic: u32,
     pub most_pipelined_residents: u32,
     /// Accumulator elements times bytes along K, in one iteration. With less, one warpgroup cannot issue fast enough
     /// for ping-pong.
@@ -70,11 +98,11 @@ pub struct Tuned {
     pub least_staged_bytes: usize,
     /// The same where TMA does the work.
     pub least_tma_staged_bytes: usize,
-    /// The same in a kernel without MMAs, where many resident blocks otherwise hide the latency at less cost.
+    /// A tile of up to this size shares the stage of its neighbour, and so its barriers.
+    pub small_load_bytes: u32,
+    /// The smallest tile that is staged in a kernel without MMAs, where many resident blocks otherwise hide the latency at less cost.
     pub least_streamed_bytes: usize,
-    /// Iterations whose loads must be in flight for full speed, with a chain of MMAs in each.
-    pub least_stages_of_a_chain: u32,
-    /// The same for a plain matmul, whose iteration leaves less time for a load to arrive.
+    /// Iterations whose loads must be in flight for a plain matmul to run at full speed.
     pub least_stages: u32,
     /// More are worth less than a second buffer for TMA stores.
     pub good_stages: u32,
@@ -117,12 +145,28 @@ pub struct Tuned {
     pub relaxed_residents: [u32; 2],
     /// The most ops that the two halves of a split loop may come to.
     pub most_split_ops: usize,
+    /// The most MMAs of a loop that is reordered, which takes time for each.
+    pub most_reordered_mmas: usize,
     /// The most ops of a loop of one trip that is replaced by its body.
     pub most_inlined_ops: usize,
 }
 
 pub(super) const HOPPER: Tuned = Tuned {
+    cycles: Cycles {
+        wgmma_rate: 4096.0,
+        mma_rate: 2560.0,
+        f64_mma_rate: 1024.0,
+        lone_warp_stall: 2.0,
+        wait: 80.0,
+        load: 1200.0,
+        next_tile_block: 2500.0,
+        new_block: 4000.0,
+        usual_trips: 32,
+        worthwhile: 0.93,
+    },
+
     spare_registers: 40,
+    least_spare_registers: 16,
     spare_registers_unpipelined: 20,
     tma_producer_registers: 40,
     cp_async_producer_registers: 72,
@@ -131,9 +175,11 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_consumer_registers: 240,
     deferring_registers: 200,
     deferring_registers_without_setmaxnreg: 112,
+    overlap_worth_spilling: 16,
+    roomy_registers: 184,
 
     four_warp_registers: 144,
-    four_warp_registers_narrow: 200,
+    most_four_warp_registers: 224,
     four_warp_registers_scalar: 72,
     elements_per_warp: 256,
     few_residents: 2,
@@ -146,16 +192,14 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_accumulator_elements: 128 * 256,
     most_block_registers: 256 * 232,
 
-    busy_warps: 8,
-    busy_warps_with_arithmetic: 16,
     most_pipelined_residents: 4,
     least_ping_pong_work: 128 * 128 * 64,
     least_tile_blocks_to_pair: 8,
 
     least_staged_bytes: 512,
     least_tma_staged_bytes: 128,
+    small_load_bytes: 1024,
     least_streamed_bytes: 16 << 10,
-    least_stages_of_a_chain: 2,
     least_stages: 3,
     good_stages: 4,
     most_stages: 8,
@@ -178,5 +222,6 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_unrolled_ops: 64,
     relaxed_residents: [32, 16],
     most_split_ops: 400,
+    most_reordered_mmas: 16,
     most_inlined_ops: 4096,
 };

@@ -156,6 +156,12 @@ impl Builder {
         self.emit(guard, Op::TensorMapAcquire, &[], &[map]);
     }
 
+    /// Brings a map to TMA's cache, so that its first use does not wait for that.
+    pub fn tensor_map_prefetch(&mut self, guard: Operand, map: Operand) {
+        let map = self.in_register(Class::B64, map);
+        self.emit(guard, Op::TensorMapPrefetch, &[], &[map]);
+    }
+
     pub fn wgmma_fence(&mut self) {
         self.mark(Op::WgmmaFence);
     }

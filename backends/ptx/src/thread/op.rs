@@ -121,6 +121,8 @@ pub enum Op {
     TensorMapPublish,
     /// `[map]`.
     TensorMapAcquire,
+    /// `[map]`.
+    TensorMapPrefetch,
     WgmmaFence,
     WgmmaCommit,
     WgmmaWait(u32),

@@ -22,20 +22,28 @@ pub struct Pressure {
 impl Pressure {
     /// Of the partition that spills most, or else of the one that needs most.
     pub fn of(kernel: &Kernel) -> Pressure {
-        let (body, mut limit) = (&kernel.body, limit_at_launch(kernel));
+        let all = Pressure::of_partitions(kernel).into_iter();
+        all.max_by_key(|pressure| (pressure.excess(), pressure.needed))
+            .unwrap_or(Pressure { needed: 0, limit: 0 })
+    }
+
+    /// Of the code up to the first `setmaxnreg`, and then of that after each.
+    pub(crate) fn of_partitions(kernel: &Kernel) -> Vec<Pressure> {
+        let body = &kernel.body;
         let varies = varying(body);
         // Predicates, and what all lanes of a warp agree on, have registers of their own.
         let words = |reg: Reg| match reg.class() != Class::Pred && varies[reg.index()] {
             true => reg.class().bits().div_ceil(32),
             false => 0,
         };
-        let mut worst = Pressure { needed: OVERHEAD, limit };
+        let (mut earlier, mut open) =
+            (Vec::new(), Pressure { needed: OVERHEAD, limit: limit_at_launch(kernel) });
         for block in liveness::blocks(body) {
             let insts = &body.insts[block.insts];
             // Each partition's code is in one piece, and starts with its own count.
             for inst in insts {
                 if let Op::SetMaxNReg { count, .. } = inst.op {
-                    limit = count;
+                    earlier.push(std::mem::replace(&mut open, Pressure { needed: OVERHEAD, limit: count }));
                 }
             }
             let graph = Graph::new(insts, &block.live_out, words);
@@ -44,10 +52,10 @@ impl Pressure {
                 true => graph.peak(Order::AsWritten),
                 false => graph.peak(Order::Eager).min(graph.peak(Order::Lazy)),
             };
-            let here = Pressure { needed: peak + OVERHEAD, limit };
-            worst = std::cmp::max_by_key(worst, here, |pressure| (pressure.excess(), pressure.needed));
+            open.needed = open.needed.max(peak + OVERHEAD);
         }
-        worst
+        earlier.push(open);
+        earlier
     }
 
     /// The registers that are expected to spill.

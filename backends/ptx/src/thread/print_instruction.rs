@@ -330,6 +330,7 @@ impl<'a> InstructionPrinter<'a> {
                 "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned",
             ]),
             Op::TensorMapAcquire => self.words(&["fence.proxy.tensormap::generic.acquire.gpu"]),
+            Op::TensorMapPrefetch => self.words(&["prefetch.tensormap"]),
             Op::WgmmaFence => self.words(&["wgmma.fence.sync.aligned"]),
             Op::WgmmaCommit => self.words(&["wgmma.commit_group.sync.aligned"]),
             Op::WgmmaWait(pending) => write!(self.out, "wgmma.wait_group.sync.aligned {pending}"),
@@ -440,6 +441,7 @@ impl<'a> InstructionPrinter<'a> {
                 self.address(src)?;
             }
             Op::TensorMapAcquire => self.group("[", src, "], 128"),
+            Op::TensorMapPrefetch => self.group("[", src, "]"),
             Op::TensorMapReplace(field) => {
                 let value = self.address(src)?;
                 self.each(map_field(field).1.as_slice());
