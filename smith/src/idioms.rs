@@ -38,7 +38,7 @@ impl Smith<'_> {
         }
         let (base, padding) = (self.buffer(ty, stride, Content::Any, true)?, Number::from_f64(ty, 1.0));
         let (moved, mut sum) = (self.dice.below(shape.len()), self.b.splat(&shape, padding)?);
-        for _ in 0..2 + self.dice.below(4) {
+        for _ in 0..self.dice.pick(&[2, 3, 5, 8]) {
             let (mut offsets, mut mask) = (self.b.splat(&shape, 0i64)?, self.b.splat(&shape, true)?);
             for (dim, Dimension { indices, extent, stride }) in dimensions.iter().enumerate() {
                 let shift = if dim == moved || self.dice.one_in(4) { self.dice.below(5) } else { 2 };
@@ -108,7 +108,7 @@ impl Smith<'_> {
         Ok(())
     }
 
-    /// Fields of loaded integers, as 16-bit floats with a zero point and a scale.
+    /// Fields of loaded integers, as floats with a zero point and a scale.
     pub(crate) fn dequantised(&mut self) -> Made {
         let (count, ty) = (1 << self.dice.pick(&[10, 11, 8]), self.dice.pick(&[I8, I8, I16, I32]));
         let packed = self.load(&[count, 1], ty)?;
@@ -125,7 +125,7 @@ impl Smith<'_> {
             let kind = self.dice.pick(&[SubI, SubI, XorI]);
             levels = self.by(kind, levels, 1 << (width - 1))?;
         }
-        let (format, signedness) = (self.dice.pick(&[BF16, F16]), self.signedness());
+        let (format, signedness) = (self.dice.pick(&[BF16, F16, F32]), self.signedness());
         let numbers = self.b.itof(levels, format, signedness)?;
         let zero_point = self.dice.pick(&[8.0, 128.0, 0.0, 0.5, -127.0, 1000.0]);
         let (kind, zero_point) = (self.dice.pick(&[SubF, AddF]), self.like(numbers, zero_point)?);

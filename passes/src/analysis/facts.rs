@@ -6,6 +6,7 @@ use tegula_ir::{Diagnostic, Entry, Module, Op, OpKind};
 use super::access::Access;
 use super::axis::Axes;
 use super::flow::Edges;
+use super::stencil::Stencil;
 use super::tokens::Tokens;
 
 pub struct Facts<'a> {
@@ -16,6 +17,7 @@ pub struct Facts<'a> {
     pub tokens: Tokens,
     /// How each load, store and atomic touches memory.
     pub accesses: FxHashMap<Op, Access>,
+    pub stencils: Vec<Stencil>,
     by_kind: FxHashMap<OpKind, Vec<Op>>,
     positions: FxHashMap<Op, usize>,
 }
@@ -25,13 +27,15 @@ impl<'a> Facts<'a> {
     pub fn of(m: &'a Module, entry: &'a Entry, vectorises: bool) -> Result<Facts<'a>, Diagnostic> {
         let edges = Edges::of(m, entry.body);
         let (axes, tokens) = (Axes::of(m, entry.body), Tokens::of(m, entry.body, &edges));
-        let (accesses, by_kind, positions) = Default::default();
-        let mut facts = Facts { m, entry, edges, axes, tokens, accesses, by_kind, positions };
+        let (accesses, stencils, by_kind, positions) = Default::default();
+        let mut facts = Facts { m, entry, edges, axes, tokens, accesses, stencils, by_kind, positions };
         for (position, op) in m.walk(entry.body).enumerate() {
             facts.by_kind.entry(m.kind(op)).or_default().push(op);
             facts.positions.insert(op, position);
             facts.accesses.extend(Access::of(m, &facts.axes, op, vectorises)?.map(|access| (op, access)));
         }
+        facts.stencils = Stencil::all(&facts);
+        facts.stencils.iter().for_each(|stencil| stencil.align_taps(&mut facts.accesses));
         Ok(facts)
     }
 

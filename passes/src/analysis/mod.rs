@@ -9,7 +9,8 @@ pub mod flow;
 pub mod range;
 #[doc(hidden)]
 pub mod slice;
-pub(crate) mod stencil;
+#[doc(hidden)]
+pub mod stencil;
 pub mod tokens;
 #[doc(hidden)]
 pub mod view;

@@ -1,7 +1,7 @@
 //! Finds the taps of stencils: gathers that differ only by constants added to their indices.
 //!
-//! A thread that holds neighbouring elements loads the same ones for several taps. This is an estimate for choosing layouts,
-//! and nothing relies on it.
+//! A thread that holds neighbouring elements loads the same ones for several taps. This is an estimate for choosing layouts
+//! and vectors, and no result relies on it.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -9,10 +9,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tegula_ir::{Op, OpKind, Role, Value};
 
+use super::access::Access;
 use super::facts::Facts;
 use super::flow::{all_bits, index_bits, source_map};
 use crate::layout::Layout;
 use crate::layout::bits::{compress, ones, subsets};
+
+/// With this many taps, a stencil is bound by its instructions and not by memory.
+const MANY_TAPS: usize = 7;
 
 /// An integer or pointer tile, as an expression and the constants that were added on the way.
 #[derive(Clone, Default)]
@@ -39,7 +43,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Stencil {
-    pub fn all(facts: &Facts) -> Vec<Stencil> {
+    pub(super) fn all(facts: &Facts) -> Vec<Stencil> {
         let m = facts.m;
         let loads: Vec<Op> =
             facts.all(OpKind::LoadPtr).filter(|&op| facts.tokens.is_free_load(m, op)).collect();
@@ -74,10 +78,33 @@ impl Stencil {
         stencils.into_values().filter(|stencil| stencil.loads.len() > 1).collect()
     }
 
+    pub fn is_large(&self) -> bool {
+        self.loads.len() >= MANY_TAPS
+    }
+
+    /// The index bits of the dimensions along which the taps differ.
+    fn moved(&self) -> u32 {
+        let differs = |at: usize| self.shifts.iter().any(|shifts| shifts[at] != self.shifts[0][at]);
+        (0..self.dims.len()).filter(|&at| differs(at)).map(|at| self.dims[at]).sum()
+    }
+
+    /// Has the taps load alike, so that they can share: each element under its own mask, and in a large stencil only by
+    /// vectors that every tap can load whole.
+    pub(super) fn align_taps(&self, accesses: &mut FxHashMap<Op, Access>) {
+        let whole = |access: &Access| {
+            access.order[..access.vector].iter().take_while(|&bit| bit & access.mask_uniform != 0).count()
+        };
+        let common = self.loads.iter().map(|load| whole(&accesses[load])).min().filter(|_| self.is_large());
+        for load in &self.loads {
+            accesses.entry(*load).and_modify(|access| {
+                access.vector = common.unwrap_or(access.vector);
+                access.mask_uniform &= !self.moved() | access.order[..access.vector].iter().sum::<u32>();
+            });
+        }
+    }
+
     /// Which fraction of the elements that a thread loads in `layout` are different ones.
     pub fn distinct_share(&self, layout: &Layout) -> f32 {
-        let differs = |at: usize| self.shifts.iter().any(|shifts| shifts[at] != self.shifts[0][at]);
-        let moved: u32 = (0..self.dims.len()).filter(|&at| differs(at)).map(|at| self.dims[at]).sum();
         let position = |slot: u32, shifts: &[i64]| -> SmallVec<[i64; 4]> {
             self.dims
                 .iter()
@@ -85,7 +112,7 @@ impl Stencil {
                 .map(|(&dim, shift)| shift.wrapping_add(compress(slot, dim).into()))
                 .collect()
         };
-        let slots = subsets(layout.register_mask() & moved);
+        let slots = subsets(layout.register_mask() & self.moved());
         let distinct: FxHashSet<_> = slots
             .clone()
             .flat_map(|slot| self.shifts.iter().map(move |shifts| position(slot, shifts)))

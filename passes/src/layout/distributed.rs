@@ -205,6 +205,14 @@ impl Layout {
         Layout { threads: self.threads.map(|column| column & !mask), block: self.block & !mask, ..*self }
     }
 
+    /// The same tile with the register bits in `mask`, lowest first, given to the lanes that hold copies.
+    pub fn dealing(&self, mask: u32) -> Layout {
+        let (mut dealt, mut bits) = (*self, ones(mask & self.register_mask()));
+        let copies = dealt.threads[..LANE_BITS].iter_mut().filter(|lane| **lane == 0);
+        copies.for_each(|lane| *lane = bits.next().unwrap_or(0));
+        dealt
+    }
+
     /// Whether each thread already holds every element that it has in `other`.
     pub fn covers(&self, other: &Layout) -> bool {
         let keeps = |(mine, theirs): (&u32, &u32)| *mine == 0 || mine == theirs;

@@ -25,10 +25,16 @@ pub fn unroll(module: &mut Module, max_trips: u64, max_ops: usize) {
 /// [`unroll`] in one region.
 #[doc(hidden)]
 pub fn unroll_in(m: &mut Module, region: Region, max_trips: u64, max_ops: usize) {
+    unroll_where(m, region, max_ops, |_, trips| trips <= max_trips);
+}
+
+/// The same for the loops that `is_wanted`, given each with its trips.
+#[doc(hidden)]
+pub fn unroll_where(m: &mut Module, region: Region, max_ops: usize, is_wanted: impl Fn(Op, u64) -> bool) {
     for op in loops_innermost_first(m, region) {
         let body = m.regions(op)[0];
         let Some(trips) =
-            trip_count(m, op).filter(|&trips| trips <= max_trips && fits(m, op, trips, max_ops))
+            trip_count(m, op).filter(|&trips| is_wanted(op, trips) && fits(m, op, trips, max_ops))
         else {
             continue;
         };

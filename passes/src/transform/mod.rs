@@ -20,7 +20,7 @@ pub use self::cse::cse;
 pub use self::dce::dce;
 pub use self::fma::fuse_fma;
 pub use self::licm::licm;
-pub use self::loops::{split_loops, split_loops_in, unroll, unroll_in};
+pub use self::loops::{split_loops, split_loops_in, unroll, unroll_in, unroll_where};
 pub use self::ranges::fold_ranges;
 pub use self::tokens::simplify_tokens;
 

@@ -1,4 +1,5 @@
-// An argmax becomes a maximum and a minimum of positions, and each crosses its warp by `redux.sync`.
+// An argmax becomes a maximum and a minimum of positions, and each crosses its warp by `redux.sync`. A thread knows
+// the order of its own positions, and so needs no minimum.
 //
 // RUN(SPLIT): tegula compile %s --arch sm_90 --emit prepared
 // SPLIT: maxf
@@ -7,6 +8,7 @@
 // RUN(PTX): tegula compile %s --arch sm_90 --tune warps=1 --emit ptx
 // PTX-NOT: shfl
 // PTX: redux.sync.max.s32
+// PTX-NOT: {{^\s*min\.s32}}
 // PTX: redux.sync.min.s32
 // PTX-NOT: shfl
 entry @argmax(%a: tile<ptr<f32>>, %out: tile<ptr<i32>>) {

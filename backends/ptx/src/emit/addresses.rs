@@ -5,9 +5,10 @@ use tegula_passes::analysis::access::Access;
 use tegula_passes::analysis::flow::{dim_map, index_bits};
 use tegula_passes::analysis::view::{Size, Tensor};
 use tegula_passes::layout::Layout;
-use tegula_passes::layout::bits::{BitMap, compress};
+use tegula_passes::layout::bits::{BitMap, Bits, compress, subsets};
 
 use super::context::Context;
+use super::windows::members;
 use super::{Result, Tile};
 use crate::scalar;
 use crate::thread::Ty::{S32, U32, U64};
@@ -141,7 +142,7 @@ impl Addresses<'_> {
         if masks.iter().all(|&mask| mask == masks[0]) {
             return (masks[0], Operand::FALSE);
         }
-        let all = masks.iter().fold(Operand::TRUE, |all, &mask| b.and(Class::Pred, all, mask));
+        let all = gather::all_of(b, &masks);
         let not_all = b.not(Class::Pred, all);
         (
             all,
@@ -224,16 +225,28 @@ pub(super) fn starts_past(cx: &mut Context, op: Op, dim: usize, limit: u64) -> R
 }
 
 fn pointers(cx: &mut Context, op: Op, layout: &Layout) -> Result<Source> {
-    let pointers = cx.get(cx.m.operand(op, Role::Pointer), layout)?;
+    let (access, pointers) =
+        (&cx.plan.request.accesses[&op], cx.get(cx.m.operand(op, Role::Pointer), layout)?);
     let mask = cx.m.mask(op).map(|mask| cx.get(mask, layout)).transpose()?;
-    let elements: Vec<_> = (0..pointers.len())
-        .map(|at| (pointers[at], mask.as_ref().map_or(Operand::TRUE, |mask| mask[at])))
-        .collect();
-    Ok(Source::Pointers(if cx.plan.request.opt_level > 0 {
-        gather::simplify(cx.b, &elements)
-    } else {
-        elements
-    }))
+    let element = |slot: u32| {
+        let mask = mask.as_ref().map(|mask| mask[layout.register_of(slot & !access.mask_uniform)]);
+        (pointers[layout.register_of(slot)], mask.unwrap_or(Operand::TRUE))
+    };
+    // Elements of a vector that share the mask of its first follow from that one.
+    let group: Bits =
+        access.vector_in(layout).iter().copied().take_while(|bit| bit & access.mask_uniform != 0).collect();
+    let slots = subsets(layout.register_mask() & !group.iter().sum::<u32>());
+    let mut firsts: Vec<_> = slots.clone().map(element).collect();
+    if cx.plan.request.opt_level > 0 {
+        firsts = gather::simplify(cx.b, &firsts);
+    }
+    let mut elements = vec![(Operand::ZERO, Operand::FALSE); layout.per_thread()];
+    for (first, (address, mask)) in slots.zip(firsts) {
+        for (at, slot) in (0..).zip(members(first, &group)) {
+            elements[layout.register_of(slot)] = (cx.b.add(U64, address, at * unit(access)), mask);
+        }
+    }
+    Ok(Source::Pointers(elements))
 }
 
 pub(super) fn addresses<'a>(cx: &mut Context<'a>, op: Op, layout: &Layout) -> Result<Addresses<'a>> {

@@ -12,6 +12,7 @@ mod context;
 mod conversions;
 mod counter;
 mod debug;
+mod first_hit;
 mod fold;
 mod grid;
 mod handover;

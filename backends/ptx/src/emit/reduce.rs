@@ -3,15 +3,17 @@
 use super::Result;
 use super::context::Context;
 use super::conversions::lane_bit;
-use super::fold::Fold;
+use super::first_hit::first_hit;
+use super::fold::{Fold, Tuple};
 use crate::target::Features;
 use crate::thread::Ty::{S32, U32};
 use crate::thread::{Builder, Cmp, IntOp, Operand, Ty};
+use smallvec::smallvec;
 use tegula_ir::ScalarType::{F32, I32};
-use tegula_ir::{OpKind, Signedness};
+use tegula_ir::{Module, OpKind, Signedness};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::Layout;
-use tegula_passes::layout::bits::{BitMap, ones};
+use tegula_passes::layout::bits::{BitMap, ones, subsets};
 
 /// The `redux.sync` that does the work of a body.
 #[derive(Clone, Copy)]
@@ -25,16 +27,8 @@ enum Redux {
 }
 
 impl Redux {
-    /// For a reduction over the index bits `lanes` of `layout`.
-    fn of(cx: &Context, fold: &Fold, layout: &Layout, lanes: u32) -> Option<Redux> {
-        let m = cx.m;
-        let inner =
-            fold.commutative_op(m).filter(|_| cx.b.has(Features::REDUX) && lanes == layout.lane_mask())?;
-        // Lanes that hold copies do no harm where an element may count twice.
-        let is_idempotent = !matches!(m.kind(inner), OpKind::AddI | OpKind::XorI);
-        if lanes.count_ones() < if is_idempotent { 3 } else { 5 } {
-            return None;
-        }
+    fn of(m: &Module, fold: &Fold) -> Option<Redux> {
+        let inner = fold.commutative_op(m)?;
         let compared = if m.signedness(inner) == Signedness::Signed { S32 } else { U32 };
         let float =
             |op| (!m.flush_to_zero(inner)).then_some(Redux::Float { op, nan_wins: m.propagate_nan(inner) });
@@ -49,6 +43,15 @@ impl Redux {
             (OpKind::MinF, F32) => float(IntOp::Min),
             _ => None,
         }
+    }
+
+    /// Whether it can reduce over the index bits `lanes`, and is the cheaper. Lanes that hold copies do no harm where an
+    /// element may count twice.
+    fn suits(self, cx: &Context, layout: &Layout, lanes: u32) -> bool {
+        let counts_copies = matches!(self, Redux::Integer(IntOp::Add | IntOp::Xor, _));
+        cx.b.has(Features::REDUX)
+            && lanes == layout.lane_mask()
+            && lanes.count_ones() >= if counts_copies { 5 } else { 3 }
     }
 
     fn emit(self, b: &mut Builder, element: Operand) -> Operand {
@@ -85,7 +88,11 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
             [layout.register_mask(), layout.lane_mask(), axis].into_iter().find(|kind| kind & axis != 0);
         let candidates = if is_commutative { axis & cheapest.unwrap_or(axis) } else { axis };
         let mut done = candidates & candidates.wrapping_neg();
-        if done & layout.register_mask() != 0 {
+        if done & layout.register_mask() != 0
+            && let Some(hits) = first_hits(cx, fold, &layout, candidates, &tuples)
+        {
+            (tuples, done) = (hits, candidates);
+        } else if done & layout.register_mask() != 0 {
             let position = layout.register_of(done);
             let pairs = (0..tuples.len()).filter(|at| at & position == 0);
             tuples = pairs
@@ -99,7 +106,7 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
             );
             (tuples, layout) = (fold.convert_tuples(cx, &tuples, &layout, &gathered), gathered);
             continue;
-        } else if let Some(redux) = Redux::of(cx, fold, &layout, candidates) {
+        } else if let Some(redux) = Redux::of(m, fold).filter(|redux| redux.suits(cx, &layout, candidates)) {
             tuples.iter_mut().for_each(|tuple| tuple[0] = redux.emit(cx.b, tuple[0]));
             done = candidates;
         } else {
@@ -117,12 +124,24 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
     Ok(())
 }
 
+/// The reduction over the register bits `axis`, if each line of it is a [`first_hit`].
+fn first_hits(
+    cx: &mut Context,
+    fold: &Fold,
+    layout: &Layout,
+    axis: u32,
+    tuples: &[Tuple],
+) -> Option<Vec<Tuple>> {
+    let Some(Redux::Integer(op @ (IntOp::Min | IntOp::Max), ty)) = Redux::of(cx.m, fold) else { return None };
+    let line = |first: u32| {
+        let elements: Vec<_> =
+            subsets(axis).map(|slot| tuples[layout.register_of(first | slot)][0]).collect();
+        Some(smallvec![first_hit(cx.b, op, ty, &elements)?])
+    };
+    subsets(layout.register_mask() & !axis).map(line).collect()
+}
+
 /// `layout` with the warp bits of `mask` moved to registers, or where they are many, to lanes that hold copies.
 fn across_warps(layout: &Layout, mask: u32, few_warps: u32) -> Layout {
-    let gathered = layout.gathering(mask);
-    let mut surplus = ones(mask).skip(few_warps.ilog2() as usize);
-    let lanes =
-        gathered.lanes().iter().map(|&lane| if lane == 0 { surplus.next().unwrap_or(0) } else { lane });
-    let columns: Vec<u32> = lanes.chain(gathered.warps().iter().copied()).collect();
-    Layout::from_columns(layout.all(), layout.warp_count(), columns).with_block(layout.block())
+    layout.gathering(mask).dealing(ones(mask).skip(few_warps.ilog2() as usize).sum())
 }

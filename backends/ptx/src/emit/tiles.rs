@@ -1,7 +1,7 @@
 //! Elementwise ops, constants, and the ops that rearrange a tile.
 
 use smallvec::SmallVec;
-use tegula_ir::{Assumption, Dense, Module, Op, OpKind, Rounding, ScalarType, Value};
+use tegula_ir::{Assumption, Dense, Module, Op, OpKind, Rounding, ScalarType, Signedness, Value};
 use tegula_passes::analysis::flow::{index_bits, result_map, source_map};
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{BitMap, ones};
@@ -62,6 +62,11 @@ fn elementwise(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile> {
     }
     let elements = by_steps(cx, result, &working, |cx, at| {
         let elements: SmallVec<[Operand; 3]> = operands.iter().map(|tile| tile[at]).collect();
+        if converts_signed_bytes(cx, op) {
+            let (from, to) = (m.scalar_type(m.operands(op)[0]), m.scalar_type(result));
+            let byte = scalar::convert(cx.b, from, ScalarType::I8, true, elements[0]);
+            return Ok(scalar::convert(cx.b, ScalarType::I8, to, true, byte));
+        }
         scalar::elementwise(cx.b, m, op, &elements)
     })?;
     Ok(conversions::convert(cx, m.scalar_type(result), &elements, &working, layout))
@@ -79,14 +84,23 @@ fn dealt_out(cx: &Context, op: Op, layout: &Layout) -> Option<Layout> {
     if !is_costly || r.opt_level < 2 {
         return None;
     }
-    let mut registers = ones(layout.register_mask() & !r.axes[m.result(op)].known());
-    let lanes =
-        layout.lanes().iter().map(|&lane| if lane == 0 { registers.next().unwrap_or(0) } else { lane });
-    let columns: Vec<u32> = lanes.chain(layout.warps().iter().copied()).collect();
-    let dealt = Layout::from_columns(layout.all(), layout.warp_count(), columns).with_block(layout.block());
+    let dealt = layout.dealing(!r.axes[m.result(op)].known());
     (layout.per_thread() / dealt.per_thread() >= r.target.tuned.least_sharing_lanes
         && Method::between(&dealt, layout) == Method::Shuffle)
         .then_some(dealt)
+}
+
+/// Whether `op` makes 16-bit floats of integers that a byte would hold, such as quantised weights less their zero point. The
+/// builder sees for itself where they are not negative.
+fn converts_signed_bytes(cx: &Context, op: Op) -> bool {
+    let (m, r) = (cx.m, cx.plan.request);
+    m.kind(op) == OpKind::IToF
+        && r.opt_level > 0
+        && m.signedness(op) == Signedness::Signed
+        && m.scalar_type(m.result(op)).bits() == 16
+        && r.ranges
+            .get(m.operands(op)[0])
+            .is_some_and(|range| (-128..0).contains(&range.min) && range.max < 128)
 }
 
 /// Tells the builder if `tile` has no negative elements, which makes a division much shorter.
@@ -125,6 +139,8 @@ fn by_steps(
     let is_widened = cx.m.def_op(tile).is_some_and(|op| cx.m.kind(op) == OpKind::ExtI);
     let derived = match cx.plan.request.opt_level {
         0 => 0,
+        // The taps of a stencil find their common elements only if each address and mask is spelled out.
+        _ if !cx.plan.request.stencils.is_empty() && matches!(class, Class::Pred | Class::B64) => 0,
         // The builder does best with a widened number if it sees the narrow one.
         _ if cx.m.scalar_type(tile).bits() < 32 || is_widened => axis.uniform(),
         _ => axis.known(),

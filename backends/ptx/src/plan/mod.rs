@@ -28,6 +28,7 @@ mod run_ahead;
 mod scratch;
 mod shared_memory;
 mod staging;
+mod streaming;
 mod tensor_maps;
 mod tiled_mma;
 mod tma_stores;

@@ -25,7 +25,8 @@ use super::tma_stores::TmaStore;
 use super::unroll::Unrolling;
 use super::{
     cluster, engines, grid, layouts, operands, overlap, ping_pong, pipelines, pressure, registers, residency,
-    scratch, shared_memory, staging, tensor_maps, tiled_mma, tma_stores, transposer, unroll, warps,
+    scratch, shared_memory, staging, streaming, tensor_maps, tiled_mma, tma_stores, transposer, unroll,
+    warps,
 };
 use crate::target::WARPGROUP_WARPS;
 
@@ -152,14 +153,9 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
             };
             residency::with_pipeline(r, &attempt, &threads, &needs, Iteration::busiest(r, &inputs).as_ref())?
         }
-        false => residency::without_pipeline(
-            r,
-            &attempt,
-            &threads,
-            &needs,
-            pressure,
-            unrolled.taken().next().is_some(),
-        )?,
+        false => {
+            streaming::residency(r, &attempt, &threads, &needs, pressure, unrolled.taken().next().is_some())?
+        }
     };
     tensor_maps.check_late(
         r,

@@ -1,12 +1,10 @@
 //! How many blocks share a multiprocessor: as many as are asked for, or else as cost least, of those that fit.
 
 use super::attempt::{Attempt, Setback};
-use super::choice::Choice;
 use super::cost::Iteration;
-use super::registers::{Registers, Threads, for_each_of};
+use super::registers::{Registers, Threads};
 use super::request::Request;
-use super::shared_memory::{Needs, SharedMemory, scratch_only};
-use crate::target::REGISTER_FILE;
+use super::shared_memory::{Needs, SharedMemory};
 
 pub struct Residency {
     /// `None` leaves that to the assembler.
@@ -15,34 +13,6 @@ pub struct Residency {
     pub shared: SharedMemory,
     /// What the model gives for an iteration of the busiest pipelined loop.
     pub cycles: Option<f32>,
-}
-
-/// The assembler would save registers, and so delay loads, for the sake of blocks that are never launched. So it is
-/// told how many there are where that is known, and where a loop `is_unrolled` for more loads in flight.
-pub fn without_pipeline(
-    r: &Request,
-    attempt: &Attempt,
-    threads: &Threads,
-    needs: &Needs,
-    pressure: u32,
-    is_unrolled: bool,
-) -> Result<Residency, Setback> {
-    let (tuned, warps, promised) = (r.target.tuned, threads.consumer_warps, attempt.promised_residents());
-    if promised.is_some_and(|blocks| for_each_of(blocks * warps) < threads.least_at_launch(r)) {
-        return Err(Setback::Wgmma("`occupancy` leaves too few registers".into()));
-    }
-    let relaxed = (tuned.relaxed_residents[0] / warps).min(tuned.relaxed_residents[1]);
-    let fitting = REGISTER_FILE / (pressure + tuned.spare_registers_unpipelined * 32 * warps);
-    let given = r.overrides.resident.or(r.hinted_residents().filter(|&blocks| blocks <= fitting));
-    let wanted = given.filter(|&blocks| blocks > 0).or(is_unrolled.then_some(relaxed));
-    let registers = Registers {
-        at_launch: None,
-        rebalanced: Choice::Refused("there is no producer".into()),
-        producer_warps: 0,
-        are_enough: fitting >= promised.unwrap_or(1),
-    };
-    let blocks = promised.or(wanted.map(|blocks| blocks.min(relaxed).min(attempt.relief.most_residents)));
-    Ok(Residency { blocks, registers, shared: scratch_only(r, &needs.scratch, promised)?, cycles: None })
 }
 
 pub fn with_pipeline(

@@ -40,6 +40,14 @@ fn ahead(r: &Request, consumer: &Partition, op: Op) -> Vec<Op> {
     ahead
 }
 
+/// The trips that are left over run one at a time, so there are more copies than `usual` only if none are.
+fn copies(trips: Option<u64>, most: u32, usual: u32) -> Result<u32, Reason> {
+    require(trips.is_none_or(|trips| trips >= usual.into()), "it has too few trips")?;
+    let divisor =
+        (usual..=most).rev().find(|&copies| trips.is_some_and(|trips| trips.is_multiple_of(copies.into())));
+    Ok(divisor.unwrap_or(1 << most.min(usual).ilog2()))
+}
+
 fn unrolling(
     r: &Request,
     consumer: &Partition,
@@ -57,15 +65,15 @@ fn unrolling(
     require(step.is_some_and(|step| (1..MAX_STEP).contains(&step)), "its step is no small constant")?;
     require(nested(m, op).nth(tuned.most_unrolled_ops).is_none(), "its body is long")?;
     require(nested(m, op).all(is_plain), "its body has control flow, an MMA or an `assert`")?;
-    let copies = r.overrides.unroll.map_or(tuned.unrolled_copies, |copies| copies.min(MAX_COPIES));
-    if r.overrides.unroll.is_none() {
-        require(r.opt_level >= 2, "that needs -O2")?;
-        require(trip_count(m, op).is_none_or(|trips| trips >= copies.into()), "it has too few trips")?;
-        require(
-            registers + (copies - 1) * loaded <= tuned.unrolled_registers,
-            "the loads would take too many registers",
-        )?;
-    }
+    let copies = match r.overrides.unroll {
+        Some(copies) => copies.min(MAX_COPIES),
+        None => {
+            require(r.opt_level >= 2, "that needs -O2")?;
+            let fitting = 1 + tuned.unrolled_registers.saturating_sub(registers) / loaded;
+            require(fitting > 1, "the loads would take too many registers")?;
+            copies(trip_count(m, op), fitting.min(MAX_COPIES), tuned.unrolled_copies)?
+        }
+    };
     require(copies > 1, "overridden")?;
     Ok(Unrolling { copies, ahead: ahead(r, consumer, op) })
 }
@@ -75,11 +83,11 @@ pub fn choose(r: &Request, consumer: &Partition, registers: u32) -> Choices<Unro
     let m = r.m;
     let decide = |op: Op| {
         let loads = m.ops(m.regions(op)[0]).filter(|&inner| r.tokens.may_run_early(m, inner));
+        // However narrow a vector is, it arrives in a register of its own.
         let words = |load: Op| {
-            Some(
-                (consumer.layouts.working.get(&load)?.per_thread() as u32 * r.accesses[&load].width)
-                    .div_ceil(32),
-            )
+            let (layout, access) = (consumer.layouts.working.get(&load)?, &r.accesses[&load]);
+            let vector = access.vector_in(layout).len();
+            Some((layout.per_thread() >> vector) as u32 * (access.width << vector).div_ceil(32))
         };
         let loaded: u32 = loads.filter_map(words).sum();
         (loaded > 0).then(|| (op, unrolling(r, consumer, op, registers, loaded)))

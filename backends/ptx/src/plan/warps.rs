@@ -1,11 +1,11 @@
 //! How many consumer warps a tile block has in each of its thread blocks.
 
-use tegula_ir::OpKind;
 use tegula_passes::layout::lowering::Placement;
 
 use super::attempt::{Attempt, Setback};
 use super::engines::{Engine, Mmas};
 use super::request::Request;
+use super::streaming;
 use crate::target::{BLOCK_WARPS, WARPGROUP_WARPS};
 
 /// What the number depends on.
@@ -22,12 +22,12 @@ impl Work<'_> {
         self.mmas.iter().any(|(&op, mma)| mma.engine() == engine && self.placement.runs(op))
     }
 
-    fn fits(&self, warps: u32, registers: u32) -> bool {
+    pub fn fits(&self, warps: u32, registers: u32) -> bool {
         self.pressure <= 32 * warps * registers
     }
 
     /// The largest power of two that leaves room for the producer.
-    fn most_warps(&self) -> u32 {
+    pub fn most_warps(&self) -> u32 {
         BLOCK_WARPS >> u32::from(self.has_producer)
     }
 }
@@ -38,7 +38,7 @@ pub fn choose(r: &Request, work: &Work, attempt: &Attempt) -> Result<u32, Setbac
         (pinned(r, work)?, r.overrides.warps.map(|warps| warps.min(BLOCK_WARPS).next_power_of_two()));
     let wanted = pinned.or(overridden.map(|warps| warps.clamp(fewest, work.most_warps())));
     let wanted = wanted
-        .unwrap_or_else(|| if work.mmas.is_empty() { for_streaming(r, work) } else { for_mmas(r, work) });
+        .unwrap_or_else(|| if work.mmas.is_empty() { streaming::warps(r, work) } else { for_mmas(r, work) });
     let Some(blocks) = attempt.promised_residents() else {
         return Ok(wanted.max(attempt.relief.least_warps));
     };
@@ -91,27 +91,4 @@ fn for_mmas(r: &Request, work: &Work) -> u32 {
         true => (largest / tuned.elements_per_warp).clamp(1, WARPGROUP_WARPS),
         false => 2 * WARPGROUP_WARPS,
     }
-}
-
-fn for_streaming(r: &Request, work: &Work) -> u32 {
-    let (m, tuned) = (r.m, r.target.tuned);
-    let tiles = work.placement.register_tiles(r).chain(r.accesses.values().map(|access| access.tile));
-    let folded = r.all(OpKind::Reduce).chain(r.all(OpKind::Scan)).map(|op| m.operands(op)[0]);
-    let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
-    let mut least = (largest / tuned.elements_per_warp).clamp(1, WARPGROUP_WARPS);
-    if r.expected_residents().is_some_and(|blocks| blocks <= tuned.few_residents) {
-        let each = if work.has_producer {
-            tuned.elements_per_warp
-        } else {
-            tuned.elements_per_warp_of_few_residents
-        };
-        least = (largest / each).clamp(least, BLOCK_WARPS / 2);
-    }
-    // A register holds two elements at best.
-    let is_roomy = |&(warps, registers): &(u32, u32)| {
-        warps >= least && work.fits(warps, registers) && largest <= 32 * warps * 2 * registers
-    };
-    let roomy = [least, 8, 16].into_iter().zip(tuned.streaming_registers).find(is_roomy);
-    let is_short = work.has_producer && !work.fits(16, tuned.sixteen_consumer_registers);
-    roomy.map_or(BLOCK_WARPS, |found| found.0).min(if is_short { 8 } else { work.most_warps() })
 }

@@ -4,6 +4,7 @@ mod argmax;
 mod early_mmas;
 mod pins;
 mod products;
+mod taps;
 
 use tegula_ir::{Diagnostic, Module, OpKind, Region, Value, Verified};
 use tegula_passes::analysis::flow::is_mma;
@@ -49,7 +50,7 @@ pub(crate) fn prepare(
 }
 
 /// Beside MMAs, loops that mask only some iterations are split, so that the rest pay nothing. Elsewhere a loop of one
-/// trip gives way to its body, which needs no pipeline.
+/// trip gives way to its body, which needs no pipeline, and so does a loop over the taps of a stencil.
 fn reshape_loops(m: &mut Module, body: Region, target: &Target, opt_level: u8) {
     let branches_beside_mma = |op| {
         m.kind(op) == OpKind::If
@@ -58,6 +59,9 @@ fn reshape_loops(m: &mut Module, body: Region, target: &Target, opt_level: u8) {
     };
     if !m.walk(body).any(|op| is_mma(m, op)) {
         unroll_in(m, body, 1, target.tuned.most_inlined_ops);
+        if opt_level >= 2 {
+            taps::unroll(m, body, target.tuned);
+        }
     } else if opt_level >= 3 && m.walk(body).any(branches_beside_mma) {
         split_loops_in(m, body, target.tuned.most_split_ops);
     }

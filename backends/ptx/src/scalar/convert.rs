@@ -5,7 +5,7 @@ use tegula_ir::{Module, Op, OpKind, ScalarType};
 
 use super::integer::{extend, truncate};
 use super::narrow::{modifier, narrow, round_to_odd, to_f16, widen};
-use super::{integer_ty, is_signed};
+use super::{integer_ty, is_signed, small_integers};
 use crate::thread::Ty::{F16, F32, F64, U32};
 use crate::thread::{Builder, Class, Cmp, FloatOp, Operand, Round, Ty};
 
@@ -129,7 +129,10 @@ fn int_to_float(
     let round = modifier(mode).unwrap_or(Round::Rn);
     let single = match to {
         Float::F64 => return b.cvt_float(F64, ty, round, &[value]),
-        _ if to == Float::F32 || from.bits() <= 16 => b.cvt_float(F32, ty, round, &[value]),
+        Float::F32 if let Some(single) = small_integers::single(b, ty, value) => single,
+        _ if to == Float::F32 || from.bits() <= 16 || b.possible_ones(value) >> 24 == 0 => {
+            b.cvt_float(F32, ty, round, &[value])
+        }
         _ => round_to_odd(b, |b, round| b.cvt_float(F32, ty, round, &[value])),
     };
     narrow(b, to, single, mode, saturate)

@@ -1,13 +1,14 @@
-//! Turns two small integers into a pair of 16-bit floats without `cvt`, as kernels for quantised weights do.
+//! Turns small integers into floats without `cvt`, as kernels for quantised weights do.
 //!
 //! From 1,024 in `f16`, and from 128 in `bf16`, the fraction field counts in ones. So an integer that is put into that field
-//! gives itself plus this *magic* number, which one subtraction takes off both halves, along with any zero point.
+//! gives itself plus this *magic* number, which one subtraction takes off, from both halves of a pair and
+//! along with any zero point.
 
 use tegula_ir::scalar::Float;
 
 use crate::target::Features;
 use crate::thread::Operand::Imm;
-use crate::thread::Ty::{BF16, F16, F32, S8, S32, U16, U32};
+use crate::thread::Ty::{BF16, F16, F32, S8, S16, S32, U16, U32};
 use crate::thread::{Builder, Class, FloatOp, IntOp, Op, Operand, Round, Ty};
 
 /// `(source >> position) & mask`, of a register of 16 or 32 bits.
@@ -90,22 +91,24 @@ impl Converted {
         let (Op::Cvt { to: F32, from: from @ (S32 | U32), .. }, &[integer]) = made_by(b, single)? else {
             return None;
         };
-        let format = if to == F16 { Float::F16 } else { Float::BF16 };
-        let converted = match (made_by(b, integer), from) {
-            (Some((Op::Cvt { to: S32, from: S8, .. }, &[byte])), S32) => {
-                Converted { format, field: Field::of(b, byte, 0xff), flip: 0x80, bias: -128 }
-            }
-            _ => {
-                let (base, offset) = if from == S32 { b.split_offset(integer) } else { (integer, 0) };
+        Some(Converted::of_integer(b, if to == F16 { Float::F16 } else { Float::BF16 }, from, integer))
+            .filter(|converted| converted.is_exact())
+    }
+
+    /// `integer` is a `from`, of 32 bits.
+    fn of_integer(b: &Builder, format: Float, from: Ty, integer: Operand) -> Converted {
+        match (made_by(b, integer), from) {
+            (Some((Op::Cvt { to: S32, from: narrow @ (S8 | S16), .. }, &[source])), S32) => {
+                let sign = 1 << (narrow.bits() - 1);
                 Converted {
                     format,
-                    field: Field::of(b, base, u64::MAX),
-                    flip: 0,
-                    bias: (offset as i32).into(),
+                    field: Field::of(b, source, narrow.mask()),
+                    flip: sign,
+                    bias: -(sign as i64),
                 }
             }
-        };
-        converted.is_exact().then_some(converted)
+            _ => Converted { format, field: Field::of(b, integer, u64::MAX), flip: 0, bias: 0 },
+        }
     }
 
     fn magic(self) -> i64 {
@@ -166,4 +169,19 @@ pub(super) fn pair(b: &mut Builder, low: Operand, high: Operand) -> Option<Opera
         Round::Rn,
         &operands,
     ))
+}
+
+/// `integer` as an `f32`, if it is a field of a word. Cutting it out and converting it are then two instructions in all.
+pub(super) fn single(b: &mut Builder, from: Ty, integer: Operand) -> Option<Operand> {
+    let Converted { field, flip, bias, .. } = Converted::of_integer(b, Float::F32, from, integer);
+    if from.bits() != 32 || field.source == integer || (field.mask | flip) >> 16 != 0 {
+        return None;
+    }
+    // It stays where it is in its half of the word, under a magic number in whose fraction that place counts in ones.
+    let place =
+        Some(field.position % 16).filter(|place| (field.mask | flip) << place >> 23 == 0).unwrap_or(0);
+    let (word, magic) = (field.word(b), (1 << (23 - place)) as f32);
+    let shifted = b.shr(U32, word, field.position - place);
+    let biased = b.and_xor(shifted, field.mask << place, u64::from(magic.to_bits()) | flip << place);
+    Some(b.float(FloatOp::Sub, F32, Round::Rn, &[biased, (magic - bias as f32).into()]))
 }

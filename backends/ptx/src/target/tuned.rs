@@ -74,6 +74,10 @@ pub struct Tuned {
     pub streaming_registers: [u32; 3],
     /// What they may take with 16 warps beside a producer. Eight can have more between them.
     pub sixteen_consumer_registers: u32,
+    /// In a large stencil, neighbours in one thread share loads. This is how many a thread gets, if tiles then take no more
+    /// than these registers. Twice as many gain 8% in a 7x7 convolution, but may spill.
+    pub stencil_elements: u32,
+    pub stencil_registers: u32,
     /// Producer warps that work out addresses. One is enough for TMA.
     pub producer_warps: u32,
     /// The widest `wgmma` in a block of more than eight warps, where registers are short.
@@ -149,6 +153,9 @@ pub struct Tuned {
     pub most_reordered_mmas: usize,
     /// The most ops of a loop of one trip that is replaced by its body.
     pub most_inlined_ops: usize,
+    /// The most trips of a loop over a stencil's taps that is unrolled, and the most ops that this may give.
+    pub most_unrolled_taps: u64,
+    pub most_stencil_ops: usize,
 }
 
 pub(super) const HOPPER: Tuned = Tuned {
@@ -186,6 +193,8 @@ pub(super) const HOPPER: Tuned = Tuned {
     elements_per_warp_of_few_residents: 512,
     streaming_registers: [48, 64, 80],
     sixteen_consumer_registers: 60,
+    stencil_elements: 32,
+    stencil_registers: 100,
     producer_warps: 4,
     crowded_wgmma_columns: 32,
 
@@ -224,4 +233,6 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_split_ops: 400,
     most_reordered_mmas: 16,
     most_inlined_ops: 4096,
+    most_unrolled_taps: 32,
+    most_stencil_ops: 1536,
 };

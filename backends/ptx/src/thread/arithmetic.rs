@@ -107,8 +107,7 @@ impl Builder {
 
     /// `(a & mask) ^ flips`, of 32 bits.
     pub fn and_xor(&mut self, a: Operand, mask: u64, flips: u64) -> Operand {
-        let masked = self.and(Ty::U32, a, mask);
-        self.fold_or_emit(IntOp::Xor, Ty::U32, &[masked, Imm(flips)])
+        self.fold_or_emit(IntOp::AndXor, Ty::U32, &[a, Imm(mask), Imm(flips)])
     }
 
     /// `length` bits from `position`, extended as `ty` says.

@@ -58,6 +58,7 @@ pub fn int(op: IntOp, ty: Ty, a: u64, b: u64, c: u64) -> u64 {
         IntOp::Shl => a << b,
         IntOp::Shr => x >> b,
         IntOp::Bfe => bit_field(x, signed, b & 0xff, (c & 0xff).min(64)),
+        IntOp::AndXor => (a & b) ^ c,
         IntOp::Prmt => permute_bytes(b << 32 | a, c),
         IntOp::Clz => u64::from(a.leading_zeros()) + bits - 64,
         IntOp::Popc => a.count_ones().into(),

@@ -71,15 +71,33 @@ pub fn simplify(b: &mut Builder, elements: &[(Operand, Operand)]) -> Vec<(Operan
     let (shared_terms, shared_conditions) =
         (common(sums.iter().map(|sum| &sum.terms[..])), common(conditions.iter().map(|each| &each[..])));
     let start = add_terms(b, Operand::ZERO, shared_terms.iter().copied());
-    let shared_mask = conjunction(b, shared_conditions.iter().copied());
+    let shared_mask = conjunction(b, Operand::TRUE, shared_conditions.iter().copied());
     let rebuild = |(sum, conditions): (&Sum, &Conditions)| {
         let address =
             add_terms(b, start, sum.terms.iter().copied().filter(|term| !shared_terms.contains(term)));
-        let mask =
-            conjunction(b, conditions.iter().copied().filter(|each| !shared_conditions.contains(each)));
-        (b.add(U64, address, sum.constant), b.and(Class::Pred, mask, shared_mask))
+        let own = conditions.iter().copied().filter(|each| !shared_conditions.contains(each));
+        (b.add(U64, address, sum.constant), conjunction(b, shared_mask, own))
     };
     sums.iter().zip(&conditions).map(rebuild).collect()
+}
+
+/// Whether all of `masks` hold. Of bounds checks on neighbouring indices, the last implies the others.
+pub fn all_of(b: &mut Builder, masks: &[Operand]) -> Operand {
+    let mut needed: Vec<Operand> = masks.iter().flat_map(|&mask| conditions(b, mask)).collect();
+    // Indices of one aligned run, which cannot wrap, with their bound; and the place of this one in the run.
+    let place = |condition: Operand| {
+        let inst = b
+            .definition(condition)
+            .filter(|inst| matches!(inst.op, Op::Setp(Cmp::Lt, ty) if !ty.is_float()))?;
+        let (base, offset) = b.split_offset(inst.src[0]);
+        let low = (1 << b.possible_ones(base).trailing_zeros().min(8)) - 1;
+        Some(((inst.op, base, offset & !low, inst.src[1]), offset & low))
+    };
+    let places: Vec<_> = needed.iter().filter_map(|&condition| place(condition)).collect();
+    needed.retain(|&condition| {
+        place(condition).is_none_or(|(run, at)| !places.iter().any(|other| other.0 == run && other.1 > at))
+    });
+    conjunction(b, Operand::TRUE, needed.into_iter())
 }
 
 fn conditions(b: &Builder, mask: Operand) -> Conditions {
@@ -93,10 +111,16 @@ fn conditions(b: &Builder, mask: Operand) -> Conditions {
     found
 }
 
-fn conjunction(b: &mut Builder, conditions: impl Iterator<Item = Operand>) -> Operand {
+/// Checks along one dimension take the same place in each mask, so that masks share what comes before.
+fn conjunction(b: &mut Builder, start: Operand, conditions: impl Iterator<Item = Operand>) -> Operand {
     let mut conditions: Conditions = conditions.collect();
-    conditions.sort_by_key(|&condition| (b.loop_level(condition), condition));
-    conditions.into_iter().fold(Operand::TRUE, |all, condition| b.and(Class::Pred, all, condition))
+    conditions.sort_by_key(|&condition| {
+        let index =
+            b.definition(condition).and_then(|inst| inst.src.first()).map(|&index| b.split_offset(index).0);
+        (b.loop_level(condition), index, condition)
+    });
+    conditions.dedup();
+    conditions.into_iter().fold(start, |all, condition| b.and(Class::Pred, all, condition))
 }
 
 fn sum(b: &Builder, address: Operand) -> Sum {

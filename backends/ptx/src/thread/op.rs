@@ -196,6 +196,8 @@ pub enum IntOp {
     Bfe,
     /// `[low, high, selector]`: each nibble of the selector picks a byte of `high:low` or, from 8 up, its sign.
     Prmt,
+    /// `(a & b) ^ c`, as one `lop3`. Of two instructions with constants, `ptxas` makes one and a move.
+    AndXor,
     /// The result is 32 bits wide.
     Clz,
     /// The result is 32 bits wide.

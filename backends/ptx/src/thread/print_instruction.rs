@@ -168,9 +168,10 @@ impl<'a> InstructionPrinter<'a> {
 
     fn int_mnemonic(&mut self, op: IntOp, ty: Ty) -> fmt::Result {
         use IntOp::*;
-        let untyped = matches!(op, And | Or | Xor | Not | Shl | Prmt | Clz | Popc);
+        let untyped = matches!(op, And | Or | Xor | Not | Shl | Prmt | AndXor | Clz | Popc);
         match op {
             Add => self.out.push_str("add"),
+            AndXor => self.out.push_str("lop3"),
             Mul => self.out.push_str("mul.lo"),
             MulHi => self.out.push_str("mul.hi"),
             MulWide => self.out.push_str("mul.wide"),
@@ -369,6 +370,10 @@ impl<'a> InstructionPrinter<'a> {
         }
         match inst.op {
             Op::Join => self.vector(src),
+            Op::Int(IntOp::AndXor, _) => {
+                self.each(src);
+                self.text("0x6a")?;
+            }
             Op::Float(_, ty, _) | Op::Setp(_, ty) if ty.is_float() => {
                 for &operand in src {
                     match (operand, ty) {

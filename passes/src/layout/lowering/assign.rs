@@ -115,6 +115,26 @@ impl Assigner<'_> {
         self.spread(Wants::new());
     }
 
+    /// Small tiles that collect results in a loop, as those of a top-k do, stay with the threads that have those results. An
+    /// access outside, at `depth`, then converts them once.
+    fn spread_through_broadcasts(&mut self, depth: usize) {
+        let (facts, m) = (self.facts, self.facts.m);
+        let is_small = |tile| m.element_count(tile) <= MIN_SPREAD_ELEMENTS * self.constraints.warps as usize;
+        for op in
+            facts.all(OpKind::Broadcast).filter(|&op| is_small(m.result(op)) && loop_depth(m, op) > depth)
+        {
+            let source = m.operands(op)[0];
+            let (Some(own), Some(map)) = (self.layouts.tiles.get(&source), source_map(m, op, source)) else {
+                continue;
+            };
+            if m.element_count(source) > 1 {
+                let layout = own.map(&map.inverse()).dealing(map.dropped());
+                let users = m.uses(m.result(op)).filter(|usage| m.kind(usage.op).is_elementwise());
+                self.spread(users.map(|usage| (m.result(usage.op), layout)).collect());
+            }
+        }
+    }
+
     fn spread_from_accesses(&mut self, ops: &[Op]) {
         let (m, accesses) = (self.facts.m, &self.facts.accesses);
         let mut ops: Vec<Op> = ops.iter().copied().filter(|op| accesses.contains_key(op)).collect();
@@ -130,6 +150,9 @@ impl Assigner<'_> {
         let (repeated, has_folds) =
             (self.repeated_bits(), self.facts.has(OpKind::Reduce) || self.facts.has(OpKind::Scan));
         for op in ops {
+            if self.constraints.may_search {
+                self.spread_through_broadcasts(loop_depth(m, op));
+            }
             let access = &accesses[&op];
             let widest = widest_stores.get(&m.element_count(access.tile)).map_or(0, |&width| width);
             let vector = (128 / widest.clamp(access.width, 4 * access.width)).ilog2() as usize;

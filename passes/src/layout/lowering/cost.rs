@@ -7,7 +7,6 @@ use super::{Conversion, Layouts, Method};
 use crate::analysis::access::Access;
 use crate::analysis::facts::Facts;
 use crate::analysis::flow::{index_bits, is_loop};
-use crate::analysis::stencil::Stencil;
 use crate::layout::Layout;
 use crate::transform::trip_count;
 
@@ -24,8 +23,11 @@ const SHUFFLE: f32 = 3.0;
 const BARRIER: f32 = 30.0;
 /// A division, or an elementary function.
 const FUNCTION: f32 = 8.0;
+/// What a stencil loads is held until its last tap. Beyond this many words, each costs a store and a load.
+const HELD_WORDS: f32 = 128.0;
+const SPILL: f32 = 10.0;
 
-pub(super) fn cost(facts: &Facts, ops: &[Op], stencils: &[Stencil], layouts: &Layouts) -> f32 {
+pub(super) fn cost(facts: &Facts, ops: &[Op], layouts: &Layouts) -> f32 {
     let m = facts.m;
     let runs = |op: Op| -> f32 {
         let loops = m.ancestors(op).filter(|&outer| is_loop(m, outer));
@@ -33,10 +35,13 @@ pub(super) fn cost(facts: &Facts, ops: &[Op], stencils: &[Stencil], layouts: &La
         loops.map(|outer| trips(outer).unwrap_or(TRIPS) as f32).product()
     };
     // Of a stencil's loads, and of their conversions, only the different ones are made.
-    let mut shares = FxHashMap::default();
-    for stencil in stencils {
-        let share =
-            layouts.working.get(&stencil.loads[0]).map_or(1.0, |layout| stencil.distinct_share(layout));
+    let (mut shares, mut spills) = (FxHashMap::default(), 0.0);
+    for stencil in &facts.stencils {
+        let Some(layout) = layouts.working.get(&stencil.loads[0]) else { continue };
+        let share = stencil.distinct_share(layout);
+        let bits =
+            layout.per_thread() * stencil.loads.len() * facts.accesses[&stencil.loads[0]].width as usize;
+        spills += runs(stencil.loads[0]) * SPILL * (share * bits as f32 / 32.0 - HELD_WORDS).max(0.0);
         for &load in &stencil.loads {
             let users =
                 m.uses(m.result(load)).map(|usage| usage.op).filter(|&user| m.operands(user).len() == 1);
@@ -46,7 +51,8 @@ pub(super) fn cost(facts: &Facts, ops: &[Op], stencils: &[Stencil], layouts: &La
         }
     }
     let work = ops.iter().map(|op| runs(*op) * shares.get(op).unwrap_or(&1.0) * of_op(facts, layouts, *op));
-    work.chain(layouts.conversions.iter().map(|each| runs(each.op) * of_conversion(each))).sum()
+    work.chain(layouts.conversions.iter().map(|each| runs(each.op) * of_conversion(each))).sum::<f32>()
+        + spills
 }
 
 fn of_op(facts: &Facts, layouts: &Layouts, op: Op) -> f32 {

@@ -27,19 +27,18 @@ pub fn lower(facts: &Facts, placement: &Placement, constraints: &Constraints) ->
     if !constraints.may_search || facts.has(OpKind::Scan) {
         return Ok(best);
     }
-    let stencils = Stencil::all(facts);
     let repeats = |op: Op| {
         let source = m.operands(op)[0];
         placement.in_registers(source) && m.element_count(source) > 1
     };
     let has_choice =
-        !stencils.is_empty() || facts.has(OpKind::Reduce) || facts.all(OpKind::Broadcast).any(repeats);
+        !facts.stencils.is_empty() || facts.has(OpKind::Reduce) || facts.all(OpKind::Broadcast).any(repeats);
     let Some(tile) = main_tile(facts, placement).filter(|_| has_choice) else { return Ok(best) };
 
-    let mut bound = CLEARLY_LESS * cost(facts, &ops, &stencils, &best);
+    let mut bound = CLEARLY_LESS * cost(facts, &ops, &best);
     for layout in candidates(facts, tile, constraints.warps) {
         let Ok(layouts) = assign(facts, placement, constraints, &ops, Some((tile, layout))) else { continue };
-        let cost = cost(facts, &ops, &stencils, &layouts);
+        let cost = cost(facts, &ops, &layouts);
         if cost < bound {
             (best, bound) = (layouts, cost);
         }
@@ -64,6 +63,8 @@ fn candidates(facts: &Facts, tile: Value, warps: u32) -> Vec<Layout> {
         Some(access) => (access.order.clone(), access.vector),
         None => (ones(all).collect(), (16 / m.scalar_type(tile).bytes()).ilog2() as usize),
     };
+    // Taps share what a thread holds side by side, even if it is loaded an element at a time.
+    let vector = if facts.stencils.iter().any(Stencil::is_large) { vector.max(2) } else { vector };
     let dims: Bits = index_bits(m, tile).dims().iter().copied().filter(|&dim| dim != 0).collect();
     let Some(register_bits) = all.count_ones().checked_sub((32 * warps).ilog2()).filter(|_| dims.len() > 1)
     else {

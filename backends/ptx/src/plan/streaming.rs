@@ -1,0 +1,68 @@
+//! The warps of a kernel without MMAs, and the resident blocks of one without a pipeline.
+
+use tegula_ir::OpKind;
+use tegula_passes::analysis::stencil::Stencil;
+
+use super::attempt::{Attempt, Setback};
+use super::choice::Choice;
+use super::registers::{Registers, Threads, for_each_of};
+use super::request::Request;
+use super::residency::Residency;
+use super::shared_memory::{Needs, scratch_only};
+use super::warps::Work;
+use crate::target::{BLOCK_WARPS, REGISTER_FILE, WARPGROUP_WARPS};
+
+pub fn warps(r: &Request, work: &Work) -> u32 {
+    let (m, tuned) = (r.m, r.target.tuned);
+    let tiles = work.placement.register_tiles(r).chain(r.accesses.values().map(|access| access.tile));
+    let folded = r.all(OpKind::Reduce).chain(r.all(OpKind::Scan)).map(|op| m.operands(op)[0]);
+    let largest = tiles.chain(folded).map(|tile| m.element_count(tile)).max().unwrap_or(1) as u32;
+    let for_stencil = (largest / (32 * tuned.stencil_elements)).clamp(1, work.most_warps());
+    if work.fits(for_stencil, tuned.stencil_registers) && r.stencils.iter().any(Stencil::is_large) {
+        return for_stencil;
+    }
+    let mut least = (largest / tuned.elements_per_warp).clamp(1, WARPGROUP_WARPS);
+    if r.expected_residents().is_some_and(|blocks| blocks <= tuned.few_residents) {
+        let each = if work.has_producer {
+            tuned.elements_per_warp
+        } else {
+            tuned.elements_per_warp_of_few_residents
+        };
+        least = (largest / each).clamp(least, BLOCK_WARPS / 2);
+    }
+    // A register holds two elements at best.
+    let is_roomy = |&(warps, registers): &(u32, u32)| {
+        warps >= least && work.fits(warps, registers) && largest <= 32 * warps * 2 * registers
+    };
+    let roomy = [least, 8, 16].into_iter().zip(tuned.streaming_registers).find(is_roomy);
+    let is_short = work.has_producer && !work.fits(16, tuned.sixteen_consumer_registers);
+    roomy.map_or(BLOCK_WARPS, |found| found.0).min(if is_short { 8 } else { work.most_warps() })
+}
+
+/// The assembler would save registers, and so delay loads, for the sake of blocks that are never launched. So it is
+/// told how many there are where that is known, and where a loop `is_unrolled` for more loads in flight.
+pub fn residency(
+    r: &Request,
+    attempt: &Attempt,
+    threads: &Threads,
+    needs: &Needs,
+    pressure: u32,
+    is_unrolled: bool,
+) -> Result<Residency, Setback> {
+    let (tuned, warps, promised) = (r.target.tuned, threads.consumer_warps, attempt.promised_residents());
+    if promised.is_some_and(|blocks| for_each_of(blocks * warps) < threads.least_at_launch(r)) {
+        return Err(Setback::Wgmma("`occupancy` leaves too few registers".into()));
+    }
+    let relaxed = (tuned.relaxed_residents[0] / warps).min(tuned.relaxed_residents[1]);
+    let fitting = REGISTER_FILE / (pressure + tuned.spare_registers_unpipelined * 32 * warps);
+    let given = r.overrides.resident.or(r.hinted_residents().filter(|&blocks| blocks <= fitting));
+    let wanted = given.filter(|&blocks| blocks > 0).or(is_unrolled.then_some(relaxed));
+    let registers = Registers {
+        at_launch: None,
+        rebalanced: Choice::Refused("there is no producer".into()),
+        producer_warps: 0,
+        are_enough: fitting >= promised.unwrap_or(1),
+    };
+    let blocks = promised.or(wanted.map(|blocks| blocks.min(relaxed).min(attempt.relief.most_residents)));
+    Ok(Residency { blocks, registers, shared: scratch_only(r, &needs.scratch, promised)?, cycles: None })
+}
