@@ -3,6 +3,7 @@
 mod examples;
 mod generated;
 mod inference;
+mod layouts;
 mod pipelines;
 mod threading;
 

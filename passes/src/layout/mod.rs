@@ -7,6 +7,8 @@
 //! `n1 n2 m0 m1 m2`, and the two index bits that remain, `n0` and `m3`, tell a thread's four registers
 //! apart. Reshaping the tile changes no bit. Transposing it renumbers them. Summing its rows drops the `n`
 //! bits, which leaves lanes 0 to 3 with zero columns: those lanes hold copies.
+//!
+//! [`Lowering`] gives each tile of a kernel a layout.
 
 #[doc(hidden)]
 pub mod bits;
@@ -17,8 +19,10 @@ pub mod lowering;
 pub mod shared;
 #[doc(hidden)]
 pub mod swizzle;
+mod tile_layouts;
 
 pub use distributed::{Layout, LayoutError};
+pub use tile_layouts::{Conversion, Lowering, TileLayouts};
 
 #[cfg(test)]
 mod laws;
