@@ -1,97 +1,102 @@
-"""Times the interpreter's ops against NumPy's on the same tiles, on one core. Needs the Python package and ml_dtypes.
+"""Times whole `ct.launch`es on the interpreter against NumPy working through the same tiles, on one core.
 
-Each kernel loads its operands and then repeats one op, in one block. The time of a launch with no repeats is taken
-off. Times are the least CPU time of several runs.
+Needs the Python package, cuTile Python and ml_dtypes. Times are the least CPU time of several runs, and each result is
+compared with NumPy's.
 """
 
 import argparse
+import fnmatch
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import cuda.tile as ct
 import ml_dtypes
 import numpy as np
-import tegula
+import tegula.cutile
 
-DTYPES = {
-    "i32": np.int32,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-}
+SIZE, RUNS = 1024, 9
+F32, F16, I32, BF16, FP8 = np.float32, np.float16, np.int32, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 
 
 class Case(NamedTuple):
     name: str
-    dtype: str
     op: str
-    """Tile IR on the tiles `%a` and `%b`, whose type is `$T`. They come from the views `%va` and `%vb`."""
-    numpy: Callable[[Any, Any], object]
+    """What `compute` makes of a tile of each of two arrays. A row or a column is stored once for each tile."""
+    numpy: Callable[[Any, Any], Any]
+    dtype: Any = np.float32
+    arranged: Callable[[Any], Any] = np.asarray
+    """How the arrays lie in memory."""
 
 
-def combine(kind: str, op: str, dtype: str, dim: int, result: str) -> str:
-    reverse, zero, scalar = "reverse=false" * (kind == "scan"), 0 if dtype == "i32" else 0.0, f"tile<{dtype}>"
-    return f"""%r = {kind} %a dim={dim} {reverse} identities=[{zero} : {dtype}] : $T -> {result}
-        (%x: {scalar}, %y: {scalar}) {{ %z = {op} %x, %y : {scalar}  yield %z : {scalar} }}"""
+def compute(op: str, a: Any, b: Any) -> Any:
+    if op == "multiply":
+        return a * b
+    if op == "divide":
+        return a / b
+    if op == "floor divide":
+        return a // b
+    if op == "where":
+        return ct.where(a < b, a, 0.0)
+    if op == "sqrt":
+        return ct.sqrt(a)
+    if op == "exp":
+        return ct.exp(a)
+    if op == "log":
+        return ct.log(a)
+    if op == "sin":
+        return ct.sin(a)
+    if op == "tanh":
+        return ct.tanh(a)
+    if op == "sum of rows":
+        return ct.sum(a, 1, keepdims=True)
+    if op == "sum of columns":
+        return ct.sum(a, 0, keepdims=True)
+    if op == "max":
+        return ct.max(a, 1, keepdims=True)
+    if op == "argmax":
+        return ct.argmax(a, 1, keepdims=True)
+    if op == "scan of rows":
+        return ct.cumsum(a, 1)
+    if op == "scan of columns":
+        return ct.cumsum(a, 0)
+    return a
 
 
-def cases(rows: int, columns: int) -> Iterator[Case]:
-    shape = f"{rows}x{columns}"
-    for dtype in ("f32", "f16", "bf16", "f64"):
-        yield Case("multiply", dtype, "%r = mulf %a, %b : $T", np.multiply)
-    yield Case("divide", "f32", "%r = divf %a, %b : $T", np.divide)
-    yield Case("maximum", "f32", "%r = maxf %a, %b : $T", np.fmax)
-    yield Case("fma", "f16", "%r = fma %a, %b, %a : $T", lambda a, b: a * b + a)
-    yield Case("compare", "f32", f"%r = cmpf less_than ordered %a, %b : $T -> tile<{shape}xi1>", np.less)
-    yield Case("exp", "f32", "%r = exp %a : $T", lambda a, b: np.exp(a))
-    yield Case("add", "i32", "%r = addi %a, %b overflow<no_signed_wrap> : $T", np.add)
-    yield Case("divide", "i32", "%r = divi %a, %b signed rounding<negative_inf> : $T", np.floor_divide)
-    conversions = [("f32", "f16"), ("f16", "f32"), ("f32", "bf16"), ("bf16", "f32"), ("f32", "f8E4M3FN")]
-    for source, target in [*conversions, ("i32", "f32"), ("f32", "i32")]:
-        op = "itof %a signed" if source == "i32" else "ftoi %a signed" if target == "i32" else "ftof %a"
-        convert = f"%r = {op} : $T -> tile<{shape}x{target}>"
-        yield Case(f"to {target}", source, convert, lambda a, b, to=DTYPES[target]: a.astype(to))  # type: ignore[misc]
-    by_rows, by_columns = f"tile<{rows}xf32>", f"tile<{columns}xf32>"
-    yield Case("sum of rows", "f32", combine("reduce", "addf", "f32", 1, by_rows), lambda a, b: a.sum(1))
-    yield Case("sum of columns", "f32", combine("reduce", "addf", "f32", 0, by_columns), lambda a, b: a.sum(0))
-    yield Case("max of rows", "f32", combine("reduce", "maxf", "f32", 1, by_rows), lambda a, b: a.max(1))
-    yield Case("scan of rows", "f32", combine("scan", "addf", "f32", 1, "$T"), lambda a, b: a.cumsum(1))
-    yield Case("scan of columns", "i32", combine("scan", "addi", "i32", 0, "$T"), lambda a, b: a.cumsum(0, np.int32))
-    wide = np.ones((rows, 2 * columns), np.float32)
-    load = "%r, %next = load_view_tko weak %va[%zero, %zero] token=%token : $V, tile<i32> -> $T, token"
-    yield Case("load", "f32", load, lambda a, b: wide[:, :columns].copy())
-    store = "%next = store_view_tko weak %a, %vb[%zero, %zero] token=%token : $T, $V, tile<i32> -> token"
-    yield Case("store", "f32", store, lambda a, b: np.copyto(wide[:, :columns], a))
-    transpose = f"%r = permute %a [1, 0] : $T -> tile<{columns}x{rows}xf32>"
-    yield Case("transpose", "f32", transpose, lambda a, b: a.T.copy())
+def conversion(source: Any, target: Any) -> Case:
+    return Case(f"{np.dtype(source).name} to {np.dtype(target).name}", "copy", lambda a, b: a.astype(target), source)
 
 
-def module(case: Case, rows: int, columns: int) -> str:
-    """Each tile is the left half of its tensor, so its rows lie apart."""
-    tensor = f"tensor_view<{rows}x{2 * columns}x{case.dtype}, strides=[{2 * columns}, 1]>"
-    operands = "".join(
-        f"""%t{x} = make_tensor_view %p{x}, shape = [{rows}, {2 * columns}], strides = [{2 * columns}, 1] : {tensor}
-        %v{x} = make_partition_view %t{x} : $V
-        %{x}, %read{x} = load_view_tko weak %v{x}[%zero, %zero] : $V, tile<i32> -> $T, token
-        """
-        for x in "ab"
-    )
-    text = f"""cuda_tile.module @bench {{
-      entry @kernel(%pa: tile<ptr<{case.dtype}>>, %pb: tile<ptr<{case.dtype}>>, %repeats: tile<i32>) {{
-        %zero = constant <i32: 0> : tile<i32>
-        %one = constant <i32: 1> : tile<i32>
-        {operands}
-        %last = for %i in (%zero to %repeats, step %one) : tile<i32> iter_values(%token = %readb) -> (token) {{
-          {case.op}
-          continue {"%next" if "%next" in case.op else "%token"} : token
-        }}
-        return
-      }}
-    }}"""
-    view = f"partition_view<tile=({rows}x{columns}), {tensor}>"
-    return text.replace("$V", view).replace("$T", f"tile<{rows}x{columns}x{case.dtype}>")
+def every_other(array: Any) -> Any:
+    return np.repeat(array, 2, axis=1)[:, ::2]
+
+
+CASES = [
+    *(Case(f"multiply {np.dtype(t).name}", "multiply", np.multiply, t) for t in (F32, np.float64, F16, BF16, I32)),
+    Case("divide", "divide", np.divide),
+    Case("floor divide", "floor divide", np.floor_divide, I32),
+    Case("where", "where", lambda a, b: np.where(a < b, a, F32(0))),
+    Case("sqrt", "sqrt", lambda a, b: np.sqrt(a)),
+    Case("exp", "exp", lambda a, b: np.exp(a)),
+    Case("log", "log", lambda a, b: np.log(a)),
+    Case("sin", "sin", lambda a, b: np.sin(a)),
+    Case("tanh", "tanh", lambda a, b: np.tanh(a)),
+    *(
+        conversion(*pair)
+        for pair in [(F32, F16), (F16, F32), (F32, BF16), (BF16, F32), (F32, FP8), (I32, F32), (F32, I32)]
+    ),
+    Case("sum of rows", "sum of rows", lambda a, b: a.sum(1, keepdims=True)),
+    Case("sum of columns", "sum of columns", lambda a, b: a.sum(0, keepdims=True)),
+    Case("max of rows", "max", lambda a, b: a.max(1, keepdims=True)),
+    Case("argmax of rows", "argmax", lambda a, b: a.argmax(1, keepdims=True).astype(I32)),
+    Case("scan of rows", "scan of rows", lambda a, b: a.cumsum(1)),
+    Case("scan of columns", "scan of columns", lambda a, b: a.cumsum(0, I32), I32),
+    Case("copy", "copy", lambda a, b: a),
+    Case("copy of every other", "copy", lambda a, b: a, arranged=every_other),
+    Case("copy by columns", "copy", lambda a, b: a, arranged=np.asfortranarray),
+    Case("gather", "gather", lambda a, b: a),
+]
 
 
 def least_seconds(work: Callable[[], object]) -> float:
@@ -100,37 +105,62 @@ def least_seconds(work: Callable[[], object]) -> float:
         work()
         return time.process_time() - start
 
-    return min(seconds() for _ in range(5))
+    return min(seconds() for _ in range(RUNS))
+
+
+def kernel_for(op: str, tile: tuple[int, int]) -> Any:
+    """For a gather, the second array holds indices into the first."""
+
+    @ct.kernel
+    def kernel(a: Any, b: Any, out: Any) -> None:
+        at = (ct.bid(1), ct.bid(0))
+        second = ct.load(b, at, tile)
+        first = ct.gather(a, second) if op == "gather" else ct.load(a, at, tile)
+        ct.store(out, at, compute(op, first, second).astype(out.dtype))
+
+    return kernel
 
 
 def measure(case: Case, rows: int, columns: int) -> list[float]:
     """Nanoseconds an element: NumPy's, unchecked and checked."""
-    repeats = max(1, (1 << 22) // (rows * columns))
-    tensors = np.random.default_rng(0).uniform(1, 9, (2, rows, 2 * columns)).astype(DTYPES[case.dtype])
-    a, b = np.ascontiguousarray(tensors[:, :, :columns])
+    random, grid = np.random.default_rng(0), (SIZE // columns, SIZE // rows)
+    a, b = (case.arranged(random.uniform(1, 9, (SIZE, SIZE)).astype(case.dtype)) for _ in range(2))
+    if case.op == "gather":
+        a, b = a.ravel(), random.integers(a.size, size=b.shape, dtype=np.int32)
+
+    def result(i: int, j: int) -> Any:
+        at = np.s_[i * rows : (i + 1) * rows, j * columns : (j + 1) * columns]
+        second = b[at]
+        return case.numpy(a[second] if case.op == "gather" else a[at], second)
+
+    height, width = result(0, 0).shape
+    expected, out = (case.arranged(np.ones((grid[1] * height, grid[0] * width), result(0, 0).dtype)) for _ in range(2))
 
     def numpy() -> None:
-        for _ in range(repeats):
-            case.numpy(a, b)
+        for i, j in np.ndindex(grid[1], grid[0]):
+            expected[i * height : (i + 1) * height, j * width : (j + 1) * width] = result(i, j)
 
-    def interpreter(check: bool) -> float:
-        kernel = tegula.load(module(case, rows, columns), "cpu", check=check)["kernel"]
-        with_repeats = least_seconds(lambda: kernel.launch((1,), [*tensors, repeats]))
-        return with_repeats - least_seconds(lambda: kernel.launch((1,), [*tensors, 0]))
-
-    times = [least_seconds(numpy), interpreter(False), interpreter(True)]
-    return [seconds * 1e9 / (repeats * rows * columns) for seconds in times]
+    times, kernel = [least_seconds(numpy)], kernel_for(case.op, (rows, columns))
+    for check in (False, True):
+        tegula.cutile.enable(device="cpu", check=check)
+        out[...] = 0
+        times.append(least_seconds(lambda: ct.launch(None, grid, kernel, (a, b, out))))
+        np.testing.assert_allclose(out.astype(np.float64), expected.astype(np.float64), rtol=1e-5, atol=1e-6)
+    return [seconds * 1e9 / SIZE**2 for seconds in times]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["*"], help="patterns of names")
     parser.add_argument("--tile", type=int, nargs=2, default=[64, 128], metavar=("ROWS", "COLUMNS"))
-    rows, columns = parser.parse_args().tile
-    print(f"{'ns an element':24}{'NumPy':>8}{'unchecked':>18}{'checked':>18}")
-    for case in cases(rows, columns):
-        numpy, *ours = measure(case, rows, columns)
-        cells = "".join(f"{own:10.2f} ({own / numpy:4.1f}x)" for own in ours)
-        print(f"{case.name:18}{case.dtype:6}{numpy:8.2f}{cells}", flush=True)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    print(f"{'ns an element':26}{'NumPy':>8}{'unchecked':>18}{'checked':>18}")
+    for case in CASES:
+        if any(fnmatch.fnmatch(case.name, pattern) for pattern in options.cases):
+            numpy, *ours = measure(case, *options.tile)
+            cells = "".join(f"{own:10.2f} ({own / numpy:4.1f}x)" for own in ours)
+            print(f"{case.name:26}{numpy:8.2f}{cells}", flush=True)
 
 
 if __name__ == "__main__":

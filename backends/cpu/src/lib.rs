@@ -11,6 +11,7 @@ mod assume;
 mod block;
 mod control;
 mod elementwise;
+mod gather;
 mod lanes;
 mod launch;
 mod memory;
@@ -23,6 +24,8 @@ mod runs;
 mod shadow;
 mod shape;
 mod strided;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod value;
 mod vector;

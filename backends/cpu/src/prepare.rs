@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use tegula_ir::{Family, MemoryOrder, Module, Op, OpKind, Region, Value};
 
 use crate::elementwise::Mapping;
+use crate::vector::Selection;
 
 /// The steps that any op takes, beside those for its elements.
 const STEPS_PER_OP: u64 = 4;
@@ -15,6 +16,8 @@ pub(crate) struct Prepared {
     pub elementwise: Option<Mapping>,
     /// Whether the op has a body that can run on many elements at once.
     pub has_batchable_body: bool,
+    /// The loop of a reduction such as `argmax`.
+    pub selection: Option<Selection>,
     own_steps: u64,
     /// What its elements cost, in parts of a step.
     element_parts: u64,
@@ -67,6 +70,7 @@ pub(crate) fn prepare(module: &Module) -> Vec<Prepared> {
         prepared[op.index()] = Prepared {
             has_batchable_body: matches!(module.kind(op), OpKind::Reduce | OpKind::Scan)
                 && is_batchable(module, module.regions(op)[0]),
+            selection: (module.kind(op) == OpKind::Reduce).then(|| Selection::of(module, op)).flatten(),
             own_steps: STEPS_PER_OP + module.operands(op).len() as u64,
             element_parts: elements as u64 * parts_per_element(module, op, elementwise.as_ref()),
             elementwise,

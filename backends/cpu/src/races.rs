@@ -12,11 +12,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::Op;
 
-use crate::runs::Runs;
+use crate::runs::Reads;
 use crate::shadow::Shadow;
 
-/// The most runs that are put aside, at 16 bytes each.
-const MAX_DEFERRED_RUNS: usize = 1 << 23;
+/// The most memory for reads that are put aside.
+const MAX_DEFERRED_BYTES: usize = 1 << 27;
 
 /// A set of events, as sorted half-open ranges that do not touch.
 #[derive(Clone, Debug, Default)]
@@ -137,8 +137,8 @@ pub(crate) struct Races {
     /// The address of each buffer that has been written.
     written: FxHashSet<u64>,
     /// The reads of each other buffer, with their events.
-    deferred: FxHashMap<u64, Vec<(u32, Runs)>>,
-    deferred_runs: usize,
+    deferred: FxHashMap<u64, Vec<(u32, Reads)>>,
+    deferred_bytes: usize,
 }
 
 impl Races {
@@ -150,7 +150,7 @@ impl Races {
             released: <_>::default(),
             written: <_>::default(),
             deferred: <_>::default(),
-            deferred_runs: 0,
+            deferred_bytes: 0,
         }
     }
 
@@ -163,13 +163,12 @@ impl Races {
     }
 
     pub(crate) fn may_defer_reads(&self, buffer: u64) -> bool {
-        self.deferred_runs < MAX_DEFERRED_RUNS && !self.written.contains(&buffer)
+        self.deferred_bytes < MAX_DEFERRED_BYTES && !self.written.contains(&buffer)
     }
 
-    pub(crate) fn defer_read(&mut self, buffer: u64, access: &Access, mut runs: Runs) {
-        runs.list.shrink_to_fit();
-        self.deferred_runs += runs.list.len() + size_of::<Runs>() / 16;
-        self.deferred.entry(buffer).or_default().push((access.id, runs));
+    pub(crate) fn defer_read(&mut self, buffer: u64, access: &Access, mut reads: Reads) {
+        self.deferred_bytes += reads.shrink() + size_of::<Reads>();
+        self.deferred.entry(buffer).or_default().push((access.id, reads));
     }
 
     /// Records the reads of a buffer that were put aside.
@@ -177,8 +176,8 @@ impl Races {
         if !self.written.insert(buffer) {
             return;
         }
-        for (id, runs) in self.deferred.remove(&buffer).unwrap_or_default() {
-            let mut access = Access::new(id, self.events[id as usize]);
+        for (id, reads) in self.deferred.remove(&buffer).unwrap_or_default() {
+            let (mut access, runs) = (Access::new(id, self.events[id as usize]), reads.into_runs());
             for run in &runs.list {
                 self.touch(&mut access, run.address, runs.width, run.count as usize, runs.memory_step)
                     .expect("nothing has written the buffer");

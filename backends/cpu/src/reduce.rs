@@ -7,7 +7,7 @@ use crate::block::{Block, Outcome};
 use crate::lanes::{Lanes, Packed};
 use crate::strided::Dim;
 use crate::value::{Datum, Tile, TileWriter};
-use crate::vector::{Folds, Vectorised};
+use crate::vector::{Folds, Selection, Vectorised};
 
 /// A tile for each operand, all of one size.
 type Tiles = SmallVec<[Tile; 2]>;
@@ -95,13 +95,39 @@ impl<'a> Block<'a> {
             self.give(op, [reduced]);
             return Ok(());
         }
+        let is_plain = tiles.iter().all(Tile::is_defined) && self.observer.is_none();
+        let selection = self.grid.prepared[op.index()].selection.as_ref().filter(|_| is_plain);
         while length > 1 {
             length /= 2;
+            if let Some(selection) = selection {
+                tiles = self.select_halves(op, selection, &tiles, outer * length * inner, inner);
+                continue;
+            }
             let pairs = Lines { outer: outer * length, length: 2, inner };
             tiles = self.combine(op, pairs.take(&tiles, 0), pairs.take(&tiles, 1), pairs.outer * inner)?;
         }
         self.give(op, tiles);
         Ok(())
+    }
+
+    /// One round of a reduction, which leaves `count` keys and tags.
+    fn select_halves(
+        &self,
+        op: Op,
+        selection: &Selection,
+        tiles: &Tiles,
+        count: usize,
+        inner: usize,
+    ) -> Tiles {
+        let widths = [0, 1].map(|at| self.width(self.module.operands(op)[at]));
+        let whole = [0, 1].map(|at| tiles[at].bits.packed(widths[at], 2 * count));
+        let mut halves = widths.map(|width| Packed::unfilled(width, count));
+        selection.halve(
+            whole.each_ref().map(|tile| tile.bytes()),
+            halves.each_mut().map(Packed::bytes_mut),
+            inner,
+        );
+        halves.into_iter().map(|half| Tile::defined(half.into())).collect()
     }
 
     pub(crate) fn scan(&mut self, op: Op) -> Outcome {

@@ -2,12 +2,16 @@
 //!
 //! Whatever is unusual or wrong is left to the access by element, so nothing is touched until that is ruled out.
 
+use std::rc::Rc;
+
 use bytemuck::cast_slice;
 use tegula_ir::{MemoryOrder, OpKind, Role, ScalarType, Value};
 
 use crate::access::{Holder, Transfer};
 use crate::block::{Block, Outcome};
-use crate::strided::{Dim, copy_row};
+use crate::gather::Gather;
+use crate::lanes::Packed;
+use crate::strided::{BLOCK, Dim, copy_row, transpose};
 use crate::value::{Tile, TileWriter};
 use crate::view::Axis;
 
@@ -15,7 +19,7 @@ use crate::view::Axis;
 pub(crate) struct Run {
     pub address: u64,
     /// Of its first element, in the tile.
-    index: u32,
+    pub index: u32,
     pub count: u32,
 }
 
@@ -27,6 +31,34 @@ pub(crate) struct Runs {
     /// How many elements apart those of one run lie in the tile, and in memory.
     tile_step: usize,
     pub memory_step: usize,
+}
+
+/// What a load has read, in whichever form is smaller.
+pub(crate) enum Reads {
+    Runs(Runs),
+    Gather(Gather),
+}
+
+impl Reads {
+    /// Gives the bytes that it then holds.
+    pub(crate) fn shrink(&mut self) -> usize {
+        match self {
+            Reads::Runs(runs) => {
+                runs.list.shrink_to_fit();
+                size_of_val(&runs.list[..])
+            }
+            Reads::Gather(gather) => size_of::<u32>() * gather.len(),
+        }
+    }
+
+    pub(crate) fn into_runs(self) -> Runs {
+        match self {
+            Reads::Runs(runs) => runs,
+            Reads::Gather(gather) => {
+                Runs { list: gather.runs().collect(), width: gather.width, tile_step: 1, memory_step: 1 }
+            }
+        }
+    }
 }
 
 impl Runs {
@@ -123,13 +155,28 @@ impl Runs {
         let (target, source) = (target.as_chunks_mut::<WIDTH>().0, source.as_chunks::<WIDTH>().0);
         let directed = |tile, memory| if is_store { (memory, tile) } else { (tile, memory) };
         let (target_step, source_step) = directed(self.tile_step, self.memory_step);
-        for run in &self.list {
-            let (to, from) = directed(run.index as usize, (run.address - low) as usize / WIDTH);
-            copy_row(
-                &mut target[to..],
-                &source[from..],
-                Dim { extent: run.count as usize, target_step, source_step },
-            );
+        let in_memory = |run: &Run| (run.address - low) as usize / WIDTH;
+        for runs in self.list.chunks(BLOCK) {
+            let (first, count) = (runs[0].index as usize, runs[0].count as usize);
+            let are_columns = self.tile_step > 1
+                && self.memory_step == 1
+                && runs.len() == BLOCK
+                && (0..)
+                    .zip(runs)
+                    .all(|(at, run)| (run.index, run.count) == (runs[0].index + at, runs[0].count));
+            // One column at a time would use one element of each of the tile's cache lines.
+            let done = if are_columns { count - count % BLOCK } else { 0 };
+            for start in (0..done).step_by(BLOCK) {
+                let rows = std::array::from_fn(|row| first + (start + row) * self.tile_step);
+                let columns = std::array::from_fn(|column| in_memory(&runs[column]) + start);
+                let (to, from) = if is_store { (columns, rows) } else { (rows, columns) };
+                transpose(target, to, source, from);
+            }
+            for run in runs.iter().filter(|run| run.count as usize > done) {
+                let (to, from) = directed(run.index as usize + done * self.tile_step, in_memory(run) + done);
+                let extent = run.count as usize - done;
+                copy_row(&mut target[to..], &source[from..], Dim { extent, target_step, source_step });
+            }
         }
     }
 }
@@ -137,6 +184,9 @@ impl Runs {
 impl Block<'_> {
     /// Gives what a load loads; or `None`, having done nothing, if the op must go element by element.
     pub(crate) fn access_in_runs(&mut self, transfer: &mut Transfer) -> Outcome<Option<Tile>> {
+        if let Some(loaded) = self.gather(transfer) {
+            return Ok(Some(loaded));
+        }
         let Some(runs) = self.runs(transfer)? else { return Ok(None) };
         let Some((low, size)) = runs.span() else { return Ok(None) };
         let Some((holder, offset)) = self.find(low, size) else { return Ok(None) };
@@ -146,7 +196,7 @@ impl Block<'_> {
             return Ok(None);
         }
         self.note_write(transfer, holder);
-        let is_deferred = matches!((&self.races, holder), (Some(races), Holder::Global(region)) if races.may_defer_reads(region.address));
+        let is_deferred = self.may_defer_reads(holder);
         if self.checking() && !is_deferred {
             self.touch_runs(transfer, &runs)?;
         }
@@ -168,17 +218,61 @@ impl Block<'_> {
         if let Some(taints) = &mut loaded.taint {
             runs.indices().for_each(|index| taints.set(index, 0));
         }
-        if is_deferred
-            && let (Some(races), Some(access), Holder::Global(region)) =
-                (&mut self.races, &transfer.access, holder)
-        {
-            races.defer_read(region.address, access, runs);
+        if is_deferred {
+            self.defer_read(transfer, holder, Reads::Runs(runs));
         }
         Ok(Some(loaded.finish()))
     }
 
-    fn runs(&self, &Transfer { op, ty, shaped, .. }: &Transfer) -> Outcome<Option<Runs>> {
-        let (module, count) = (self.module, self.module.element_count(shaped));
+    /// Likewise for a load of scattered elements, which no checker has to follow one by one.
+    fn gather(&mut self, transfer: &Transfer) -> Option<Tile> {
+        let (module, &Transfer { op, ty, shaped, .. }) = (self.module, transfer);
+        if module.kind(op) != OpKind::LoadPtr || module.memory_order(op) != MemoryOrder::Weak || ty.bits() < 8
+        {
+            return None;
+        }
+        let (pointers, mask) = self.pointers_and_mask(transfer)?;
+        let gather = Gather::new(pointers.bytes(), mask.bytes(), ty.bytes())?;
+        let (holder, offset) = self.find(gather.low, gather.size)?;
+        if self.checking() && !self.may_defer_reads(holder) {
+            return None;
+        }
+        let count = module.element_count(shaped);
+        let mut loaded = match mask.bytes().contains(&0) {
+            true => TileWriter::over(&self.skipped_elements(op, ty), ty.bytes(), count),
+            false => TileWriter::new(ty.bytes(), count),
+        };
+        self.read(holder, |memory| gather.copy(loaded.bits.bytes_mut(), &memory[offset..]));
+        if let Some(taints) = &mut loaded.taint {
+            gather.runs().for_each(|run| taints.set(run.index as usize, 0));
+        }
+        self.defer_read(transfer, holder, Reads::Gather(gather));
+        Some(loaded.finish())
+    }
+
+    fn may_defer_reads(&self, holder: Holder<'_>) -> bool {
+        matches!((&self.races, holder), (Some(races), Holder::Global(region)) if races.may_defer_reads(region.address))
+    }
+
+    fn defer_read(&mut self, transfer: &Transfer, holder: Holder<'_>, reads: Reads) {
+        if let (Some(races), Some(access), Holder::Global(region)) =
+            (&mut self.races, &transfer.access, holder)
+        {
+            races.defer_read(region.address, access, reads);
+        }
+    }
+
+    /// If all of both are defined.
+    fn pointers_and_mask(&self, &Transfer { op, shaped, .. }: &Transfer) -> Option<(Rc<Packed>, Rc<Packed>)> {
+        let (module, count, all) = (self.module, self.module.element_count(shaped), Tile::splat(1));
+        let pointers = self.tile(module.operand(op, Role::Pointer));
+        let mask = module.mask(op).map_or(&all, |mask| self.tile(mask));
+        (pointers.is_defined() && mask.is_defined())
+            .then(|| (pointers.bits.packed(8, count), mask.bits.packed(1, count)))
+    }
+
+    fn runs(&self, transfer: &Transfer) -> Outcome<Option<Runs>> {
+        let (module, &Transfer { op, ty, .. }) = (self.module, transfer);
         if module.memory_order(op) != MemoryOrder::Weak || ty.bits() == 4 {
             return Ok(None);
         }
@@ -186,14 +280,9 @@ impl Block<'_> {
             OpKind::LoadView | OpKind::StoreView => {
                 Runs::in_view(self.view(op).base, &self.axes(op)?, ty.bytes())
             }
-            OpKind::LoadPtr | OpKind::StorePtr => {
-                let (pointers, all) = (self.tile(module.operand(op, Role::Pointer)), Tile::splat(1));
-                let mask = module.mask(op).map_or(&all, |mask| self.tile(mask));
-                (pointers.is_defined() && mask.is_defined()).then(|| {
-                    let (pointers, mask) = (pointers.bits.packed(8, count), mask.bits.packed(1, count));
-                    Runs::through_pointers(cast_slice(pointers.bytes()), mask.bytes(), ty.bytes())
-                })
-            }
+            OpKind::LoadPtr | OpKind::StorePtr => self.pointers_and_mask(transfer).map(|(pointers, mask)| {
+                Runs::through_pointers(cast_slice(pointers.bytes()), mask.bytes(), ty.bytes())
+            }),
             _ => None,
         })
     }

@@ -66,6 +66,21 @@ fn copy_as<const WIDTH: usize>(target: &mut [[u8; WIDTH]], source: &[[u8; WIDTH]
     }
 }
 
+/// The side of the squares that [`transpose`] moves.
+pub(crate) const BLOCK: usize = 16;
+
+/// Makes the rows that start at `from` into the columns of those that start at `to`.
+#[inline(always)]
+pub(crate) fn transpose<T: Copy>(target: &mut [T], to: [usize; BLOCK], source: &[T], from: [usize; BLOCK]) {
+    let mut square = [[source[0]; BLOCK]; BLOCK];
+    for (row, start) in square.iter_mut().zip(from) {
+        row.copy_from_slice(&source[start..][..BLOCK]);
+    }
+    for (column, start) in to.into_iter().enumerate() {
+        target[start..][..BLOCK].iter_mut().zip(&square).for_each(|(element, row)| *element = row[column]);
+    }
+}
+
 #[inline(always)]
 pub(crate) fn copy_row<T: Copy>(target: &mut [T], source: &[T], row: Dim) {
     match row {

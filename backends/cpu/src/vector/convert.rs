@@ -4,8 +4,8 @@ use bytemuck::cast_slice_mut;
 use tegula_ir::scalar::{Elementwise, Rounding};
 use tegula_ir::{Module, Op, OpKind, Overflow, ScalarType, Signedness};
 
-use super::float::ROUNDER;
 use super::format::{BF16, E4M3, E5M2, F16, F32, F64, Format, Real, TF32};
+use super::functions::ROUNDER;
 use super::{Loop, Vectorised, unary};
 
 /// Evaluates `$body` with `$T` as the type on the right of the pattern that matches.

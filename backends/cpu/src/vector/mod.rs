@@ -5,7 +5,9 @@
 pub(crate) mod convert;
 mod float;
 mod format;
+mod functions;
 mod integer;
+mod selection;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +16,7 @@ use multiversion::multiversion;
 use tegula_ir::scalar::Elementwise;
 use tegula_ir::{Comparison, Family, Module, Op, OpKind, Value};
 
+pub(crate) use self::selection::Selection;
 use crate::lanes::{Lanes, Packed};
 
 /// A splat is spelt out for this many elements, and used again for the rest.

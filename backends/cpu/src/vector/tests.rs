@@ -216,3 +216,15 @@ proptest! {
         }
     }
 }
+
+/// `TEGULA_STRIDE=1` tries every `f32`.
+#[test]
+fn functions_are_exact_across_f32() {
+    let stride: u64 = std::env::var("TEGULA_STRIDE").map_or(8191, |stride| stride.parse().unwrap());
+    for name in ["exp", "exp2", "log", "log2", "sin", "cos", "tanh"] {
+        let case = case(["f32"; 2], format!("{name} %a : tile<f32>")).unwrap();
+        for start in (0..1 << 32).step_by(stride as usize * 4096) {
+            assert_exact(&case, 4096, |_, i| start + i as u64 * stride);
+        }
+    }
+}
