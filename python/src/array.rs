@@ -1,6 +1,7 @@
 //! Other libraries' arrays, read in place. `tegula._arrays` knows how to ask each library for one.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pyo3::prelude::*;
@@ -59,6 +60,15 @@ struct DlVersioned {
     tensor: DlTensor,
 }
 
+/// DLPack's `DLPackExchangeAPI`, as far as it is used: C functions that a library offers in place of `__dlpack__`.
+#[repr(C)]
+struct DlExchange {
+    version: [u32; 2],
+    unused: [*const c_void; 4],
+    /// Describes a tensor without copying or keeping anything. It gives 0, or raises.
+    view: Option<unsafe extern "C" fn(*mut pyo3::ffi::PyObject, *mut DlTensor) -> c_int>,
+}
+
 const DL_CPU: i32 = 1;
 const DL_CUDA: i32 = 2;
 const DL_CUDA_HOST: i32 = 3;
@@ -108,6 +118,9 @@ fn row_major(shape: &[i64]) -> Extents {
 impl Array {
     /// `None` if `object` is no array. Work on a GPU array that its library has queued is put before `stream`'s.
     pub fn of(object: &Bound<'_, PyAny>, stream: Option<usize>) -> Result<Option<Array>> {
+        if let Some(array) = Array::exchanged(object)? {
+            return Ok(Some(array));
+        }
         static EXPORTER_FOR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let exporter = EXPORTER_FOR.import(object.py(), "tegula._arrays", "exporter_for")?;
         let exported = exporter.call1((object.get_type(),))?.call1((object, stream))?;
@@ -115,6 +128,31 @@ impl Array {
             Ok(capsule) => Array::of_dlpack(capsule).map(Some),
             Err(_) if exported.is_none() => Ok(None),
             Err(_) => Array::described(&exported).map(Some),
+        }
+    }
+
+    /// The fastest way, if the object's library has it.
+    fn exchanged(object: &Bound<'_, PyAny>) -> Result<Option<Array>> {
+        static EXCHANGE_FOR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let found = EXCHANGE_FOR
+            .import(object.py(), "tegula._arrays", "exchange_for")?
+            .call1((object.get_type(),))?;
+        let Ok(capsule) = found.cast::<PyCapsule>() else { return Ok(None) };
+        let exchange = capsule.pointer_checked(Some(c"dlpack_exchange_api"))?.cast::<DlExchange>().as_ptr();
+        // SAFETY: DLPack fixes what a capsule of that name points at: in every version, the version comes first.
+        let Some(view) = (unsafe { if (*exchange).version[0] == 1 { (*exchange).view } else { None } })
+        else {
+            return Ok(None);
+        };
+        let mut tensor = MaybeUninit::uninit();
+        // SAFETY: the object is of the type that offers the function. The description holds until Python code next runs.
+        unsafe {
+            if view(object.as_ptr(), tensor.as_mut_ptr()) != 0 {
+                // The other way says what is wrong without a trace of C++.
+                drop(PyErr::take(object.py()));
+                return Ok(None);
+            }
+            Array::of_tensor(tensor.assume_init_ref(), 0, object).map(Some)
         }
     }
 
@@ -136,9 +174,16 @@ impl Array {
                 (&versioned.tensor, versioned.flags)
             }
         };
+        // SAFETY: as above.
+        unsafe { Array::of_tensor(tensor, flags, capsule) }
+    }
+
+    /// # Safety
+    /// `tensor` must be as DLPack says, and `owner` keep its elements alive.
+    unsafe fn of_tensor(tensor: &DlTensor, flags: u64, owner: &Bound<'_, PyAny>) -> Result<Array> {
         let DlTensor { code, bits, lanes, .. } = *tensor;
         let dtype =
-            DTYPES.iter().find(|known| (known.2, known.0.size() * 8, 1) == (code, bits.into(), lanes));
+            DTYPES.iter().find(|known| known.2 == code && (known.0.size() * 8, 1) == (bits.into(), lanes));
         let dtype = dtype.ok_or_else(|| {
             wrong_argument(format_args!(
                 "the array's type ({lanes} x {bits} bits, DLPack code {code}) is not supported: view packed types as uint8"
@@ -168,7 +213,7 @@ impl Array {
             shape,
             memory,
             writable: flags & DL_READ_ONLY == 0,
-            _owner: capsule.clone().into_any().unbind(),
+            _owner: owner.clone().unbind(),
         })
     }
 

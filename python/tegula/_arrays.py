@@ -55,6 +55,13 @@ def _from_anything(array: Any, stream: int | None) -> Description | None:
 
 
 @functools.cache
+def exchange_for(kind: type) -> object:
+    """The capsule of PyTorch's C functions for DLPack, if it has them. Other libraries' work needs ordering first."""
+    torch = sys.modules.get("torch")
+    return getattr(kind, "__dlpack_c_exchange_api__", None) if torch and issubclass(kind, torch.Tensor) else None
+
+
+@functools.cache
 def exporter_for(kind: type) -> Callable[[Any, int | None], object]:
     """A function of an object and the launch's stream. It gives a DLPack capsule, a `Description`, or `None`."""
     torch = sys.modules.get("torch")
