@@ -1,15 +1,15 @@
-//! Tunes the matmul example over tile shapes and hints, on the GPU if there is one and otherwise on the emulator.
+//! Tunes the matmul example over tile shapes and depths of its pipeline, on the GPU if there is one and otherwise on the emulator.
 
 #[allow(dead_code, reason = "that example's `main`")]
 mod matmul;
 
 use tegula::ir::Hints;
-use tegula::runtime::{Arch, Autotuner, Device, DeviceKind, DiskCache, Error, Jit};
+use tegula::runtime::{Arch, Autotuner, Device, DeviceKind, DiskCache, Error, Jit, Overrides};
 
 #[derive(Debug)]
 struct Candidate {
     tile: [usize; 3],
-    occupancy: Option<i32>,
+    overrides: Overrides,
 }
 
 fn main() -> Result<(), Error> {
@@ -20,18 +20,19 @@ fn main() -> Result<(), Error> {
 
     // A tile's extents must be powers of two, so the last shape is refused.
     let tiles = [[64, 64, 32], [128, 64, 64], [128, 128, 64], [128, 256, 64], [100, 64, 32]];
-    let candidates: Vec<_> = tiles
-        .iter()
-        .flat_map(|&tile| [None, Some(2)].map(|occupancy| Candidate { tile, occupancy }))
-        .collect();
+    let overrides = [Overrides::default(), Overrides::default().with_stages(3)];
+    let candidates: Vec<_> =
+        tiles.iter().flat_map(|&tile| overrides.map(|overrides| Candidate { tile, overrides })).collect();
     let build = |candidate: &Candidate| {
-        let hint = |occupancy| Hints::default().with("default", "occupancy", occupancy);
-        matmul::matmul(candidate.tile, candidate.occupancy.map(hint).unwrap_or_default())
+        matmul::matmul(candidate.tile, Hints::default()).map(|module| (module, candidate.overrides))
     };
     let (name, timed) = (format!("matmul f16 {size}"), matmul::Problem::new(&device, size)?);
     let mut tuner = Autotuner::new(&jit).on_progress(|trial| println!("{trial}"));
-    let mut search =
-        || tuner.tune(&name, &candidates, build, |candidate, kernel| timed.launch(kernel, candidate.tile));
+    let mut search = || {
+        tuner.tune_with_overrides(&name, &candidates, build, |candidate, kernel| {
+            timed.launch(kernel, candidate.tile)
+        })
+    };
 
     let tuned = search()?;
     let (winner, fresh) = (&candidates[tuned.index], matmul::Problem::new(&device, size)?);

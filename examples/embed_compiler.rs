@@ -1,20 +1,22 @@
-//! A compiler for a small array language, in about a hundred lines. It knows no types and no shapes: it emits
+//! A compiler for a small array language, in under two hundred lines. It knows no types and no shapes: it emits
 //! untyped IR, and inference finds them.
 //!
 //! `cargo run --release --example embed_compiler -- 'exp(x - max(x)) / sum(exp(x - max(x)))'`
 //!
-//! `x` and `y` are matrices. A tile block handles one row, and `sum` and `max` reduce over it.
+//! `x` and `y` are matrices. `sum` and `max` reduce over a row. The compiler asks tegula what each size of tile would
+//! cost, which needs no GPU, and gives a tile block as many rows as it can afford.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use tegula::ir::ScalarType::F32;
-use tegula::ir::{Builder, Diagnostic, Element, Module, SourcePosition, Value};
+use tegula::ir::{Builder, Diagnostic, Element, Module, SourcePosition, Value, Verified};
 use tegula::passes::Pipeline;
+use tegula::ptx::explain;
 use tegula::runtime::{DType, Device, Options, args};
 
 const ROWS: usize = 64;
-const COLUMNS: usize = 256;
+const COLUMNS: usize = 1024;
 const EXAMPLE: &str = "exp(x - max(x)) / sum(exp(x - max(x))) + 0.5 * y * (2 + 1)";
 
 /// Parses an expression and emits it in one go. Each value also holds the host's result, for the check.
@@ -23,6 +25,7 @@ struct Compiler<'a> {
     /// With their columns.
     tokens: Peekable<IntoIter<(u32, String)>>,
     variables: [(&'static str, Term); 2],
+    tile_rows: usize,
 }
 
 #[derive(Clone)]
@@ -101,32 +104,38 @@ impl Compiler<'_> {
                 .collect()
         };
         let b = self.b.set_position(Some(position(column)));
+        if word == "(" {
+            return Ok(Term { value, expected });
+        } else if word == "exp" {
+            return Ok(Term { value: b.exp(value)?, expected: expected.iter().map(|x| x.exp()).collect() });
+        }
+        let rows = b.broadcast_to(value, &[self.tile_rows, COLUMNS])?;
         let (value, expected) = match word.as_str() {
-            "exp" => (b.exp(value)?, expected.iter().map(|x| x.exp()).collect()),
-            "sum" => (b.reduce(value, 1, 0f32, |b, x, y| b.addf(x, y))?, by_row(|x, y| x + y)),
-            "max" => (b.reduce(value, 1, f32::NEG_INFINITY, |b, x, y| b.maxf(x, y))?, by_row(f64::max)),
-            _ => (value, expected),
+            "sum" => (b.reduce(rows, 1, 0f32, |b, x, y| b.addf(x, y))?, by_row(|x, y| x + y)),
+            _ => (b.reduce(rows, 1, f32::NEG_INFINITY, |b, x, y| b.maxf(x, y))?, by_row(f64::max)),
         };
+        let value = b.reshape(value, &[self.tile_rows, 1])?;
         Ok(Term { value, expected })
     }
 }
 
 /// The untyped kernel for `source`, and what it must give for these inputs.
-fn compile(source: &str, inputs: &[Vec<f32>; 2]) -> Result<(Module, Vec<f64>), Diagnostic> {
+fn compile(source: &str, tile_rows: usize, inputs: &[Vec<f32>; 2]) -> Result<(Module, Vec<f64>), Diagnostic> {
     let (mut b, mut expected) = (Builder::new(), Vec::new());
     b.defer_types(true);
     b.kernel("evaluate", [Element::pointer(F32); 3], |b, [x, y, out]| {
         let index = [b.get_tile_block_id()?[0], b.literal(0)?];
         let rows = |b: &mut Builder, data| {
             let matrix = b.make_tensor_view(data, [ROWS as i64, COLUMNS as i64], [COLUMNS as i64, 1])?;
-            b.make_partition_view(matrix, &[1, COLUMNS])
+            b.make_partition_view(matrix, &[tile_rows, COLUMNS])
         };
         let mut load = |data, input: &[f32]| {
             let value = rows(b, data).and_then(|view| b.load_view(view, &index))?;
             Ok::<_, Diagnostic>(Term { value, expected: input.iter().map(|&x| x.into()).collect() })
         };
         let variables = [("x", load(x, &inputs[0])?), ("y", load(y, &inputs[1])?)];
-        let mut compiler = Compiler { b, tokens: tokens(source).into_iter().peekable(), variables };
+        let mut compiler =
+            Compiler { b, tokens: tokens(source).into_iter().peekable(), variables, tile_rows };
         let result = compiler.expression(0)?;
         if compiler.tokens.peek().is_some() {
             return Err(compiler.expected("an operator"));
@@ -137,25 +146,42 @@ fn compile(source: &str, inputs: &[Vec<f32>; 2]) -> Result<(Module, Vec<f64>), D
     Ok((b.into_module(), expected))
 }
 
+/// Whether the kernel keeps its tiles in registers, and leaves room for blocks that hide each other's waits.
+fn is_affordable(module: &Verified, options: &Options, tile_rows: usize) -> Result<bool, Diagnostic> {
+    let report = explain(module, options)?[0].report;
+    println!(
+        "// {tile_rows:2} rows: {:4} threads need {:3} registers of {:3}; resident blocks: {}",
+        report.threads, report.registers, report.register_limit, report.resident
+    );
+    Ok(!report.spills() && report.resident >= 4)
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let source = std::env::args().nth(1).unwrap_or(EXAMPLE.into());
     let inputs = [7, 11]
         .map(|step| (0..ROWS * COLUMNS).map(|i| (i * step % 101) as f32 / 32.0 + 0.5).collect::<Vec<_>>());
-    let (untyped, expected) = compile(&source, &inputs)?;
+    let device = Device::auto();
+    let (options, mut tile_rows) = (Options::new(device.arch()), ROWS);
+    let (untyped, module, expected) = loop {
+        let (untyped, expected) = compile(&source, tile_rows, &inputs)?;
+        let module = Pipeline::parse("infer-types,canonicalize,cse,dce")?.run(untyped.clone())?;
+        if is_affordable(&module, &options, tile_rows)? || tile_rows == 1 {
+            break (untyped, module, expected);
+        }
+        tile_rows /= 2;
+    };
     let open = untyped
         .walk_all()
         .filter(|&op| untyped.results(op).iter().any(|&result| untyped.is_open(result)))
         .count();
-    let module = Pipeline::parse("infer-types,canonicalize,cse,dce")?.run(untyped)?;
     println!("// {source}\n// {open} ops had open types\n{module}");
 
-    let device = Device::auto();
     let [x, y] = [device.tensor(&[ROWS, COLUMNS], &inputs[0])?, device.tensor(&[ROWS, COLUMNS], &inputs[1])?];
     let out = device.zeros(DType::F32, &[ROWS, COLUMNS])?;
-    let kernel = device.load(&module, &Options::new(device.arch()))?.only_kernel()?;
-    // SAFETY: each block accesses its own row of each tensor.
+    let kernel = device.load(&module, &options)?.only_kernel()?;
+    // SAFETY: each block accesses its own rows of each tensor.
     #[allow(unsafe_code)]
-    unsafe { kernel.launch([ROWS as u32, 1, 1], &args![&x, &y, &out]) }?;
+    unsafe { kernel.launch([(ROWS / tile_rows) as u32, 1, 1], &args![&x, &y, &out]) }?;
     for (index, (got, expected)) in out.to_vec::<f32>()?.into_iter().zip(expected).enumerate() {
         let is_close =
             got == expected as f32 || (f64::from(got) - expected).abs() <= 1e-5 * (1.0 + expected.abs());

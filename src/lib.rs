@@ -54,7 +54,7 @@
 //! | leave types open, and solve them | [`passes::infer_types`] |
 //! | read and rewrite a module | [`ir::Module`], [`passes::Pipeline`] |
 //! | write bytecode for NVIDIA's tools | [`bytecode::write`] |
-//! | get PTX, and learn why it is as it is | [`runtime::Compiled`], [`ptx::explain()`] |
+//! | get PTX, and learn what it costs and why | [`runtime::Compiled`], [`ptx::explain()`] |
 //! | launch, cache and tune | [`runtime::Jit`], [`runtime::Autotuner`] |
 //! | find undefined behaviour with no GPU | [`runtime::Device::cpu_checked`] |
 //! | test with random programs | [`smith`], [`differential`] |
@@ -131,6 +131,10 @@ struct EmbeddingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/back-ends.md")]
 struct BackEndsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/costs.md")]
+struct CostsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]

@@ -21,6 +21,12 @@
 #define TEGULA_LINEINFO 1
 
 /*
+ For the five overrides below: leave the choice to the planner, as new options do. So does any negative number.
+ An override that cannot be followed is no error, and gives a note with the code "override-not-applied".
+ */
+#define TEGULA_AUTO -1
+
+/*
  The settings of a compilation. A wrong one is reported by tegula_compile_with, as a diagnostic.
  The setters do nothing with NULL. Several threads may compile with one tegula_options while none changes it.
  */
@@ -30,6 +36,94 @@ typedef struct tegula_options tegula_options;
  PTX with its kernels, or else diagnostics.
  */
 typedef struct tegula_result tegula_result;
+
+/*
+ What one kernel takes of a GPU. The assembler allocates registers, so what follows from them is an estimate.
+ */
+typedef struct tegula_report {
+    /*
+     For each thread block.
+     */
+    uint32_t threads;
+    /*
+     The warps that compute a tile block, in each of its thread blocks.
+     */
+    uint32_t warps;
+    /*
+     Thread blocks for each tile block.
+     */
+    uint32_t cluster;
+    /*
+     Whether a thread block works through several tile blocks.
+     */
+    bool persistent;
+    /*
+     What a thread needs: one that spills most, or else one that needs most.
+     */
+    uint32_t registers;
+    /*
+     What that thread may have.
+     */
+    uint32_t register_limit;
+    /*
+     The local memory that it needs for the rest; 0 if no spills are expected.
+     */
+    uint32_t spilled_bytes;
+    /*
+     For each thread block.
+     */
+    uint32_t shared_bytes;
+    /*
+     The thread blocks that fit a multiprocessor together.
+     */
+    uint32_t resident;
+    /*
+     The iterations of a loop whose loads its pipeline holds; 0 if there is no pipeline.
+     */
+    uint32_t stages;
+    /*
+     The slowest that any MMA uses: "multiply-add", "mma.sync" or "wgmma"; NULL if there is no MMA.
+     */
+    const char *engine;
+    /*
+     All of it with the notes, as `tegula explain` prints it.
+     */
+    const char *text;
+} tegula_report;
+
+/*
+ One decision, refusal or warning of the compiler.
+ */
+typedef struct tegula_note {
+    /*
+     What it says, such as "spills" or "no-tma". Later releases keep these names.
+     */
+    const char *code;
+    /*
+     "decision", "refusal" or "warning".
+     */
+    const char *kind;
+    /*
+     The wording may change.
+     */
+    const char *message;
+    /*
+     The op's mnemonic, or "entry".
+     */
+    const char *op;
+    /*
+     As for a tegula_diagnostic.
+     */
+    const char *file;
+    /*
+     0 if unknown.
+     */
+    uint32_t line;
+    /*
+     0 if unknown.
+     */
+    uint32_t column;
+} tegula_note;
 
 /*
  Launch with the parameters in order, one grid point for each tile block, a block of (1, 1, 1),
@@ -149,7 +243,7 @@ struct tegula_result *tegula_compile(const void *input,
 const char *tegula_arch_name(size_t index);
 
 /*
- Options with no target yet, optimization level 3, no line information and no passes. Never returns NULL.
+ Options with no target yet, optimization level 3, no line information, no overrides and no passes. Never returns NULL.
  */
 struct tegula_options *tegula_options_new(void);
 
@@ -191,9 +285,44 @@ void tegula_options_set_lineinfo(struct tegula_options *options, bool lineinfo);
 void tegula_options_set_passes(struct tegula_options *options, const char *passes);
 
 /*
+ Overrides the warps that compute a tile block, in each of its thread blocks.
+ */
+void tegula_options_set_warps(struct tegula_options *options, int32_t warps);
+
+/*
+ Overrides the iterations of a loop whose loads a pipeline holds; 0 for no pipeline.
+ */
+void tegula_options_set_stages(struct tegula_options *options, int32_t stages);
+
+/*
+ Overrides the thread blocks for each tile block: 1 or 2.
+ */
+void tegula_options_set_cluster(struct tegula_options *options, int32_t blocks);
+
+/*
+ Overrides the thread blocks that share a multiprocessor.
+ */
+void tegula_options_set_resident(struct tegula_options *options, int32_t blocks);
+
+/*
+ Overrides whether a thread block works through several tile blocks: 0 or 1.
+ */
+void tegula_options_set_persistent(struct tegula_options *options, int32_t persistent);
+
+/*
  Frees options. Does nothing with NULL.
  */
 void tegula_options_free(struct tegula_options *options);
+
+/*
+ What one kernel costs; NULL for an index past the last. The first call takes about as long as compiling did.
+ */
+const struct tegula_report *tegula_result_report(const struct tegula_result *result, size_t kernel);
+
+/*
+ One note on one kernel, in the order of its ops; NULL for an index past the last.
+ */
+const struct tegula_note *tegula_result_note(const struct tegula_result *result, size_t kernel, size_t index);
 
 /*
  The PTX, or NULL if compiling failed: then there is at least one diagnostic.

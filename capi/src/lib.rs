@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod options;
+pub mod report;
 pub mod result;
 
 use std::borrow::Cow;
@@ -25,7 +26,7 @@ fn compile(input: Option<&[u8]>, name: &str, options: Option<&COptions>) -> Outc
     let (mut passes, options) = (Pipeline::parse(&options.passes)?, options.resolve()?);
     let module = passes.run(tegula::load(name, input)?)?;
     let compiled = Compiled::new(&module, &options).map_err(Diagnostic::from)?;
-    Ok((module, compiled))
+    Ok((module, options, compiled))
 }
 
 /// # Safety

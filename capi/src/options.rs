@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use tegula::ir::Diagnostic;
 use tegula::ptx::CudaVersion;
-use tegula::runtime::{Arch, Options};
+use tegula::runtime::{Arch, Options, Overrides};
 
 use crate::string;
 
@@ -16,6 +16,7 @@ pub struct COptions {
     opt_level: u32,
     lineinfo: bool,
     cuda_version: Option<CudaVersion>,
+    overrides: Overrides,
     pub(crate) passes: String,
 }
 
@@ -26,6 +27,7 @@ impl COptions {
             Diagnostic::new(format_args!("optimization level {} is unknown", self.opt_level))
         })?;
         let options = Options::new(self.arch.clone()?).with_opt_level(level).with_lineinfo(self.lineinfo);
+        let options = options.with_overrides(self.overrides);
         Ok(self.cuda_version.into_iter().fold(options, Options::with_cuda_version))
     }
 }
@@ -39,11 +41,18 @@ pub extern "C" fn tegula_arch_name(index: usize) -> *const c_char {
     names.get(index).map_or(std::ptr::null(), |name| name.as_ptr())
 }
 
-/// Options with no target yet, optimization level 3, no line information and no passes. Never returns NULL.
+/// Options with no target yet, optimization level 3, no line information, no overrides and no passes. Never returns NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn tegula_options_new() -> Box<COptions> {
     let arch = Err(Diagnostic::new("the options have no architecture or compute capability"));
-    Box::new(COptions { arch, opt_level: 3, lineinfo: false, cuda_version: None, passes: String::new() })
+    Box::new(COptions {
+        arch,
+        opt_level: 3,
+        lineinfo: false,
+        cuda_version: None,
+        overrides: Overrides::default(),
+        passes: String::new(),
+    })
 }
 
 /// Sets the target by a name that tegula_arch_name gives.
@@ -104,6 +113,42 @@ pub unsafe extern "C" fn tegula_options_set_passes(options: Option<&mut COptions
     // SAFETY: the caller's promise.
     let passes = unsafe { string(passes) }.unwrap_or_default();
     options.into_iter().for_each(|options| options.passes = passes.to_string());
+}
+
+/// For the five overrides below: leave the choice to the planner, as new options do. So does any negative number.
+/// An override that cannot be followed is no error, and gives a note with the code "override-not-applied".
+pub const TEGULA_AUTO: i32 = -1;
+
+/// Overrides the warps that compute a tile block, in each of its thread blocks.
+#[unsafe(no_mangle)]
+pub extern "C" fn tegula_options_set_warps(options: Option<&mut COptions>, warps: i32) {
+    options.into_iter().for_each(|options| options.overrides.warps = warps.try_into().ok());
+}
+
+/// Overrides the iterations of a loop whose loads a pipeline holds; 0 for no pipeline.
+#[unsafe(no_mangle)]
+pub extern "C" fn tegula_options_set_stages(options: Option<&mut COptions>, stages: i32) {
+    options.into_iter().for_each(|options| options.overrides.stages = stages.try_into().ok());
+}
+
+/// Overrides the thread blocks for each tile block: 1 or 2.
+#[unsafe(no_mangle)]
+pub extern "C" fn tegula_options_set_cluster(options: Option<&mut COptions>, blocks: i32) {
+    options.into_iter().for_each(|options| options.overrides.cluster = blocks.try_into().ok());
+}
+
+/// Overrides the thread blocks that share a multiprocessor.
+#[unsafe(no_mangle)]
+pub extern "C" fn tegula_options_set_resident(options: Option<&mut COptions>, blocks: i32) {
+    options.into_iter().for_each(|options| options.overrides.resident = blocks.try_into().ok());
+}
+
+/// Overrides whether a thread block works through several tile blocks: 0 or 1.
+#[unsafe(no_mangle)]
+pub extern "C" fn tegula_options_set_persistent(options: Option<&mut COptions>, persistent: i32) {
+    options
+        .into_iter()
+        .for_each(|options| options.overrides.persistent = (persistent >= 0).then_some(persistent > 0));
 }
 
 /// Frees options. Does nothing with NULL.

@@ -1,15 +1,17 @@
 //! What a compilation gives.
 
 use std::ffi::{CString, c_char};
-use std::panic::{UnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, UnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::OnceLock;
 
-use tegula::ir::{Diagnostic, Diagnostics, Origin, Verified};
-use tegula::runtime::{Compiled, KernelInfo};
+use tegula::ir::{Diagnostic, Diagnostics, Origin, Place, Verified};
+use tegula::runtime::{Compiled, KernelInfo, Options};
 
-/// The module after its passes and what it compiled to, or else the errors.
-pub(crate) type Outcome = Result<(Verified, Compiled), Diagnostics>;
+use crate::report::Reports;
+
+/// The module after its passes, its options and what it compiled to, or else the errors.
+pub(crate) type Outcome = Result<(Verified, Options, Compiled), Diagnostics>;
 
 /// One parameter of a kernel.
 #[repr(C)]
@@ -61,54 +63,70 @@ pub struct CDiagnostic {
 #[derive(Default)]
 pub struct CResult {
     ptx: Option<*const c_char>,
-    module: Option<Verified>,
-    /// The text of `module`, once it has been asked for.
+    input: Option<(Verified, Options)>,
+    /// These two are made from `input` when they are first asked for.
     text: OnceLock<CString>,
+    reports: OnceLock<Option<Reports>>,
     kernels: Vec<(CKernel, Vec<CParameter>)>,
     diagnostics: Vec<CDiagnostic>,
-    /// Owns every string that the other fields point to.
-    strings: Vec<CString>,
+    strings: Strings,
+}
+
+/// Owns the strings that structs point to.
+#[derive(Default)]
+pub(crate) struct Strings(Vec<CString>);
+
+impl Strings {
+    pub(crate) fn keep(&mut self, text: &str) -> *const c_char {
+        self.0.push_mut(CString::new(text.replace('\0', "\\0")).unwrap_or_default()).as_ptr()
+    }
+}
+
+pub(crate) fn file_line_column(place: &Place) -> (&str, u32, u32) {
+    let input = place.input.as_deref().unwrap_or_default();
+    match (&place.source, place.origin) {
+        (Some(source), _) => (&source.file, source.line, source.column),
+        (None, Origin::Text { line, column }) => (input, line, column),
+        (None, _) => (input, 0, 0),
+    }
 }
 
 impl CResult {
-    fn keep(&mut self, text: &str) -> *const c_char {
-        self.strings.push_mut(CString::new(text.replace('\0', "\\0")).unwrap_or_default()).as_ptr()
+    pub(crate) fn reports(&self) -> Option<&Reports> {
+        let (module, options) = self.input.as_ref()?;
+        let explain = AssertUnwindSafe(|| tegula::ptx::explain(module, options));
+        self.reports.get_or_init(|| Some(Reports::new(&catch_unwind(explain).ok()?.ok()?))).as_ref()
     }
 
     fn add_kernel(&mut self, kernel: &KernelInfo) {
         let mut parameters = Vec::new();
         for parameter in &kernel.parameters {
             let (ty, size) =
-                (self.keep(&parameter.ty().to_string()), parameter.ty().storage().bytes() as u32);
+                (self.strings.keep(&parameter.ty().to_string()), parameter.ty().storage().bytes() as u32);
             parameters.push(CParameter { r#type: ty, size, divisor: parameter.divisor() });
         }
         let KernelInfo { threads, cluster, shared_bytes, .. } = *kernel;
         let (name, symbol, parameter_count) =
-            (self.keep(&kernel.name), self.keep(&kernel.symbol), parameters.len());
+            (self.strings.keep(&kernel.name), self.strings.keep(&kernel.symbol), parameters.len());
         self.kernels
             .push((CKernel { name, symbol, threads, cluster, shared_bytes, parameter_count }, parameters));
     }
 
     fn add_diagnostic(&mut self, diagnostic: &Diagnostic) {
         let place = diagnostic.place();
-        let input = place.input.as_deref().unwrap_or_default();
-        let (file, line, column) = match (&place.source, place.origin) {
-            (Some(source), _) => (&*source.file, source.line, source.column),
-            (None, Origin::Text { line, column }) => (input, line, column),
-            (None, _) => (input, 0, 0),
-        };
+        let (file, line, column) = file_line_column(place);
         let byte_offset = if let Origin::Byte(offset) = place.origin { offset.into() } else { -1 };
         let [text, message, file] =
-            [&diagnostic.to_string(), diagnostic.message(), file].map(|text| self.keep(text));
+            [&diagnostic.to_string(), diagnostic.message(), file].map(|text| self.strings.keep(text));
         self.diagnostics.push(CDiagnostic { text, message, file, line, column, byte_offset });
     }
 
     fn new(outcome: Outcome) -> CResult {
         let mut result = CResult::default();
         match outcome {
-            Ok((module, compiled)) => {
-                result.module = Some(module);
-                result.ptx = Some(result.keep(compiled.ptx()));
+            Ok((module, options, compiled)) => {
+                result.input = Some((module, options));
+                result.ptx = Some(result.strings.keep(compiled.ptx()));
                 compiled.kernels().iter().for_each(|kernel| result.add_kernel(kernel));
             }
             Err(errors) => errors.iter().for_each(|error| result.add_diagnostic(error)),
@@ -137,7 +155,7 @@ pub extern "C" fn tegula_result_ptx(result: Option<&CResult>) -> *const c_char {
 /// The Tile IR that was compiled, as text, after the passes of its options; or NULL if compiling failed.
 #[unsafe(no_mangle)]
 pub extern "C" fn tegula_result_text(result: Option<&CResult>) -> *const c_char {
-    let Some(CResult { module: Some(module), text, .. }) = result else { return ptr::null() };
+    let Some(CResult { input: Some((module, _)), text, .. }) = result else { return ptr::null() };
     // Text spells a NUL as an escape.
     text.get_or_init(|| CString::new(module.to_string()).unwrap_or_default()).as_ptr()
 }

@@ -5,7 +5,7 @@ use std::panic::Location;
 use tegula_ir::{Diagnostic, Hints, SourcePosition, Value, Verified};
 use tegula_passes::layout::Layout;
 use tegula_runtime::encoded::Encoded;
-use tegula_runtime::{Arch, Compiled, Device, Error, ErrorKind, Jit, Options};
+use tegula_runtime::{Arch, Compiled, Device, Error, ErrorKind, Jit, Options, Overrides};
 
 use crate::arguments::Arguments;
 use crate::guards::{self, Guard};
@@ -55,7 +55,8 @@ pub struct Launch<'a> {
     grid: Option<[u32; 3]>,
     grid_is_constant: bool,
     is_dependent: bool,
-    overrides: Vec<(&'static str, i32)>,
+    hints: Vec<(&'static str, i32)>,
+    overrides: Overrides,
 }
 
 impl std::fmt::Debug for Launch<'_> {
@@ -70,11 +71,14 @@ pub struct Traced {
     /// Its module, with one entry.
     pub module: Verified,
     pins: Vec<(Value, Layout)>,
+    overrides: Overrides,
 }
 
 impl Traced {
-    /// `options`, with the layouts that the kernel [pins](crate::Tile::pin), which are no part of the module.
-    pub fn pinned(&self, options: Options) -> Options {
+    /// `options`, with the layouts that the kernel [pins](crate::Tile::pin) and the launch's
+    /// [overrides](Launch::overrides), which are no part of the module.
+    pub fn pinned(&self, mut options: Options) -> Options {
+        options.overrides = self.overrides.or(options.overrides);
         self.pins.iter().fold(options, |options, &(tile, layout)| options.with_pin(tile, layout))
     }
 }
@@ -109,7 +113,8 @@ impl<'a> Launch<'a> {
             grid: None,
             grid_is_constant: false,
             is_dependent: false,
-            overrides: vec![],
+            hints: vec![],
+            overrides: Overrides::default(),
         }
     }
 
@@ -137,7 +142,7 @@ impl<'a> Launch<'a> {
     }
 
     fn hint(mut self, name: &'static str, value: u8) -> Self {
-        self.overrides.push((name, value.into()));
+        self.hints.push((name, value.into()));
         self
     }
 
@@ -154,6 +159,11 @@ impl<'a> Launch<'a> {
     /// Overrides the kernel's hint of how many warps should compute.
     pub fn num_worker_warps_per_cta(self, warps: u8) -> Self {
         self.hint("num_worker_warps_per_cta", warps)
+    }
+
+    /// Replaces choices of the planner, which a hint only advises. These go before the JIT's own.
+    pub fn overrides(self, overrides: Overrides) -> Self {
+        Launch { overrides, ..self }
     }
 
     /// Overrides the largest divisor that the kernel is specialised on. A lower one makes fewer variants.
@@ -215,7 +225,7 @@ impl<'a> Launch<'a> {
             hints = hints.with(arch, name, value);
         }
         for arch in self.definition.hints.iter().map(|hint| hint.0).chain(["default"]) {
-            hints = self.overrides.iter().fold(hints, |hints, &(name, value)| hints.with(arch, name, value));
+            hints = self.hints.iter().fold(hints, |hints, &(name, value)| hints.with(arch, name, value));
         }
         hints
     }
@@ -247,7 +257,10 @@ impl<'a> Launch<'a> {
         if self.definition.print_ir {
             eprintln!("{module}");
         }
-        Ok((Traced { module: module.verify()?, pins: trace.pins }, trace.guards.noted))
+        Ok((
+            Traced { module: module.verify()?, pins: trace.pins, overrides: self.overrides },
+            trace.guards.noted,
+        ))
     }
 
     /// PTX for any architecture, with no GPU.
@@ -264,14 +277,18 @@ impl<'a> Launch<'a> {
         // Kernels with one body may share `instance` and still differ in their attributes. Constants at one address are equal.
         let addresses =
             [self.instance, std::ptr::from_ref(place).addr(), name.as_ptr().addr(), hints.as_ptr().addr()];
-        for word in addresses.into_iter().chain([name.len(), hints.len(), self.overrides.len()]) {
+        for word in addresses.into_iter().chain([name.len(), hints.len(), self.hints.len()]) {
             key.extend(word.to_le_bytes());
         }
-        for (name, value) in &self.overrides {
+        for (name, value) in &self.hints {
             name.identify(&mut key);
             value.identify(&mut key);
         }
-        key.extend([unchecked_accesses, print_ir, self.grid_is_constant].map(u8::from));
+        let is_overridden = self.overrides != Overrides::default();
+        key.extend([unchecked_accesses, print_ir, self.grid_is_constant, is_overridden].map(u8::from));
+        if is_overridden {
+            self.overrides.to_string().as_bytes().identify(&mut key);
+        }
         if self.grid_is_constant {
             grid.identify(&mut key);
         }

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use tegula::ir::Verified;
-use tegula::runtime::{self, Arch, CpuOptions, Device, DeviceKind, Jit, Library, Options, Parameter};
+use tegula::runtime::{
+    self, Arch, CpuOptions, Device, DeviceKind, Jit, Library, Options, Overrides, Parameter,
+};
 
 use crate::array::dtype_name;
 use crate::call::{Call, Word, stream_handle};
@@ -22,13 +24,14 @@ pub struct Target {
     arch: Option<Arch>,
     opt_level: u8,
     lineinfo: bool,
+    overrides: Overrides,
     cpu: CpuOptions,
 }
 
 #[pymethods]
 impl Target {
     #[new]
-    #[pyo3(signature = (device, arch=None, opt_level=3, lineinfo=false, check=true, step_limit=None))]
+    #[pyo3(signature = (device, arch=None, opt_level=3, lineinfo=false, check=true, step_limit=None, overrides=""))]
     fn new(
         device: &str,
         arch: Option<&str>,
@@ -36,6 +39,7 @@ impl Target {
         lineinfo: bool,
         check: bool,
         step_limit: Option<u64>,
+        overrides: &str,
     ) -> Result<Target> {
         let (kind, ordinal) = match (device, device.strip_prefix("cuda:").map(str::parse)) {
             ("cpu", _) => (DeviceKind::Cpu, None),
@@ -54,7 +58,8 @@ impl Target {
         let mut cpu = CpuOptions::default();
         (cpu.check, cpu.step_limit) = (check, step_limit.unwrap_or(u64::MAX));
         let arch = arch.map(str::parse).transpose().map_err(wrong_argument)?;
-        Ok(Target { kind, ordinal, arch, opt_level, lineinfo, cpu })
+        let overrides = overrides.parse().map_err(wrong_argument)?;
+        Ok(Target { kind, ordinal, arch, opt_level, lineinfo, overrides, cpu })
     }
 }
 
@@ -67,6 +72,7 @@ impl Target {
     fn configure(&self, jit: &Jit) -> Jit {
         let mut options: Options =
             jit.options().clone().with_opt_level(self.opt_level).with_lineinfo(self.lineinfo);
+        options.overrides = self.overrides;
         options.arch = self.arch.unwrap_or(options.arch);
         jit.clone().with_options(options)
     }

@@ -28,9 +28,45 @@ struct Compiled {
 struct Note {
     place: String,
     op: &'static str,
+    code: &'static str,
+    kind: &'static str,
     is_refusal: bool,
     message: String,
     svg: Option<String>,
+}
+
+/// The fields of `tegula.Report`.
+#[derive(IntoPyObject)]
+struct Report {
+    threads: u32,
+    warps: u32,
+    cluster: u32,
+    persistent: bool,
+    registers: u32,
+    register_limit: u32,
+    spilled_bytes: u32,
+    shared_bytes: u32,
+    resident: u32,
+    stages: u32,
+    engine: Option<&'static str>,
+}
+
+impl From<tegula::ptx::Report> for Report {
+    fn from(report: tegula::ptx::Report) -> Report {
+        Report {
+            threads: report.threads,
+            warps: report.warps,
+            cluster: report.cluster,
+            persistent: report.persistent,
+            registers: report.registers,
+            register_limit: report.register_limit,
+            spilled_bytes: report.spilled_bytes,
+            shared_bytes: report.shared_bytes,
+            resident: report.resident,
+            stages: report.stages,
+            engine: report.engine.map(tegula::ptx::Engine::name),
+        }
+    }
 }
 
 /// The fields of `tegula.EntryExplanation`.
@@ -38,6 +74,7 @@ struct Note {
 struct Explanation {
     entry: String,
     text: String,
+    report: Report,
     summary: Vec<String>,
     notes: Vec<Note>,
 }
@@ -109,6 +146,8 @@ impl Module {
         let note = |note: &tegula::ptx::Note| Note {
             place: note.place.source.as_ref().map_or_else(|| note.place.to_string(), ToString::to_string),
             op: note.op,
+            code: note.code.name(),
+            kind: note.code.kind().name(),
             is_refusal: note.is_refusal,
             message: note.message.clone(),
             svg: note.svg(),
@@ -119,6 +158,7 @@ impl Module {
                 text: found.to_string(),
                 notes: found.notes.iter().map(note).collect(),
                 entry: found.entry,
+                report: found.report.into(),
                 summary: found.summary,
             };
             Ok(explanations.into_iter().map(explanation).collect())

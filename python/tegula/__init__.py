@@ -11,8 +11,9 @@ PYTEST_DONT_REWRITE: pytest would warn that this was imported before it, as it i
 
 from ._core import Kernel, __version__
 from ._errors import ArgumentError, CompileError, DriverError, Error, KernelError
-from ._explanation import EntryExplanation, Explanation, Note
+from ._explanation import EntryExplanation, Explanation, Note, Report
 from ._module import Compiled, Module, load, read
+from ._overrides import Overrides
 
 __all__ = [
     "ArgumentError",
@@ -26,6 +27,8 @@ __all__ = [
     "KernelError",
     "Module",
     "Note",
+    "Overrides",
+    "Report",
     "__version__",
     "load",
     "read",

@@ -26,6 +26,7 @@ class Target:
         lineinfo: bool = False,
         check: bool = True,
         step_limit: int | None = None,
+        overrides: str = "",
     ) -> Target: ...
 
 @final

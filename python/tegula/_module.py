@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import _core
-from ._explanation import EntryExplanation, Explanation, Note
+from ._explanation import EntryExplanation, Explanation, Note, Report
+from ._overrides import Overrides, as_text
 
 Source = str | bytes | bytearray | memoryview | os.PathLike[str]
 
@@ -59,15 +60,18 @@ class Module:
         """A new module, after passes named as for `tegula opt`."""
         return Module(self._module.run_passes(pipeline))
 
-    def compile(self, arch: str, *, opt_level: int = 3, lineinfo: bool = False) -> Compiled:
+    def compile(
+        self, arch: str, *, opt_level: int = 3, lineinfo: bool = False, overrides: Overrides | None = None
+    ) -> Compiled:
         """Compiles for an architecture such as "sm_90", through the disk cache. It needs no GPU."""
-        compiled = self._module.compile(_core.Target("emu", arch, opt_level, lineinfo))
+        compiled = self._module.compile(_core.Target("emu", arch, opt_level, lineinfo, overrides=as_text(overrides)))
         return Compiled(compiled["arch"], compiled["ptx"], compiled["symbols"], compiled["cached"])
 
-    def explain(self, arch: str, *, opt_level: int = 3) -> Explanation:
-        """Layouts, copies, stages and shared memory, and why any fast path was refused."""
-        entries = self._module.explain(_core.Target("emu", arch, opt_level))
+    def explain(self, arch: str, *, opt_level: int = 3, overrides: Overrides | None = None) -> Explanation:
+        """What each kernel costs, its layouts, copies and stages, and why any fast path was refused."""
+        entries = self._module.explain(_core.Target("emu", arch, opt_level, overrides=as_text(overrides)))
         for entry in entries:
+            entry["report"] = Report(**entry["report"])
             entry["notes"] = [Note(**note) for note in entry["notes"]]
         return Explanation([EntryExplanation(**entry) for entry in entries])
 
@@ -78,11 +82,12 @@ class Module:
         arch: str | None = None,
         opt_level: int = 3,
         lineinfo: bool = False,
+        overrides: Overrides | None = None,
         check: bool = True,
         step_limit: int | None = None,
     ) -> dict[str, _core.Kernel]:
         """Its kernels by name, ready to launch. See `tegula.load`."""
-        target = _core.Target(resolve_device(device), arch, opt_level, lineinfo, check, step_limit)
+        target = _core.Target(resolve_device(device), arch, opt_level, lineinfo, check, step_limit, as_text(overrides))
         return {kernel.name: kernel for kernel in self._module.load(target)}
 
     def __str__(self) -> str:
@@ -107,6 +112,7 @@ def load(
     arch: str | None = None,
     opt_level: int = 3,
     lineinfo: bool = False,
+    overrides: Overrides | None = None,
     check: bool = True,
     step_limit: int | None = None,
 ) -> dict[str, _core.Kernel]:
@@ -118,8 +124,17 @@ def load(
         arch: what to compile for; by default the card's, and "sm_90" on "emu".
         opt_level: 0 is a plain lowering, and 3 takes every fast path.
         lineinfo: map the code to source lines, for profilers.
+        overrides: choices that the planner is not to make itself.
         check: on "cpu", also report races, undefined elements and broken promises.
         step_limit: on "cpu", the most work for one block.
     """
     module = source if isinstance(source, Module) else read(source)
-    return module.load(device, arch=arch, opt_level=opt_level, lineinfo=lineinfo, check=check, step_limit=step_limit)
+    return module.load(
+        device,
+        arch=arch,
+        opt_level=opt_level,
+        lineinfo=lineinfo,
+        overrides=overrides,
+        check=check,
+        step_limit=step_limit,
+    )

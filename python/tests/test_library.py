@@ -45,6 +45,25 @@ def test_compiling_needs_no_gpu_and_is_cached():
         tegula.read(scale()).compile("sm_9")
 
 
+def test_overrides_reach_the_report_the_code_and_the_cache():
+    module, overrides = tegula.read(scale()), tegula.Overrides(warps=np.int64(2), persistent=True)
+    (entry,) = module.explain("sm_90", overrides=overrides).entries
+    assert (entry.report.warps, entry.report.threads, entry.report.engine) == (2, 64, None)
+    assert entry.report.spilled_bytes == 0 and entry.report.registers < entry.report.register_limit
+    assert ("override-not-applied", "refusal") in [(note.code, note.kind) for note in entry.notes]
+    assert ".reqntid 32" in module.compile("sm_90").ptx
+    assert ".reqntid 64" in module.compile("sm_90", overrides=overrides).ptx
+    x = np.ones(100, np.float32)
+    tegula.load(module, "emu", overrides=overrides)["scale"].launch((2,), [x, len(x), 2.5])
+    assert (x == 2.5).all()
+
+
+@pytest.mark.parametrize("wrong", [tegula.Overrides(warps=-1), tegula.Overrides(stages=2.5), {"warps": 2}])
+def test_a_wrong_override_is_an_argument_error(wrong):
+    with pytest.raises(tegula.ArgumentError, match="whole number"):
+        tegula.read(scale()).compile("sm_90", overrides=wrong)
+
+
 def test_many_processes_compile_a_kernel_once(python):
     script = f"""if True:
         import pathlib, sys, time, tegula
@@ -155,3 +174,14 @@ def test_other_threads_run_while_a_module_compiles():
         compiling.join(0.0001)
         wakings += 1
     assert wakings > 10
+
+
+def test_pytorch_tensors_are_used_in_place():
+    torch = pytest.importorskip("torch")
+    whole, kernel = torch.ones(3, 100, requires_grad=True), tegula.load(scale(), "cpu")["scale"]
+    kernel.launch((2,), [whole[1], 100, 2.5])
+    assert whole.sum(1).tolist() == [100, 250, 100]
+    with pytest.raises(tegula.ArgumentError, match="float64"):
+        kernel.launch((2,), [torch.ones(100, dtype=torch.float64), 100, 2.5])
+    with pytest.raises((RuntimeError, BufferError)):
+        kernel.launch((2,), [torch.ones(100).to_sparse(), 100, 2.5])

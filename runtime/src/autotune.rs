@@ -8,7 +8,7 @@ use tegula_ir::Verified;
 
 use crate::key::{Key, fingerprint};
 use crate::precompile::{Request, in_parallel, rehearse};
-use crate::{Error, ErrorKind, Jit, Kernel, recording};
+use crate::{Error, ErrorKind, Jit, Kernel, Overrides, recording};
 
 /// A candidate's time is the median of this many batches of launches.
 const BATCHES: u32 = 5;
@@ -112,12 +112,29 @@ impl<'a> Autotuner<'a> {
         problem: &str,
         candidates: &[C],
         build: impl Fn(&C) -> Result<Verified, E> + Sync,
+        run: impl FnMut(&C, &Kernel) -> Result<(), Error>,
+    ) -> Result<Tuned, Error> {
+        let build = |candidate: &C| build(candidate).map(|module| (module, Overrides::default()));
+        self.tune_with_overrides(problem, candidates, build, run)
+    }
+
+    /// [`Autotuner::tune`], where `build` also gives the overrides to compile a candidate with. They go before the JIT's own.
+    pub fn tune_with_overrides<C: Debug + Sync, E: Into<Error>>(
+        &mut self,
+        problem: &str,
+        candidates: &[C],
+        build: impl Fn(&C) -> Result<(Verified, Overrides), E> + Sync,
         mut run: impl FnMut(&C, &Kernel) -> Result<(), Error>,
     ) -> Result<Tuned, Error> {
         let jit = self.jit;
         let prepare = |index: usize| {
-            let module = build(&candidates[index]).map_err(Into::into)?;
-            Ok::<_, Error>((jit.load(&module)?.only_kernel()?, fingerprint(&module, false)))
+            let (module, overrides) = build(&candidates[index]).map_err(Into::into)?;
+            let options = jit.options().clone().with_overrides(overrides.or(jit.options().overrides));
+            let jit = jit.clone().with_options(options);
+            Ok::<_, Error>((
+                jit.load(&module)?.only_kernel()?,
+                jit.key(&[fingerprint(&module, false).bytes()]),
+            ))
         };
         let key = self.key(problem, candidates);
         if let Some((index, kernel)) = self.recall(&key, candidates.len(), prepare) {

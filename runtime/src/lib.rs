@@ -87,7 +87,7 @@ pub use stream::Event;
 #[doc(no_inline)]
 pub use tegula_cuda::cudarc;
 pub use tegula_passes::target::Arch;
-pub use tegula_ptx::Options;
+pub use tegula_ptx::{Options, Overrides};
 pub use tensor::Tensor;
 
 /// Takes a lock even if a thread panicked under it: no update here leaves its data half changed.

@@ -45,6 +45,7 @@ mod matrices;
 mod mock;
 mod plans;
 mod reduce;
+mod report;
 mod run_command;
 mod shim;
 mod streams;

@@ -43,6 +43,7 @@ static void compiles(void) {
 static void fails(tegula_result *result, const char *cause, uint32_t line, int has_offset) {
     const tegula_diagnostic *diagnostic = tegula_result_diagnostic(result, 0);
     CHECK(!tegula_result_ptx(result) && !tegula_result_text(result) && !tegula_result_kernel(result, 0));
+    CHECK(!tegula_result_report(result, 0));
     CHECK(strstr(diagnostic->text, cause) && strstr(diagnostic->text, diagnostic->message));
     CHECK(diagnostic->line == line && (diagnostic->byte_offset >= 0) == has_offset);
     CHECK((diagnostic->column > 0) == (line > 0) && strstr(diagnostic->text, diagnostic->file));
@@ -89,10 +90,41 @@ static void takes_options(void) {
     fails(tegula_compile_with(GOOD, strlen(GOOD), NULL, NULL), "options are NULL", 0, 0);
 }
 
+static void reports(void) {
+    tegula_options *options = tegula_options_new();
+    tegula_result *result;
+    const tegula_report *report;
+    const tegula_note *note;
+    tegula_options_set_arch(options, "sm_90");
+    tegula_options_set_warps(options, 4);
+    tegula_options_set_resident(options, 2);
+    tegula_options_set_cluster(options, 1);
+    tegula_options_set_persistent(options, 0);
+    tegula_options_set_stages(options, 3);
+    result = tegula_compile_with(GOOD, strlen(GOOD), "good.mlir", options);
+    report = tegula_result_report(result, 0);
+    note = tegula_result_note(result, 0, 0);
+    CHECK(report->warps == 4 && report->threads == 128 && tegula_result_kernel(result, 0)->threads == 128);
+    CHECK(report->registers < report->register_limit && !report->spilled_bytes && !report->engine && !report->stages);
+    CHECK(!strcmp(note->code, "override-not-applied") && !strcmp(note->kind, "refusal") && !strcmp(note->op, "entry"));
+    CHECK(strstr(note->message, "stages=3") && strstr(report->text, note->message));
+    CHECK(!strcmp(note->file, "good.mlir") && note->line == 2);
+    CHECK(!tegula_result_report(result, 1) && !tegula_result_note(result, 0, 1) && !tegula_result_report(NULL, 0));
+    tegula_result_free(result);
+
+    tegula_options_set_warps(options, TEGULA_AUTO);
+    tegula_options_set_stages(options, TEGULA_AUTO);
+    result = tegula_compile_with(GOOD, strlen(GOOD), NULL, options);
+    CHECK(tegula_result_report(result, 0)->warps == 1 && !tegula_result_note(result, 0, 0));
+    tegula_result_free(result);
+    tegula_options_free(options);
+}
+
 int main(void) {
     CHECK(strchr(tegula_version(), '.'));
     compiles();
     takes_options();
+    reports();
     fails(tegula_compile(BAD, strlen(BAD), "bad.mlir", "sm_80", 0, 0), "bad.mlir:3:", 3, 0);
     fails(tegula_compile("\x7fTileIR\0\x0d\x03", 10, NULL, "sm_80", 3, 0), "byte", 0, 1);
     fails(tegula_compile(GOOD, strlen(GOOD), NULL, "sm_1", 3, 0), "sm_75", 0, 0);

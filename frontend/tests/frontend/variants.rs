@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tegula::frontend::prelude::*;
-use tegula::runtime::{Autotuner, DType, Device, Error, Jit, Tensor as Buffer, precompile};
+use tegula::runtime::{Autotuner, DType, Device, Error, Jit, Overrides, Tensor as Buffer, precompile};
 
 use crate::{assert_error, each_device, jit};
 
@@ -170,4 +170,21 @@ fn a_kernel_is_tuned_through_its_ordinary_launcher() {
     assert!(first.trials[1].to_string().contains("must be a power of two"));
     assert_eq!(jit.stats().compiles, 2);
     assert_all(&tensors[0], 16);
+}
+
+#[test]
+fn overrides_make_variants() {
+    let jit = jit(&Device::emu(tegula::runtime::Arch::Sm90));
+    let [c, a, b] = &mut operands(jit.device(), [16, 16, 16]);
+    for warps in [1, 2, 1, 2] {
+        let overrides = Overrides::default().with_warps(warps);
+        plain(partition(&mut *c, S2::<16, 16>), &*a, &*b).overrides(overrides).launch(&jit).unwrap();
+        let compiled = plain(partition(&mut *c, S2::<16, 16>), &*a, &*b)
+            .overrides(overrides)
+            .compile(tegula::runtime::Arch::Sm75)
+            .unwrap();
+        assert_eq!(compiled.kernels()[0].threads, 32 * warps);
+    }
+    assert_eq!(jit.stats().compiles, 2);
+    assert_all(c, 16);
 }

@@ -67,7 +67,7 @@ impl Report {
             plan::Engine::Warp(_) => Engine::MmaSync,
             plan::Engine::Scalar => Engine::MultiplyAdd,
         });
-        let at_launch = kernel.max_registers.filter(|_| plan.registers.rebalanced.is_taken());
+        let at_launch = kernel.max_registers.unwrap_or(pressure.needed.min(pressure.limit));
         Report {
             threads: launch.threads,
             warps: plan.consumer().warps,
@@ -77,11 +77,7 @@ impl Report {
             register_limit: pressure.limit,
             spilled_bytes: 4 * pressure.excess(),
             shared_bytes: launch.shared_bytes,
-            resident: resident(
-                plan.request.target,
-                kernel,
-                at_launch.unwrap_or(pressure.needed.min(pressure.limit)),
-            ),
+            resident: resident(plan.request.target, kernel, at_launch),
             stages: plan.stages(),
             engine: engines.min(),
         }

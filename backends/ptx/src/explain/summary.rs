@@ -40,8 +40,11 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
         }
     };
     let mut lines = vec![threads, grid];
-    let room = report.map(|report| format!("room for {}", report.resident));
-    let resident = plan.resident_blocks.map(|blocks| blocks.to_string()).or(room);
+    let resident = match (plan.resident_blocks, report.map(|report| report.resident)) {
+        (Some(planned), Some(room)) if room != planned => Some(format!("{planned}, with room for {room}")),
+        (Some(planned), _) => Some(planned.to_string()),
+        (None, room) => room.map(|room| format!("room for {room}")),
+    };
     lines.extend(resident.map(|blocks| format!("resident blocks: {blocks}")));
     if let Some(split) = plan.registers.rebalanced.taken() {
         lines.push(format!(
