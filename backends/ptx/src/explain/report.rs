@@ -4,6 +4,9 @@ use crate::plan::{self, Plan};
 use crate::target::{REGISTER_FILE, Target};
 use crate::thread::{Kernel, Pressure};
 
+/// Twice its size: once the assembler spills, it spills about twice as many as it must.
+const SPILLED_BYTES_PER_REGISTER: u32 = 8;
+
 /// The instructions that do an MMA, slowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -75,7 +78,7 @@ impl Report {
             persistent: plan.persistent.is_taken(),
             registers: pressure.needed,
             register_limit: pressure.limit,
-            spilled_bytes: 4 * pressure.excess(),
+            spilled_bytes: SPILLED_BYTES_PER_REGISTER * pressure.excess(),
             shared_bytes: launch.shared_bytes,
             resident: resident(plan.request.target, kernel, at_launch),
             stages: plan.stages(),
