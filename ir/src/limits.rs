@@ -47,13 +47,14 @@ pub const MAX_EMULATED_STEPS: u64 = 1 << 28;
 /// How much of one state space the emulator remembers a block's accesses to, before it starts afresh.
 #[doc(hidden)]
 pub const EMULATOR_TRACKED_BYTES: u64 = 8 << 20;
-/// Elements of one tile that one GPU thread holds. Code is unrolled over them.
+/// Elements of one tile that one GPU thread holds. Code is unrolled over them, so a larger tile is cut into pieces,
+/// unless its layout is pinned.
 pub const MAX_ELEMENTS_PER_THREAD: usize = 512;
 /// Instructions in one GPU kernel.
 pub const MAX_KERNEL_INSTRUCTIONS: usize = 1 << 20;
 /// Bytes that the parameters of one GPU kernel take. GPUs set this one.
 pub const MAX_PARAMETER_BYTES: usize = 32_764;
-/// Bytes that the `alloca`s of one entry ask for.
-pub const MAX_ALLOCA_BYTES: u64 = 1 << 24;
+/// Bytes of global scratch for one tile block: its `alloca`s, and the large tiles that it keeps there.
+pub const MAX_ALLOCA_BYTES: u64 = 1 << 31;
 /// Iterations of one host loop in a traced kernel.
 pub const MAX_UNROLLED_ITERATIONS: usize = 1 << 16;

@@ -91,6 +91,8 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
             smith.tidy = true;
             smith.dice.pick(&[[256, 128, 32], [128, 256, 64], [256, 256, 32]])
         }
+        // Too large for the registers of a cluster.
+        _ if smith.dice.one_in(40) => [512, 256, 32],
         _ => smith.dice.pick(&TILES),
     };
     let trips = smith.dice.pick(&[1, 2, 3, 0, 2, 4, 5, 7]);

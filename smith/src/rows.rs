@@ -22,14 +22,19 @@ const TILES: [[usize; 2]; 12] = [
     [1024, 8],
 ];
 
+/// Too large for the registers of one block.
+const LARGE_TILES: [[usize; 2]; 5] = [[1, 1 << 16], [1, 1 << 18], [4, 1 << 15], [1 << 14, 8], [512, 512]];
+
 /// Keeps small numbers small, as reading them as unsigned would not.
 fn widen(smith: &mut Smith, tile: Value) -> Made {
     if smith.ty(tile) == I8 { smith.b.itof(tile, F32, Signedness::Signed) } else { smith.convert(tile, F32) }
 }
 
 pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
-    let (ty, tile) = (smith.dice.pick(&[F32, BF16, F16, F32, I8, F64]), smith.dice.pick(&TILES));
+    let (ty, is_large) = (smith.dice.pick(&[F32, BF16, F16, F32, I8, F64]), smith.dice.one_in(8));
+    let tile = smith.dice.pick(if is_large { &LARGE_TILES } else { &TILES });
     let (blocks, trips) = (smith.dice.pick(&[1, 2, 3, 5]), smith.dice.pick(&[1, 2, 1, 3, 5, 0]));
+    let trips = if is_large { trips.min(2) } else { trips };
     let blocks = blocks.min(1 + (1 << 16) / (tile[0] * tile[1] * trips.max(1)));
     let extents = [smith.extent(tile[0], blocks), smith.extent(tile[1], trips)];
     let input = smith.input(ty, extents, tile, 3)?;

@@ -1,7 +1,5 @@
 //! What the PTX back end decides and emits, and that its other choices are right too.
 
-use std::time::{Duration, Instant};
-
 use tegula::differential::Reference;
 use tegula::ir::{OpKind, Verified};
 use tegula::passes::layout::Layout;
@@ -79,11 +77,12 @@ fn shared_memory_stays_within_every_budget() {
 }
 
 #[test]
-fn a_huge_tile_is_refused_at_once_with_its_line() {
-    let started = Instant::now();
-    let error = compile(&module(&matmul_text(4096, 4096, 64)), &Options::new(Arch::Sm90)).unwrap_err();
-    assert_says(error, &["test.mlir:", "is too large", "use smaller tiles"]);
-    assert!(started.elapsed() < Duration::from_secs(2));
+fn code_does_not_grow_with_a_huge_tile() {
+    let [large, huge] = [1024, 4096].map(|side| {
+        let program = compile(&module(&matmul_text(side, side, 64)), &Options::new(Arch::Sm90)).unwrap();
+        program.ptx().lines().count()
+    });
+    assert!(huge < large + large / 10, "{large} lines, and then {huge}");
 }
 
 #[test]

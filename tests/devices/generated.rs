@@ -54,6 +54,27 @@ fn blocks_that_take_turns_agree_on_the_emulator() {
 }
 
 #[test]
+fn programs_agree_when_their_tiles_are_cut_into_pieces() {
+    let cuts = [
+        (Family::General, 30, "piece=16"),
+        (Family::Matmul, 8, "piece=1024"),
+        (Family::Attention, 2, "piece=2048"),
+        (Family::Rows, 6, "piece=512"),
+        (Family::Rows, 8, "cluster=4"),
+    ];
+    for (family, seeds, overrides) in cuts {
+        let (mut config, mut options) = (Config::default(), Options::new(Arch::Sm90));
+        (config.family, config.failing_asserts, options.overrides) =
+            (Some(family), true, overrides.parse().unwrap());
+        for seed in 0..seeds {
+            let outcome =
+                Reference::of(&config.program(seed)).unwrap().compare(&Device::emu(Arch::Sm90), &options);
+            assert_eq!(outcome, Ok(None), "{family:?} seed {seed} with {overrides}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn programs_agree_on_the_gpu() {
     let device = Device::cuda(0).unwrap();

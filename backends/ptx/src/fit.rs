@@ -6,8 +6,9 @@ use tegula_ir::Diagnostic;
 
 use crate::emit::{self, ModuleScope};
 use crate::plan::{self, Plan, Relief, Request};
+use crate::prepare::Strain;
 use crate::schedule::{self, Schedule};
-use crate::target::WARPGROUP_WARPS;
+use crate::target::{REGISTER_FILE, WARPGROUP_WARPS};
 use crate::thread::{Pressure, Program};
 
 /// Each costs as much time as the first compilation.
@@ -34,6 +35,20 @@ fn build<'a>(
 }
 
 impl Fitted<'_> {
+    /// Whether the entry would do better with its tiles in pieces.
+    pub fn strain(&self) -> Strain {
+        let (plan, tuned) = (&self.plan, self.plan.request.target.tuned);
+        let holds_much = 32 * plan.consumer_warps() * plan.tile_registers > REGISTER_FILE / 2;
+        let is_overridden = plan.request.overrides.warps.or(plan.request.overrides.resident).is_some();
+        match (holds_much && !is_overridden).then(|| self.verdict()).flatten().map_or(0, |verdict| verdict.0)
+        {
+            _ if self.program.is_err() => Strain::Fails,
+            excess if excess * plan.threads() > tuned.spills_worth_scratch => Strain::SpillsBadly,
+            excess if excess * plan.threads() > tuned.spills_worth_pieces => Strain::Spills,
+            _ => Strain::None,
+        }
+    }
+
     /// The registers that would spill, and what to try next if there are any.
     fn verdict(&self) -> Option<(u32, Option<Relief>)> {
         let partitions = Pressure::of_partitions(self.program.as_ref().ok()?.kernels.last()?);

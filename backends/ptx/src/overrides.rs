@@ -94,7 +94,7 @@ overrides! {
         warps, with_warps: u32,
         /// The iterations of a loop whose loads a pipeline holds; 0 for no pipeline.
         stages, with_stages: u32,
-        /// Thread blocks for each tile block: 1 or 2.
+        /// Thread blocks for each tile block: 1 or 2 in a kernel with MMAs, and up to 8 in one without.
         cluster, with_cluster: u32,
         /// Thread blocks that share a multiprocessor, and so its registers and shared memory.
         resident, with_resident: u32,
@@ -116,6 +116,8 @@ overrides! {
         rebalance,
         /// Copies of the body of a loop that loads straight from global memory.
         unroll,
+        /// Larger tiles are cut into pieces of this many elements.
+        piece,
     }
 }
 

@@ -69,7 +69,7 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 
 // -----
 // Only TMA multicasts.
-// RUN: tegula compile %s --arch sm_90 --emit plan
+// RUN: tegula compile %s --arch sm_90 --tune piece=65536 --emit plan
 // CHECK: refused: no cluster: that needs every staged load to go by TMA
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>) {
@@ -98,7 +98,7 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 
 // -----
 // An atomic must happen once.
-// RUN: tegula compile %s --arch sm_90 --emit plan
+// RUN: tegula compile %s --arch sm_90 --tune piece=65536 --emit plan
 // CHECK: refused: no cluster: both blocks would run the `atomic_rmw_tko`
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>, %counter: tile<ptr<i32>>) {

@@ -10,8 +10,8 @@
 // RUN(PING_PONG): tegula compile %s --arch sm_90 --tune ping_pong=1 --emit plan
 // PING_PONG: override `ping_pong=1` did not apply: that needs persistent blocks with even work
 //
-// RUN(CLUSTER): tegula compile %s --arch sm_90 --tune cluster=2 --emit plan
-// CLUSTER: override `cluster=2` did not apply: that needs every staged load to go by TMA
+// RUN(CLUSTER): tegula compile %s --arch sm_90 --tune cluster=2 -O1 --emit plan
+// CLUSTER: override `cluster=2` did not apply: that needs -O2
 //
 // RUN(OVERLAP): tegula compile %s --arch sm_90 --tune overlap=1 --emit plan
 // OVERLAP: override `overlap=1` did not apply: no loop allows any

@@ -99,7 +99,7 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
 
 // -----
 // No thread may hold more than 512 elements, so here it cannot be.
-// RUN: tegula compile %s --arch sm_90 --emit plan
+// RUN: tegula compile %s --arch sm_90 --tune piece=65536 --emit plan
 // CHECK: hint `occupancy = 32` not followed: blocks that wait for each other cannot count on it: its tiles need
 !matrix = tensor_view<4096x4096xf16, strides=[4096,1]>
 entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps: tile<i32>, %counter: tile<ptr<i32>>) optimization_hints=<sm_90 = {occupancy = 32}> {

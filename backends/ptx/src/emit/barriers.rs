@@ -53,6 +53,8 @@ pub(super) struct Barriers {
     pub scratch_end: u32,
     /// The parity at which the consumers of a cluster next meet.
     pub cluster_phase: Option<Operand>,
+    /// Not so in a cluster.
+    is_whole_tile_block: bool,
     scratch_uses: usize,
     side_by_side_bytes: u32,
     warps: u32,
@@ -77,6 +79,7 @@ impl Barriers {
             scratch: scratch.clone(),
             scratch_end: 0,
             cluster_phase: plan.cluster.taken().map(|_| b.var_with(U32, 0)),
+            is_whole_tile_block: plan.cluster_size() == 1,
             scratch_uses: 0,
             side_by_side_bytes: plan.request.target.tuned.side_by_side_bytes,
             warps: partition.warps,
@@ -91,7 +94,7 @@ impl Barriers {
             Some(barrier) => b.bar_sync(barrier, 32 * self.warps),
         }
         self.pending.scratch = 0..0;
-        if self.cluster_phase.is_none() {
+        if self.is_whole_tile_block {
             (self.pending.reads, self.pending.writes) = (false, false);
         }
     }

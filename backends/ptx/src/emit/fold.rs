@@ -22,6 +22,19 @@ fn zip_tiles(tiles: &[Tile]) -> Vec<Tuple> {
     (0..tiles[0].len()).map(|at| tiles.iter().map(|tile| tile[at]).collect()).collect()
 }
 
+/// The one op in the body of `fold`, if that is all it has and the order of its operands makes no difference.
+pub(crate) fn commutative_op(m: &Module, fold: Op) -> Option<Op> {
+    use OpKind::*;
+    let body = m.regions(fold)[0];
+    let (&[first, second], &[yielded]) = (m.args(body), m.operands(m.terminator(body))) else {
+        return None;
+    };
+    m.def_op(yielded).filter(|&inner| {
+        matches!(m.kind(inner), AddF | MulF | MaxF | MinF | AddI | MulI | MaxI | MinI | AndI | OrI | XorI)
+            && [[first, second], [second, first]].iter().any(|order| m.operands(inner) == order)
+    })
+}
+
 impl Fold<'_> {
     /// The operands in `layout`, element by element.
     pub fn tuples(&self, cx: &mut Context, layout: &Layout) -> Result<Vec<Tuple>> {
@@ -73,19 +86,6 @@ impl Fold<'_> {
             .collect()
     }
 
-    /// The body's one op, if that is all it has and the order of its operands makes no difference.
-    pub fn commutative_op(&self, m: &Module) -> Option<Op> {
-        use OpKind::*;
-        let body = m.regions(self.op)[0];
-        let (&[first, second], &[yielded]) = (m.args(body), m.operands(m.terminator(body))) else {
-            return None;
-        };
-        m.def_op(yielded).filter(|&inner| {
-            matches!(m.kind(inner), AddF | MulF | MaxF | MinF | AddI | MulI | MaxI | MinI | AndI | OrI | XorI)
-                && [[first, second], [second, first]].iter().any(|order| m.operands(inner) == order)
-        })
-    }
-
     /// Combines with the lane that differs in `lane`. Returns the result, which both get, and what the other had.
     pub fn butterfly(
         &mut self,
@@ -95,7 +95,7 @@ impl Fold<'_> {
         is_later: Operand,
     ) -> Result<(Tuple, Tuple)> {
         let other: Tuple = own.iter().map(|&element| cx.b.shfl(Shuffle::Bfly, element, lane)).collect();
-        let total = if self.commutative_op(cx.m).is_some() {
+        let total = if commutative_op(cx.m, self.op).is_some() {
             self.combine(cx, own, &other)?
         } else {
             let (earlier, later) =

@@ -7,13 +7,13 @@ use crate::thread::{Builder, Class, Cmp, Loop, Operand, Special};
 /// The extents of the grid of tile blocks.
 pub(super) fn grid(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     [0, 1, 2].map(|axis| {
-        b.special(if plan.cluster.is_taken() { Special::NClusterId(axis) } else { Special::NCtaId(axis) })
+        b.special(if plan.cluster_size() > 1 { Special::NClusterId(axis) } else { Special::NCtaId(axis) })
     })
 }
 
 pub(super) fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     [0, 1, 2].map(|axis| {
-        b.special(if plan.cluster.is_taken() { Special::ClusterId(axis) } else { Special::CtaId(axis) })
+        b.special(if plan.cluster_size() > 1 { Special::ClusterId(axis) } else { Special::CtaId(axis) })
     })
 }
 

@@ -21,7 +21,7 @@ use crate::scalar;
 use crate::schedule::{Order, PartitionSchedule, Schedule};
 use crate::target::Features;
 use crate::thread::Ty::U32;
-use crate::thread::{Builder, Class, Cmp, Fence, GlobalId, Operand, Program, Shuffle};
+use crate::thread::{Builder, Class, Cmp, Fence, GlobalId, Operand, Program, Shuffle, Special};
 
 pub(crate) fn kernel(
     program: Program,
@@ -62,7 +62,10 @@ fn parameters(b: &mut Builder, plan: &Plan) -> Result<Vec<Operand>> {
         let bits = if element.bits() == 4 { b.and(Class::B16, bits, element.mask()) } else { bits };
         scalar::from_bits(b, element, bits)
     };
-    let parameters = m.args(entry.body).iter().map(declare).collect();
+    let (all, is_spread) = (m.args(entry.body), plan.request.cut.spread().is_some());
+    let mut parameters: Vec<Operand> =
+        all[..all.len() - usize::from(is_spread)].iter().map(declare).collect();
+    parameters.extend(is_spread.then(|| b.special(Special::ClusterCtaRank)));
     match b.kernel.launch.total_parameter_bytes() {
         ..=MAX_PARAMETER_BYTES => Ok(parameters),
         bytes => Err(m.entry_error(
@@ -80,6 +83,11 @@ fn set_up(
     parameters: &[Operand],
     warp: Operand,
 ) -> Result<Slot> {
+    // No block may write to another's shared memory before that has started.
+    if plan.request.cut.spread().is_some_and(|spread| !spread.exchanges.is_empty()) {
+        b.cluster_arrive(true);
+        b.cluster_wait();
+    }
     if pool.is_none() && plan.producer().is_none() {
         return Ok(Slot::none());
     }
@@ -203,7 +211,7 @@ impl Start<'_> {
             consumer: if partition.is_producer() { 0 } else { first_warp / partition.warps },
             thread: b.sub(U32, thread, 32 * first_warp),
             warp: b.sub(U32, self.warp, first_warp),
-            is_clustered: plan.cluster.is_taken(),
+            is_clustered: plan.cluster_size() > 1,
         };
         let surroundings = Surroundings { globals: self.globals, tile_block: [Operand::ZERO; 3] };
         let late_maps = LateMaps::new(b, plan);

@@ -12,6 +12,7 @@ mod context;
 mod conversions;
 mod counter;
 mod debug;
+mod exchange;
 mod first_hit;
 mod fold;
 mod grid;
@@ -39,6 +40,7 @@ mod walk;
 mod wgmma;
 mod windows;
 
+pub(crate) use fold::commutative_op;
 pub(crate) use kernel::kernel;
 pub(crate) use module_scope::ModuleScope;
 

@@ -93,6 +93,10 @@ const _: () = {
 
 pub(super) fn run(cx: &mut Context, stages: &Stages, surroundings: &Surroundings, op: Op) -> Result {
     let (m, plan) = (cx.m, cx.plan);
+    if let Some(spread) = plan.request.cut.spread() {
+        // Every block acts for its own piece.
+        cx.threads.is_clustered = !spread.divided.contains(&op);
+    }
     match emitter(m.kind(op)).unwrap_or(Emitter::Elsewhere) {
         Emitter::Repack if cx.partition.layouts.working.contains_key(&op) => tiles::merge_pieces(cx, op)?,
         Emitter::Pointwise | Emitter::Repack => pointwise(cx, stages, op)?,

@@ -58,7 +58,17 @@ pub(super) fn order(cx: &mut Context, op: Op) {
     meet_tile_block(cx);
 }
 
+/// For a cluster that shares its large tiles. It has no producer, so all its threads come.
+pub(super) fn meet_spread_blocks(cx: &mut Context) {
+    cx.b.cluster_arrive(false);
+    cx.b.cluster_wait();
+    cx.barriers.pending = Default::default();
+}
+
 fn meet_tile_block(cx: &mut Context) {
+    if cx.plan.request.cut.spread().is_some() {
+        return meet_spread_blocks(cx);
+    }
     cx.barriers.sync(cx.b);
     if let Some(phase) = cx.barriers.cluster_phase {
         meet_other_block(cx, phase);

@@ -1,10 +1,10 @@
 //! Reductions: over registers, then lanes by shuffles, then warps through shared memory.
 
-use super::Result;
 use super::context::Context;
 use super::conversions::lane_bit;
 use super::first_hit::first_hit;
-use super::fold::{Fold, Tuple};
+use super::fold::{Fold, Tuple, commutative_op};
+use super::{Result, exchange};
 use crate::target::Features;
 use crate::thread::Ty::{S32, U32};
 use crate::thread::{Builder, Cmp, IntOp, Operand, Ty};
@@ -28,7 +28,7 @@ enum Redux {
 
 impl Redux {
     fn of(m: &Module, fold: &Fold) -> Option<Redux> {
-        let inner = fold.commutative_op(m)?;
+        let inner = commutative_op(m, fold.op)?;
         let compared = if m.signedness(inner) == Signedness::Signed { S32 } else { U32 };
         let float =
             |op| (!m.flush_to_zero(inner)).then_some(Redux::Float { op, nan_wins: m.propagate_nan(inner) });
@@ -81,7 +81,7 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
     let mut layout = cx.partition.layouts.working[&fold.op];
     let mut tuples = fold.tuples(cx, &layout)?;
     let mut axis = index_bits(m, m.operands(fold.op)[0]).dim(m.dim(fold.op));
-    let is_commutative = fold.commutative_op(cx.m).is_some();
+    let is_commutative = commutative_op(cx.m, fold.op).is_some();
     while axis != 0 {
         // Any other body sees neighbours only, in their order, so that it need only be associative.
         let cheapest =
@@ -120,6 +120,7 @@ pub(super) fn reduce(cx: &mut Context, fold: &mut Fold) -> Result {
         let map = BitMap::dropping(layout.all(), done);
         (layout, axis) = (layout.map(&map), map.apply(axis));
     }
+    let tuples = exchange::across_cluster(cx, fold, &layout, tuples)?;
     fold.define_tuples(cx, &layout, &tuples);
     Ok(())
 }

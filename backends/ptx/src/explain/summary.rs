@@ -27,7 +27,10 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
         let idle = plan.registers.producer_warps - producer.warps - transposing;
         threads.extend((idle > 0).then(|| format!(" (and {idle} that only give up their registers)")));
     }
-    let blocks = if plan.cluster.is_taken() { "a cluster of 2 blocks" } else { "a block" };
+    let blocks = match plan.cluster_size() {
+        1 => "a block".into(),
+        blocks => format!("a cluster of {blocks} blocks"),
+    };
     let grid = match plan.persistent.taken() {
         None => format!("grid: {blocks} for each tile block"),
         Some(Persistent { uneven_axis: None }) => {
@@ -40,6 +43,16 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
         }
     };
     let mut lines = vec![threads, grid];
+    lines.extend(
+        plan.request.cut.spread().map(|_| "large tiles: each block of the cluster holds a piece".into()),
+    );
+    lines.extend(plan.request.cut.loops.as_ref().map(|loops| match loops {
+        Choice::Taken(loops) => format!(
+            "large tiles: loops over pieces of {} elements, with {} bytes of global scratch",
+            loops.elements, loops.scratch_bytes
+        ),
+        Choice::Refused(reason) => format!("large tiles: whole, since {reason}"),
+    }));
     let resident = match (plan.resident_blocks, report.map(|report| report.resident)) {
         (Some(planned), Some(room)) if room != planned => Some(format!("{planned}, with room for {room}")),
         (Some(planned), _) => Some(planned.to_string()),
@@ -121,6 +134,10 @@ pub(super) fn refusals(plan: &Plan) -> Vec<(Code, String)> {
             Code::NoCluster,
             refusal("cluster", &plan.cluster)
                 .filter(|_| r.target.has(Features::CLUSTERS) && has_producer && !plan.mmas.is_empty()),
+        ),
+        (
+            Code::NoCluster,
+            r.cut.cluster.as_ref().and_then(Choice::refusal).map(|reason| format!("no cluster: {reason}")),
         ),
         (Code::NotPersistent, refusal("persistent blocks", &plan.persistent).filter(|_| has_producer)),
         (

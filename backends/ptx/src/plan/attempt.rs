@@ -59,6 +59,7 @@ fn may_pipeline(r: &Request) -> Result<(), Reason> {
     require(r.target.has(Features::CP_ASYNC), "the target has no asynchronous copies")?;
     require(r.opt_level >= 2, "that needs -O2")?;
     require(r.overrides.stages != Some(0), "overridden")?;
+    require(r.cut.spread().is_none(), "the tiles are spread over a cluster")?;
     require(!prints_tiles, "printing a tile takes the shared memory")
 }
 

@@ -21,6 +21,7 @@ pub fn choose(
     pressure: u32,
 ) -> Result<u32, Reason> {
     let (m, tuned) = (r.m, r.target.tuned);
+    r.cut.cluster.as_ref().map(Choice::required).transpose()?;
     allowed.required()?;
     let largest = mmas.values().map(|mma| mma.accumulator_elements()).max().unwrap_or(0);
     let is_hinted = r.hint("num_cta_in_cga").is_some_and(|blocks| blocks > 1);

@@ -38,7 +38,7 @@ mod warps;
 
 pub use atomics::widen_atomics;
 pub use attempt::Relief;
-pub use choice::{Choice, Choices};
+pub use choice::{Choice, Choices, Reason, require};
 pub use copies::{CopyMethod, TensorMap, cp_async_vector, is_known_at_launch, may_be_long};
 pub use engines::{A, B, Engine};
 pub use grid::Persistent;

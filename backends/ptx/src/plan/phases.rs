@@ -245,7 +245,7 @@ impl Plan<'_> {
     }
 
     pub fn cluster_size(&self) -> u32 {
-        self.cluster.taken().map_or(1, |&blocks| blocks)
+        self.cluster.taken().copied().or(self.request.cut.spread().map(|spread| spread.blocks)).unwrap_or(1)
     }
 
     /// The iterations whose loads the shallowest pipeline holds, outer ones aside; 0 if there is none.

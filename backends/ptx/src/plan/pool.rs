@@ -1,7 +1,8 @@
 //! Global scratch, for tensor maps and `alloca`.
 //!
 //! No parameter can carry it, so the module has a pool, in which each block claims a slot. A block that had to wait
-//! for one could deadlock with blocks that wait for it, so there is a slot for every block that can be resident.
+//! for one could deadlock with blocks that wait for it, so there is a slot for every block that can be resident. Only
+//! large slots are fewer, in a kernel whose blocks never wait for each other.
 
 use rustc_hash::FxHashMap;
 use tegula_ir::limits::MAX_ALLOCA_BYTES;
@@ -13,6 +14,8 @@ use crate::target::{LARGEST_CARD, TENSOR_MAP_BYTES};
 
 /// Rather than have a larger pool, blocks declare shared memory that they do not use, so that fewer are resident.
 const POOL_BYTES: u32 = 16 << 20;
+/// Rather than have a larger one still, blocks wait for a slot where that is safe.
+const MOST_POOL_BYTES: u32 = 1 << 30;
 
 pub struct Pool {
     pub slots: u32,
@@ -65,7 +68,8 @@ impl Pool {
         let own = target.multiprocessors;
         let padded = own.shared_that_admits(own.blocks_with(most_shared).max(POOL_BYTES / own.most / exact));
         let shared_bytes = shared_bytes.max(padded);
-        let slots = own.most * own.blocks_with(shared_bytes);
+        let most_slots = if r.may_wait() { u32::MAX } else { (MOST_POOL_BYTES / exact).max(1) };
+        let slots = most_slots.min(own.most * own.blocks_with(shared_bytes));
         Ok(Some(Pool { slots, slot_bytes: exact, alignment, allocas, shared_bytes }))
     }
 }

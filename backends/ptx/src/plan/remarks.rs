@@ -63,6 +63,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         streamed_bytes,
         rebalance,
         unroll,
+        piece,
     } = *r.overrides;
     let mut check = |name: &str, value: Option<u32>, reason: &dyn Fn(u32) -> Option<String>| {
         let unmet = value.and_then(|value| Some((value, reason(value)?)));
@@ -94,6 +95,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         unless(plan.mmas.is_empty(), "the kernel has MMAs").or_else(|| wish(&plan.attempt.pipeline, 1))
     });
     check("rebalance", rebalance, &|wanted| wish(&plan.registers.rebalanced, wanted));
+    check("piece", piece, &|_| unless(plan.request.cut.form() != (None, None), "no tile is larger"));
     check("unroll", unroll, &|wanted| {
         unless(wanted <= 1 || plan.staging.is_empty(), "the kernel has a pipeline")
             .or_else(|| unless(wanted <= 1 || plan.unrolled.taken().next().is_some(), "no loop allows it"))

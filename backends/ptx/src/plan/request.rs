@@ -12,6 +12,7 @@ use tegula_passes::layout::Layout;
 use super::choice::{Reason, require};
 use crate::options::Options;
 use crate::overrides::Overrides;
+use crate::prepare::Cut;
 use crate::target::{Features, Target};
 
 pub struct Request<'a> {
@@ -23,6 +24,8 @@ pub struct Request<'a> {
     pub overrides: &'a Overrides,
     /// Layouts that the user has fixed.
     pub pins: &'a [(Value, Layout)],
+    /// What has become of tiles that were too large.
+    pub cut: &'a Cut,
     /// The loops that have others in them.
     outer_loops: FxHashSet<Op>,
 }
@@ -42,11 +45,12 @@ impl<'a> Request<'a> {
         target: &'a Target,
         options: &'a Options,
         pins: &'a [(Value, Layout)],
+        cut: &'a Cut,
     ) -> Request<'a> {
         let (m, loops) = (facts.m, facts.all(OpKind::For).chain(facts.all(OpKind::Loop)));
         let outer_loops = loops.filter_map(|op| m.ancestors(op).find(|&outer| is_loop(m, outer))).collect();
         let (opt_level, overrides) = (options.opt_level, &options.overrides);
-        Request { facts, ranges, target, opt_level, overrides, pins, outer_loops }
+        Request { facts, ranges, target, opt_level, overrides, pins, cut, outer_loops }
     }
 
     /// The loop around `op`, if that has no other in it.

@@ -2,8 +2,10 @@
 
 mod argmax;
 mod early_mmas;
+mod pieces;
 mod pins;
 mod products;
+mod sizing;
 mod taps;
 
 use tegula_ir::{Diagnostic, Module, OpKind, Region, Value, Verified};
@@ -11,6 +13,9 @@ use tegula_passes::analysis::flow::is_mma;
 use tegula_passes::layout::Layout;
 use tegula_passes::transform::{simplify_in_place, split_loops_in, unroll_in};
 
+pub use self::sizing::Cut;
+pub(crate) use self::sizing::{Sizing, Strain};
+use crate::options::Options;
 use crate::target::Target;
 
 /// Layouts that the user has fixed.
@@ -20,16 +25,17 @@ pub(crate) struct Prepared {
     pub module: Verified,
     /// For each entry.
     pub pins: Vec<Pins>,
+    pub cuts: Vec<Cut>,
 }
 
 pub(crate) fn prepare(
     module: &Verified,
     target: &Target,
-    opt_level: u8,
-    pins: &Pins,
+    options: &Options,
+    sizings: &[Sizing],
 ) -> Result<Prepared, Diagnostic> {
-    let mut m = Module::clone(module);
-    let markers = pins::Markers::insert(&mut m, pins)?;
+    let (mut m, opt_level) = (Module::clone(module), options.opt_level);
+    let markers = pins::Markers::insert(&mut m, &options.pins)?;
     if opt_level > 0 {
         simplify_in_place(&mut m);
         let bodies: Vec<Region> = m.entries().iter().map(|entry| entry.body).collect();
@@ -37,7 +43,10 @@ pub(crate) fn prepare(
         bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, target, opt_level));
         simplify_in_place(&mut m);
     }
-    products::legalise(&mut m, target)?;
+    products::expand_scaled(&mut m)?;
+    let cuts =
+        (0..).zip(sizings).map(|(at, &sizing)| sizing::cut(&mut m, at, sizing, target, options)).collect();
+    products::halve_outsized(&mut m, target)?;
     if opt_level >= 3 {
         early_mmas::issue_early(&mut m, target);
     }
@@ -46,7 +55,7 @@ pub(crate) fn prepare(
         Diagnostic::new("a bug in tegula: preparing the module for the planner made it invalid")
             .with_note(error.into())
     })?;
-    Ok(Prepared { module, pins })
+    Ok(Prepared { module, pins, cuts })
 }
 
 /// Beside MMAs, loops that mask only some iterations are split, so that the rest pay nothing. Elsewhere a loop of one

@@ -9,13 +9,17 @@ use crate::target::{BUFFER_ALIGNMENT, MMA_DEPTH_BYTES, Target};
 
 type Result<T = Value> = std::result::Result<T, Diagnostic>;
 
-pub(super) fn legalise(m: &mut Module, target: &Target) -> Result<()> {
+pub(super) fn expand_scaled(m: &mut Module) -> Result<()> {
     let scaled: Vec<Op> = m.walk_all().filter(|&op| m.kind(op) == OpKind::MmaFScaled).collect();
     for op in scaled {
         let [lhs, rhs, acc, lhs_scales, rhs_scales] =
             [Role::Lhs, Role::Rhs, Role::Acc, Role::LhsScale, Role::RhsScale].map(|role| m.operand(op, role));
         replace(m, op, |b| scaled_product(b, [lhs, rhs], [lhs_scales, rhs_scales], acc))?;
     }
+    Ok(())
+}
+
+pub(super) fn halve_outsized(m: &mut Module, target: &Target) -> Result<()> {
     loop {
         let large: Vec<(Op, usize)> =
             m.walk_all().filter_map(|op| Some((op, dim_to_split(m, op, target)?))).collect();

@@ -24,7 +24,7 @@ pub use integer::{extend, narrowed};
 pub use multimem::multimem;
 pub use nibble::{load_nibble, store_nibble};
 pub use pack::{pack, unpack};
-pub use print::{Segment, assert_fail, print, segments};
+pub use print::{Segment, assert_fail, assert_place, print, segments};
 
 use crate::thread::{Builder, Class, Cmp, Operand, Ty};
 

@@ -169,12 +169,7 @@ fn separate(b: &mut Builder, shape: &[usize], index: Operand) {
 /// Fails an `assert` in the threads where `guard` holds; `index` is the row-major `B32` index of the
 /// false element that the thread holds.
 pub fn assert_fail(b: &mut Builder, guard: Operand, module: &Module, op: Op, index: Operand) {
-    let place = module.place(op);
-    let (file, line) = match (&place.source, place.origin) {
-        (Some(source), _) => (&*source.file, source.line),
-        (None, tegula_ir::Origin::Text { line, .. }) => (place.input.as_deref().unwrap_or(""), line),
-        (None, _) => (place.input.as_deref().unwrap_or(""), 0),
-    };
+    let (file, line) = assert_place(module, op);
     let shape = module.shape(module.operands(op)[0]);
     b.if_(guard, false);
     if !shape.is_empty() {
@@ -190,6 +185,17 @@ pub fn assert_fail(b: &mut Builder, guard: Operand, module: &Module, op: Op, ind
         report.text("]\n");
         report.flush(b, Operand::TRUE);
     }
-    b.assert_fail(true, module.text(op), file, line);
+    b.assert_fail(true, module.text(op), &file, line);
     b.end_if();
+}
+
+/// The file and line by which a failed `assert` is reported.
+pub fn assert_place(module: &Module, op: Op) -> (String, u32) {
+    let place = module.place(op);
+    let (file, line) = match (&place.source, place.origin) {
+        (Some(source), _) => (&*source.file, source.line),
+        (None, tegula_ir::Origin::Text { line, .. }) => (place.input.as_deref().unwrap_or(""), line),
+        (None, _) => (place.input.as_deref().unwrap_or(""), 0),
+    };
+    (file.to_owned(), line)
 }

@@ -89,6 +89,19 @@ pub struct Tuned {
     /// The most words of all tiles together that it does.
     pub most_block_registers: u32,
 
+    // Tiles that are too large for registers.
+    /// An entry with a larger tile is cut into pieces without being tried whole.
+    pub most_whole_elements: usize,
+    /// The words that a block must spill for pieces to be faster, and for that to hold although they need global scratch.
+    pub spills_worth_pieces: u32,
+    pub spills_worth_scratch: u32,
+    /// What a loop takes at once, in an entry without MMAs and in one with them.
+    pub piece_elements: usize,
+    pub product_piece_elements: usize,
+    /// What each block of a cluster should hold of a tile, and the most that it may.
+    pub spread_elements: usize,
+    pub most_spread_elements: usize,
+
     // Resident blocks.
     pub most_pipelined_residents: u32,
     /// Accumulator elements times bytes along K, in one iteration. With less, one warpgroup cannot issue fast enough
@@ -200,6 +213,14 @@ pub(super) const HOPPER: Tuned = Tuned {
 
     most_accumulator_elements: 128 * 256,
     most_block_registers: 256 * 232,
+
+    most_whole_elements: 1 << 17,
+    spills_worth_pieces: 6 << 10,
+    spills_worth_scratch: 64 << 10,
+    piece_elements: 1 << 13,
+    product_piece_elements: 128 * 128,
+    spread_elements: 1 << 14,
+    most_spread_elements: 1 << 16,
 
     most_pipelined_residents: 4,
     least_ping_pong_work: 128 * 128 * 64,
