@@ -54,7 +54,7 @@ impl Smith<'_> {
     }
 
     fn statement(&mut self) -> Made<()> {
-        let tile = match self.dice.below(44) {
+        let tile = match self.dice.below(45) {
             0 => return Ok(()),
             1..=4 => {
                 let (shape, ty) = (self.any_shape(), self.any_type());
@@ -82,6 +82,7 @@ impl Smith<'_> {
             40 | 41 => self.stencil()?,
             42 => return self.float_argmax(),
             43 => self.dequantised()?,
+            44 => self.row_quotients()?,
             38 => {
                 let (tile, count) = (self.recent(), 1 << self.dice.below(9));
                 let shape = self.shape_of(count);

@@ -1,5 +1,5 @@
-//! What front ends emit for stencils, argmax and quantised weights. A back end has short cuts for each, which random ops
-//! would seldom reach.
+//! What front ends emit for stencils, argmax, norms and quantised weights. A back end has short cuts for each, which
+//! random ops would seldom reach.
 
 use tegula_ir::OpKind::{AddF, AddI, AndI, MulF, ShlI, ShrI, SubF, SubI, XorI};
 use tegula_ir::ScalarType::*;
@@ -55,6 +55,21 @@ impl Smith<'_> {
             sum = self.by(ShlI, sum, 1).and_then(|doubled| self.b.xori(doubled, tap))?;
         }
         Ok(sum)
+    }
+
+    /// Rows that are each divided by one number, as in a softmax. Some are scaled towards the ends of the range of `f32`.
+    pub(crate) fn row_quotients(&mut self) -> Made {
+        let rows = self.dice.pick(&[1, 4, 16, 64]);
+        let shape = [rows, 4096 / rows];
+        let mut scaled = |shape: &[usize]| {
+            let scale = 2f32.powi(self.dice.pick(&[0, 0, -60, -100, -120, 60, 110]));
+            let (numbers, scale) = (self.load(shape, I16)?, self.b.splat(shape, scale)?);
+            let numbers = self.b.itof(numbers, F32, Signed)?;
+            self.b.mulf(numbers, scale)
+        };
+        let (dividends, divisors) = (scaled(&shape)?, scaled(&[rows, 1])?);
+        let divisors = self.b.broadcast(divisors, &shape)?;
+        self.b.divf(dividends, divisors)
     }
 
     fn widened_size(&mut self, size: usize, shape: &[usize]) -> Made {

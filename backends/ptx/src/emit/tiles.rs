@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use tegula_ir::{Assumption, Dense, Module, Op, OpKind, Rounding, ScalarType, Signedness, Value};
 use tegula_passes::analysis::flow::{index_bits, result_map, source_map};
 use tegula_passes::layout::Layout;
-use tegula_passes::layout::bits::{BitMap, ones};
+use tegula_passes::layout::bits::{BitMap, ones, subsets};
 use tegula_passes::layout::lowering::Method;
 
 use super::context::Context;
@@ -60,6 +60,9 @@ fn elementwise(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile> {
         }
         operands.push(conversions::convert(cx, m.scalar_type(operand), &elements, layout, &working));
     }
+    if let Some(quotients) = by_shared_divisors(cx, op, &working, &operands) {
+        return Ok(conversions::convert(cx, m.scalar_type(result), &quotients, &working, layout));
+    }
     let elements = by_steps(cx, result, &working, |cx, at| {
         let elements: SmallVec<[Operand; 3]> = operands.iter().map(|tile| tile[at]).collect();
         if converts_signed_bytes(cx, op) {
@@ -70,6 +73,32 @@ fn elementwise(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile> {
         scalar::elementwise(cx.b, m, op, &elements)
     })?;
     Ok(conversions::convert(cx, m.scalar_type(result), &elements, &working, layout))
+}
+
+/// The result of `op`, if it is an exact `divf` of `f32` in which many of a thread's elements have one divisor.
+fn by_shared_divisors(cx: &mut Context, op: Op, layout: &Layout, operands: &[Tile]) -> Option<Tile> {
+    let (m, r) = (cx.m, cx.plan.request);
+    let is_exact_division = m.kind(op) == OpKind::DivF && m.rounding(op) == Rounding::NearestEven;
+    if !is_exact_division || m.scalar_type(m.result(op)) != ScalarType::F32 || r.opt_level < 2 {
+        return None;
+    }
+    let shared = layout.register_mask() & r.axes[m.operands(op)[1]].uniform();
+    // A power of two is better multiplied by.
+    let is_power = operands[1][0].as_imm().is_some_and(|bits| bits.trailing_zeros() >= 23);
+    if 1 << shared.count_ones() < scalar::LEAST_SHARING_DIVIDENDS
+        || shared & r.axes[m.result(op)].uniform() != 0
+        || is_power
+    {
+        return None;
+    }
+    let mut elements = vec![Operand::ZERO; layout.per_thread()];
+    for first in subsets(layout.register_mask() & !shared) {
+        let places: Vec<usize> = subsets(shared).map(|slot| layout.register_of(first | slot)).collect();
+        let dividends: Vec<Operand> = places.iter().map(|&at| operands[0][at]).collect();
+        let quotients = scalar::quotients(cx.b, &dividends, operands[1][places[0]], m.flush_to_zero(op));
+        places.into_iter().zip(quotients).for_each(|(at, quotient)| elements[at] = quotient);
+    }
+    Some(elements.into())
 }
 
 /// Lanes that hold copies would each repeat a costly op. In this layout they share the work, and shuffle its results.

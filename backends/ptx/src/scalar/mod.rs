@@ -13,6 +13,7 @@ mod narrow;
 mod nibble;
 mod pack;
 mod print;
+mod quotients;
 mod small_integers;
 
 use tegula_ir::{Diagnostic, Element, Module, Op, OpKind, ScalarType, Signedness};
@@ -25,6 +26,7 @@ pub use multimem::multimem;
 pub use nibble::{load_nibble, store_nibble};
 pub use pack::{pack, unpack};
 pub use print::{Segment, assert_fail, assert_place, print, segments};
+pub use quotients::{LEAST_SHARING_DIVIDENDS, quotients};
 
 use crate::thread::{Builder, Class, Cmp, Operand, Ty};
 
