@@ -48,7 +48,7 @@ fn bench(example: &Example) -> Result {
         let inputs = [&a, &b].map(|input| View::from(input).reshape(&[1, LENGTH]));
         let ours = apply(row, inputs, &layout, |[a, b]: [Tile<f32, _>; 2]| a + b).prepare(&example.jit)?;
         let grid = ours.grid();
-        example.race(&format!("vector_add_f32/{}", tile.0[1]), ours, grid, &[&a, &b, &spare], &[])?;
+        example.race(&format!("vector_add_f32/t{}", tile.0[1]), ours, grid, &[&a, &b, &spare], &[])?;
     }
     Ok(())
 }

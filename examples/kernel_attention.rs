@@ -98,7 +98,7 @@ fn bench(example: &Example) -> Result {
         let ours = attention::<128, 128, 128>(partition(&mut out, S4), &q, &k, &v, scale(128), causal)
             .prepare(&example.jit)?;
         let (case, grid) = (
-            format!("{workload}/128x128_num_worker_warps8"),
+            format!("{workload}/tm128_tn128_num_worker_warps8"),
             [shape[2] / 128, shape[1], shape[0]].map(|n| n as u32),
         );
         example.race(&case, ours, grid, &[&q, &k, &v, &spare], &[scale(128)])?;

@@ -40,7 +40,7 @@ fn bench(example: &Example) -> Result {
     let (mut c, spare) = (example.zeros(DType::BF16, &shape)?, example.zeros(DType::BF16, &shape)?);
     let square = matmul::<128, 128, 64>(partition(&mut c, S2).grouped(8), &a, &b);
     example.race(
-        "matmul_bf16_nn_4096/128x128",
+        "matmul_bf16_nn_4096/tm128_tn128",
         square.prepare(&example.jit)?,
         [1024, 1, 1],
         &[&a, &b, &spare],
@@ -48,7 +48,7 @@ fn bench(example: &Example) -> Result {
     )?;
     let wide = matmul::<128, 256, 64>(partition(&mut c, S2).grouped(8), &a, &b).num_worker_warps_per_cta(8);
     example.race(
-        "matmul_bf16_nn_4096/128x256_num_worker_warps8",
+        "matmul_bf16_nn_4096/tm128_tn256_num_worker_warps8",
         wide.prepare(&example.jit)?,
         [512, 1, 1],
         &[&a, &b, &spare],

@@ -31,7 +31,7 @@ fn bench(example: &Example) -> Result {
     let x = example.random(DType::BF16, &shape, 1)?;
     let (mut out, spare) = (example.zeros(DType::BF16, &shape)?, example.zeros(DType::BF16, &shape)?);
     let ours = softmax::<bf16, 4096>(partition(&mut out, S2), &x).prepare(&example.jit)?;
-    example.race("softmax_bf16/1x4096", ours, [32768, 1, 1], &[&x, &spare], &[])
+    example.race("softmax_bf16/tn4096_tma1", ours, [32768, 1, 1], &[&x, &spare], &[])
 }
 
 fn main() -> Result {

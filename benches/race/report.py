@@ -3,46 +3,59 @@
 import argparse
 import json
 import statistics
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-SIDES = ("tegula", "tileiras", "triton", "library")
-ROW, LABELS, UNIT = 22, 200, 340
+from result import PEERS, Result
 
-
-def best(result: dict[str, Any], side: str) -> float:
-    return float(max(result["rates"].get(side, {}).values(), default=0))
-
-
-def table(workloads: dict[str, Any]) -> str:
-    sides = [side for side in SIDES if any(side in result["rates"] for result in workloads.values())]
-    lines = [
-        f"| Workload | Unit | {' | '.join(sides)} | best / best | same bytecode |",
-        "|---|---|" + "--:|" * (len(sides) + 2),
-    ]
-    bests, same = [], []
-    for name, result in workloads.items():
-        rates, digits = result["rates"], 2 if result["unit"] == "TB/s" else 0
-        ratios = [rate / rates["tileiras"][tiling] for tiling, rate in rates["tegula"].items()]
-        same += ratios
-        bests.append(best(result, "tegula") / best(result, "tileiras"))
-        cells = [f"{best(result, side):.{digits}f}" if side in rates else "" for side in sides]
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        lines.append(f"| {name} | {result['unit']} | {' | '.join(cells)} | {bests[-1]:.2f} | {spread} |")
-    means = [f"**{statistics.geometric_mean(ratios):.2f}**" for ratios in (bests, same)]
-    return "\n".join([*lines, f"| geometric mean |{' |' * (len(sides) + 1)} {' | '.join(means)} |"])
+HEADER = (
+    "| Microseconds | tegula | tileiras | library | same bytecode | best / tileiras | best / best peer |\n"
+    "|---|--:|--:|--:|--:|--:|--:|"
+)
+ROW, LABELS, UNIT = 22, 200, 200
 
 
-def chart(card: str, workloads: dict[str, Any]) -> str:
-    ratios = {name: best(result, "tegula") / best(result, "tileiras") for name, result in workloads.items()}
-    width, height = LABELS + round(UNIT * max(*ratios.values(), 1.2)) + 50, ROW * (len(ratios) + 2)
+def row(workload: str, result: Result) -> str:
+    times = [f"{result.times[name]:.1f}" if (name := result.best(side)) else "" for side in ("tegula", *PEERS)]
+    if library := result.best("library"):
+        times[2] += f" ({library.split()[1]})"
+    same = result.same_bytecode()
+    ratios = ["".join(f"{ratio:.2f}" for ratio in result.against(*sides)) for sides in (["tileiras"], PEERS)]
+    cells = [workload, *times, f"{min(same):.2f} to {max(same):.2f}" if same else "", *ratios]
+    tuned = [f"\n    {name}: {time:.1f}" for name, time in result.times.items() if name.startswith("tuned")]
+    failed = [f"\n    FAILED {name}: {why}" for name, why in result.failures.items()]
+    return "".join([f"| {' | '.join(cells)} |", *tuned, *failed])
+
+
+def summary(results: dict[str, Result]) -> str:
+    measures: dict[str, Callable[[Result], list[float]]] = {
+        "same bytecode against tileiras": Result.same_bytecode,
+        "best against tileiras's best": lambda result: result.against("tileiras"),
+        "best against the library": lambda result: result.against("library"),
+        "best against the best peer": lambda result: result.against(*PEERS),
+    }
+    lines = ["", card(results)]
+    for title, ratios in measures.items():
+        if found := [(ratio, workload) for workload, result in results.items() for ratio in ratios(result)]:
+            mean, (lowest, where) = statistics.geometric_mean(ratio for ratio, _ in found), min(found)
+            lines.append(f"{title}: geometric mean {mean:.2f} of {len(found)}, lowest {lowest:.2f} ({where})")
+    return "\n".join(lines)
+
+
+def card(results: dict[str, Result]) -> str:
+    return ", ".join({result.device for result in results.values()} - {""})
+
+
+def chart(results: dict[str, Result]) -> str:
+    ratios = {name: ratio for name, result in results.items() for ratio in result.against(*PEERS)}
+    width, height = LABELS + round(UNIT * max(*ratios.values(), 1.5)) + 50, ROW * (len(ratios) + 2)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" style="font: 13px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="8" y="17">Speed of tegula over tileiras, best tiling of each, on an {card}</text>',
+        f'<text x="8" y="17">Speed of tegula over the best peer, best tiling of each, on an {card(results)}</text>',
     ]
-    for row, (name, ratio) in enumerate(sorted(ratios.items(), key=lambda item: -item[1])):
-        y, colour = ROW * row + 32, "#3b7dbf" if round(ratio, 2) >= 1 else "#d9822b"
+    for at, (name, ratio) in enumerate(sorted(ratios.items(), key=lambda item: -item[1])):
+        y, colour = ROW * at + 32, "#3b7dbf" if round(ratio, 2) >= 1 else "#d9822b"
         parts.append(f'<text x="{LABELS - 8}" y="{y + 13}" text-anchor="end">{name}</text>')
         parts.append(f'<rect x="{LABELS}" y="{y}" width="{UNIT * ratio:.0f}" height="{ROW - 5}" fill="{colour}"/>')
         parts.append(f'<text x="{LABELS + UNIT * max(ratio, 1) + 6:.0f}" y="{y + 13}">{ratio:.2f}</text>')
@@ -55,10 +68,10 @@ def main() -> None:
     parser.add_argument("figures", type=Path)
     parser.add_argument("--svg", type=Path)
     options = parser.parse_args()
-    figures = json.loads(options.figures.read_text())
-    print(table(figures["workloads"]))
+    results = {name: Result(**fields) for name, fields in json.loads(options.figures.read_text()).items()}
+    print(HEADER, *(row(name, result) for name, result in results.items()), summary(results), sep="\n")
     if options.svg:
-        options.svg.write_text(chart(figures["card"], figures["workloads"]))
+        options.svg.write_text(chart(results))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 import triton
 import triton.language as tl
+from problem import Compute, Tensors
 from triton.tools.tensor_descriptor import TensorDescriptor as Map
 
 
@@ -86,39 +87,34 @@ def attention(
     out.store([base + i, 0], (acc / total[:, None]).to(out.dtype))
 
 
-def tilings(name: str, t: dict[str, torch.Tensor]) -> dict[str, Callable[[], object]]:
-    calls: dict[str, Callable[[], object]] = {}
-    if name.startswith("matmul") and "skinny" not in name:
-        (m, n), k, nt, tk = t["out"].shape, t["a"].shape[1], "_nt_" in name, 128 // t["a"].itemsize
-        for tn, warps, stages in ((128, 4, 4), (256, 8, 2 if t["out"].itemsize == 4 else 3)):
-            maps = (
-                Map.from_tensor(t["a"], [128, tk]),
-                Map.from_tensor(t["b"], [tn, tk] if nt else [tk, tn]),
-                Map.from_tensor(t["out"], [128, tn]),
-            )
-            calls[f"128x{tn}"] = partial(
-                matmul[(132,)], *maps, m, n, k, 128, tn, tk, nt, num_warps=warps, num_stages=stages
-            )
-    elif name.startswith("attention") and "decode" not in name:
-        batch, heads, s, d = t["q"].shape
-        for tm, tn, warps, stages in (
-            (128, 128, 8, 2),
-            (128, 128, 8, 3),
-            (128, 64, 8, 3),
-            (128, 64, 4, 2),
-            (64, 64, 4, 3),
-        ):
-            views = [Map.from_tensor(t[x].view(-1, d), [tn if x in "kv" else tm, d]) for x in ("q", "k", "v", "out")]
-            calls[f"{tm}x{tn}_w{warps}s{stages}"] = partial(
-                attention[(s // tm, batch * heads)],
-                *views,
-                s,
-                math.log2(math.e) / math.sqrt(d),
-                tm,
-                tn,
-                d,
-                "causal" in name,
-                num_warps=warps,
-                num_stages=stages,
-            )
+def giving(out: torch.Tensor, launch: Callable[[], object]) -> Compute:
+    def call() -> Tensors:
+        launch()
+        return {"out": out}
+
+    return call
+
+
+def products(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, nt: bool) -> dict[str, Compute]:
+    (m, n), k, tk, calls = out.shape, a.shape[1], 128 // a.itemsize, {}
+    for tn, warps, stages in (128, 4, 4), (256, 8, 2 if out.itemsize == 4 else 3):
+        maps = (
+            Map.from_tensor(a, [128, tk]),
+            Map.from_tensor(b, [tn, tk] if nt else [tk, tn]),
+            Map.from_tensor(out, [128, tn]),
+        )
+        launch = partial(matmul[(132,)], *maps, m, n, k, 128, tn, tk, nt, num_warps=warps, num_stages=stages)
+        calls[f"triton 128x{tn}"] = giving(out, launch)
+    return calls
+
+
+def attentions(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, causal: bool
+) -> dict[str, Compute]:
+    (batch, heads, s, d), calls = q.shape, {}
+    for tm, tn, warps, stages in (128, 128, 8, 2), (128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 4, 2), (64, 64, 4, 3):
+        maps = [Map.from_tensor(x.view(-1, d), [rows, d]) for x, rows in ((q, tm), (k, tn), (v, tn), (out, tm))]
+        kernel, scale = attention[(s // tm, batch * heads)], math.log2(math.e) / math.sqrt(d)
+        launch = partial(kernel, *maps, s, scale, tm, tn, d, causal, num_warps=warps, num_stages=stages)
+        calls[f"triton {tm}x{tn}_w{warps}s{stages}"] = giving(out, launch)
     return calls
