@@ -125,6 +125,18 @@ fn integer_to_float(from: ScalarType, to: ScalarType, signed: bool) -> Option<Lo
     }
 }
 
+/// The bits of an `f32` as an `i32`, in twice as many lanes as the way through `f64` has.
+#[inline(always)]
+fn truncate(bits: u32) -> i32 {
+    let (magnitude, sign) = (bits << 1 >> 1, bits as i32 >> 31);
+    let whole = (bits << 8 | 1 << 31).unbounded_shr(158u32.wrapping_sub(magnitude >> 23));
+    match magnitude {
+        _ if magnitude > f32::INFINITY.to_bits() => 0,
+        _ if magnitude >> 23 >= 158 => i32::MAX ^ sign,
+        _ => (whole as i32 ^ sign).wrapping_sub(sign),
+    }
+}
+
 /// Truncates. What is out of range is clamped, and a NaN gives 0.
 fn float_to_integer(from: ScalarType, to: ScalarType, signed: bool) -> Option<Vectorised> {
     fn convert<F: Format>(to: ScalarType, signed: bool) -> Option<Vectorised> {
@@ -134,7 +146,11 @@ fn float_to_integer(from: ScalarType, to: ScalarType, signed: bool) -> Option<Ve
         let apply = match (to.bits(), signed) {
             (64, true) => unary(move |a| value(a) as i64),
             (64, false) => unary(move |a| value(a) as u64),
-            // A cast would do the same, but does not vectorise.
+            // A cast would do the same as these two, but does not vectorise.
+            (32, true) if size_of::<F::Real>() == 4 => unary(
+                #[inline(always)]
+                |a| truncate(F::value(a).to::<F32>()),
+            ),
             (bits, _) => {
                 with_type!(R = match bits; 8 => u8, 16 => u16, 32 => u32; unary(#[inline(always)] move |a| {
                     let whole = if value(a).is_nan() { 0.0 } else { value(a).trunc() };
