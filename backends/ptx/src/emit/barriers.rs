@@ -59,7 +59,9 @@ pub(super) struct Barriers {
     side_by_side_bytes: u32,
     warps: u32,
     /// `None` if the partition is the whole block.
-    named: Option<u32>,
+    named: Option<Operand>,
+    /// In ping-pong, how far behind the first consumer's scratch this one's is, and how far the last's.
+    displacement: (Operand, u32),
 }
 
 /// What to assume after a loop.
@@ -69,10 +71,13 @@ pub(super) struct BeforeLoop {
 }
 
 impl Barriers {
-    pub fn new(b: &mut Builder, plan: &Plan, partition: &Partition, consumer: u32) -> Barriers {
-        let (named, scratch) = match partition.is_producer() {
-            true => (PRODUCER_BARRIER, &plan.shared.producer_scratch),
-            false => (CONSUMER_BARRIERS + consumer, &plan.shared.consumer_scratch[consumer as usize]),
+    pub fn new(b: &mut Builder, plan: &Plan, partition: &Partition, consumer: Operand) -> Barriers {
+        let all = &plan.shared.consumer_scratch;
+        let (named, scratch, furthest) = match partition.is_producer() {
+            true => (PRODUCER_BARRIER.into(), &plan.shared.producer_scratch, 0),
+            false => {
+                (b.add(U32, consumer, CONSUMER_BARRIERS), &all[0], all[all.len() - 1].start - all[0].start)
+            }
         };
         Barriers {
             pending: Pending::default(),
@@ -83,6 +88,7 @@ impl Barriers {
             scratch_uses: 0,
             side_by_side_bytes: plan.request.target.tuned.side_by_side_bytes,
             warps: partition.warps,
+            displacement: (b.mul(U32, consumer, furthest), furthest),
             named: (plan.partitions.len() > 1).then_some(named),
         }
     }
@@ -112,9 +118,14 @@ impl Barriers {
             self.sync(b);
             all.start
         };
-        self.scratch_end = self.scratch_end.max(start + bytes);
+        self.scratch_end = self.scratch_end.max(start + bytes + self.displacement.1);
         self.scratch_uses += 1;
         start..start + bytes
+    }
+
+    /// Where claimed scratch starts in the arena.
+    pub fn offset_of(&self, b: &mut Builder, claimed: &Range<u32>) -> Operand {
+        b.add(U32, self.displacement.0, claimed.start)
     }
 
     pub fn publish_scratch(&mut self, b: &mut Builder, range: Range<u32>) {

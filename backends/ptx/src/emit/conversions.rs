@@ -68,7 +68,8 @@ pub(super) fn exchange(
     let mut received = vec![Operand::ZERO; to.per_thread()];
     for round in subsets(rounds) {
         let scratch = cx.barriers.claim_scratch(cx.b, shared.bytes());
-        let base = cx.b.shared_address(scratch.start);
+        let offset = cx.barriers.offset_of(cx.b, &scratch);
+        let base = cx.b.shared_address(offset);
         let has_round = cx.threads.holds(cx.b, from, rounds, round);
         let guard = cx.b.and(Class::Pred, writes, has_round);
         windows::window(cx, element, (base, &shared), from, true).write(cx.b, guard, rounds, round, elements);

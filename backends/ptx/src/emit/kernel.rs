@@ -137,7 +137,7 @@ struct Start<'a> {
 }
 
 impl Start<'_> {
-    /// One branch for each partition. Returns where the first consumer's scratch ends.
+    /// One branch for each partition. The consumers of a ping-pong share theirs. Returns where their scratch ends.
     fn split(&self, b: &mut Builder, schedule: &Schedule) -> Result<u32> {
         let (plan, has_producer) = (self.plan, self.plan.producer().is_some());
         if has_producer {
@@ -148,15 +148,7 @@ impl Start<'_> {
             b.else_();
         }
         plan.registers.rebalanced.taken().into_iter().for_each(|split| b.setmaxnreg(true, split.consumer));
-        let (consumer, own) = (plan.consumer(), &schedule.partitions[0]);
-        for number in (1..plan.consumers()).rev() {
-            let is_member = b.setp(Cmp::Ge, U32, self.warp, number * consumer.warps);
-            b.if_(is_member, true);
-            self.run(b, consumer, own, number * consumer.warps)?;
-            b.else_();
-        }
-        let scratch_end = self.run(b, consumer, own, 0)?;
-        (1..plan.consumers()).for_each(|_| b.end_if());
+        let scratch_end = self.run(b, plan.consumer(), &schedule.partitions[0], 0)?;
         meet_cluster(b, plan, false);
         if has_producer {
             b.end_if();
@@ -207,12 +199,14 @@ impl Start<'_> {
         first_warp: u32,
     ) -> Result<u32> {
         let (plan, m, thread) = (self.plan, self.plan.request.m, b.tid());
-        let threads = Threads {
-            consumer: if partition.is_producer() { 0 } else { first_warp / partition.warps },
-            thread: b.sub(U32, thread, 32 * first_warp),
-            warp: b.sub(U32, self.warp, first_warp),
-            is_clustered: plan.cluster_size() > 1,
-        };
+        let (thread, warp) = (b.sub(U32, thread, 32 * first_warp), b.sub(U32, self.warp, first_warp));
+        let mut threads =
+            Threads { consumer: Operand::ZERO, thread, warp, is_clustered: plan.cluster_size() > 1 };
+        if own.order == Some(Order::Pipelines) {
+            threads.consumer = b.shr(U32, warp, partition.warps.ilog2());
+            (threads.thread, threads.warp) =
+                (b.and(U32, thread, 32 * partition.warps - 1), b.and(U32, warp, partition.warps - 1));
+        }
         let surroundings = Surroundings { globals: self.globals, tile_block: [Operand::ZERO; 3] };
         let late_maps = LateMaps::new(b, plan);
         let mut walker =
@@ -255,10 +249,7 @@ fn tile_blocks(cx: &mut Context, walker: &mut Walker, own: &PartitionSchedule) -
     };
     let (all, is_ping_pong) =
         (TileBlocks::new(cx.b, cx.plan, persistent), own.order == Some(Order::Pipelines));
-    if is_ping_pong && cx.threads.consumer == 1 {
-        turns::pass(cx, &walker.stages, Order::Pipelines);
-    }
-    let is_own = is_ping_pong.then(|| cx.b.var_with(Class::Pred, cx.threads.consumer == 0));
+    let is_own = is_ping_pong.then(|| turns::open_pipelines(cx, &walker.stages));
     let (before, visit) = (cx.barriers.enter_loop(), all.open(cx.b));
     if let Some(is_own) = is_own {
         let (was_own, skipped) = (cx.b.snapshot(is_own), cx.barriers.pending.clone());

@@ -141,7 +141,8 @@ impl Feed {
             return self.ready.iter().flatten().cloned().collect();
         }
         let scratch = cx.barriers.claim_scratch(cx.b, mma.scratch_bytes(slice.k_bits));
-        let locations = self.write(cx, scratch.start.into(), slice);
+        let offset = cx.barriers.offset_of(cx.b, &scratch);
+        let locations = self.write(cx, offset, slice);
         cx.barriers.publish_scratch(cx.b, scratch);
         locations
     }

@@ -80,10 +80,11 @@ impl Slot {
 
 /// The consumers outlast every copy that the producer started, so the first of them gives the slot back.
 pub(super) fn release_slot(cx: &mut Context, slot: &Slot) {
-    let (Some(flag), Some(pool), 0) = (slot.flag, &cx.plan.pool, cx.threads.consumer) else { return };
+    let (Some(flag), Some(pool)) = (slot.flag, &cx.plan.pool) else { return };
     tma_store::finish(cx);
     cx.barriers.sync(cx.b);
-    let leader = cx.threads.is_leader(cx.b);
+    let thread = cx.b.tid();
+    let leader = cx.b.setp(Cmp::Eq, U32, thread, 0);
     let order = if pool.allocas.is_empty() { Order::Relaxed } else { Order::Release };
     cx.b.st(leader, Access::GLOBAL.ordered(order, Scope::Gpu), 32, flag, &[Operand::ZERO]);
 }

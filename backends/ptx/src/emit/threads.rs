@@ -9,7 +9,7 @@ use crate::thread::{Builder, Class, Cmp, Operand, Special};
 #[derive(Clone, Copy)]
 pub(super) struct Threads {
     /// 1 for the second consumer of a ping-pong, otherwise 0.
-    pub consumer: u32,
+    pub consumer: Operand,
     /// The thread's number within the partition.
     pub thread: Operand,
     /// The warp's number within the partition, in a form that the assembler knows to be the same in every lane.

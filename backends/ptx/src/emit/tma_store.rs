@@ -19,12 +19,8 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
     let (elected, acts) = (cx.b.elect(), cx.threads.is_acting_block(cx.b, &store.layout));
     let issuer = cx.b.and(Class::Pred, elected, acts);
     let for_warp = shared.store_buffers * buffer_bytes;
-    let own = cx.b.mad(
-        U32,
-        cx.threads.warp,
-        for_warp,
-        shared.store_offset + cx.threads.consumer * cx.partition.warps * for_warp,
-    );
+    let warp = cx.b.mad(U32, cx.threads.consumer, cx.partition.warps, cx.threads.warp);
+    let own = cx.b.mad(U32, warp, for_warp, shared.store_offset);
     let (map, boxes) = (tma::map_address(cx, op), store.layout.register_mask() & !store.buffer.stored());
     let corners: Vec<u32> = subsets(boxes).collect();
     // A fence is slow, so boxes share one: all that have a buffer, or else half as many, while TMA reads the others.

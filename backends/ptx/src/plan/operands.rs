@@ -88,12 +88,13 @@ fn source(r: &Request, consumer: &Partition, mma: &TiledMma, operand: usize) -> 
         Some(layout) => mma.takes_registers(operand) && layout.covers(&mma.fragments[operand]),
         None => mma.rematerialises_fragments(operand, r.target.tuned),
     };
-    // Rows run along the dimension in which threads hold neighbours, where the engine can transpose.
+    // Rows run along the dimension in which threads hold neighbours, or else lanes do, where the engine can transpose.
     let can_transpose = (mma.element_bytes() == 2 || mma.engine() == Engine::Scalar) && shape.mn.len() >= 4;
     let is_mn_major = layout.filter(|_| can_transpose).is_some_and(|layout| {
         let run =
             |bits: &[u32]| bits.iter().take(3).take_while(|&bit| bit & layout.register_mask() != 0).count();
-        run(&shape.mn) > run(&shape.k)
+        let has_lanes = |bits: &[u32]| bits.contains(&layout.lanes()[0]);
+        (run(&shape.mn), has_lanes(&shape.mn)) > (run(&shape.k), has_lanes(&shape.k))
     });
     if has_fragments { Source::Registers } else { Source::Scratch { is_mn_major } }
 }

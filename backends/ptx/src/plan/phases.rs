@@ -204,7 +204,7 @@ pub fn plan<'a>(r: &'a Request<'a>, relief: Relief) -> Result<Plan<'a>, Diagnost
     };
     // One warpgroup alone leaves the tensor cores idle whenever it does anything else.
     let is_short = match r.overrides.resident.or(r.wanted_residents()) {
-        Some(wanted) => plan.resident_blocks < Some(wanted),
+        Some(wanted) => plan.resident_blocks.is_some_and(|blocks| blocks * plan.consumers() < wanted),
         None => plan.resident_blocks == Some(1) && plan.consumer_warps() <= WARPGROUP_WARPS,
     };
     let is_shallow = plan.resident_blocks > Some(1) && plan.stages() < r.target.tuned.least_stages;

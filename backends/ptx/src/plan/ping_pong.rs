@@ -43,7 +43,7 @@ pub fn choose(r: &Request, allowed: &Choice, inputs: Inputs) -> Result<PingPong,
     require(only_accumulates(overlaps), "that needs loops whose MMAs only accumulate")?;
     require(warps == WARPGROUP_WARPS && cluster == 1, "a tile block needs more than one warpgroup")?;
     require(
-        r.overrides.resident.is_none() && r.wanted_residents().is_none_or(|blocks| blocks == 1),
+        r.overrides.resident.is_none() && r.wanted_residents().is_none_or(|blocks| blocks <= 2),
         "the resident blocks are given",
     )?;
     r.may_rebalance_registers()?;

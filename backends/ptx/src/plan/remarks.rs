@@ -22,7 +22,8 @@ fn residents(plan: &Plan, wanted: i64) -> Option<String> {
         (None, None) => "the assembler's use of registers decides".into(),
         (None, Some(blocks)) => format!("registers and shared memory are planned for {blocks}"),
     };
-    (plan.resident_blocks.map(i64::from) != Some(wanted)).then(reason)
+    let is_met = |blocks: u32| [blocks, blocks * plan.consumers()].map(i64::from).contains(&wanted);
+    (!plan.resident_blocks.is_some_and(is_met)).then(reason)
 }
 
 /// The reason for a refusal, if `wanted` asks for the fast path.

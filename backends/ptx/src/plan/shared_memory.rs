@@ -53,7 +53,7 @@ pub struct SharedMemory {
     /// In ping-pong, a word for each consumer and pipeline, with the state in which it takes the pipeline over.
     pub pipeline_states: u32,
     pub producer_scratch: Range<u32>,
-    /// For each consumer. The first's is last in the arena, so that only what is used of it is declared.
+    /// For each consumer. It is last in the arena, so that only what is used of it is declared.
     pub consumer_scratch: Vec<Range<u32>>,
 }
 
@@ -260,9 +260,8 @@ impl Needs<'_> {
         };
         let rings = stages().zip(offsets).map(ring).collect();
         let producer_scratch = place(self.producer_scratch(r), 1);
-        let mut consumer_scratch: Vec<_> =
+        let consumer_scratch: Vec<_> =
             (0..self.consumers).map(|_| place(shares.scratch, scratch_alignment)).collect();
-        consumer_scratch.reverse();
         (self.tensor_maps.maps.len() as u32 * TENSOR_MAP_BYTES <= control).then_some(SharedMemory {
             rings,
             store_buffers: shares.store_buffers,

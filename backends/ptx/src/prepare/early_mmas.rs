@@ -21,18 +21,22 @@ pub(super) fn issue_early(m: &mut Module, target: &Target) {
         };
         let bodies: Vec<Region> = bodies.map(|op| m.regions(op)[0]).filter(has_several).collect();
         let Some(mut live) = bodies.first().and_then(|_| profile(m, entry)) else { continue };
+        let (entry, peak) = (&m.entries()[entry], live.values().copied().max().unwrap_or(0));
         let is_narrow = |op: Op| m.shape(m.result(op)).iter().rev().nth(1) < Some(&(2 * WGMMA_ROWS as usize));
-        let is_narrow = m.walk(m.entries()[entry].body).any(|op| is_mma(m, op) && is_narrow(op));
-        let budget = budget(target.tuned, live.values().copied().max().unwrap_or(0), is_narrow);
+        let prefers_one = m.walk(entry.body).any(|op| is_mma(m, op) && is_narrow(op))
+            || entry.hints.get(&target.hint_key(), "occupancy") > Some(1);
+        let budget = budget(target.tuned, peak, prefers_one);
         bodies.into_iter().for_each(|body| reorder(m, body, &mut live, budget));
     }
 }
 
-/// The `peak` of live words decides the number of warps, so it may grow only while that stays as it is.
-fn budget(tuned: &Tuned, peak: u32, is_narrow: bool) -> u32 {
-    let alone = if is_narrow { tuned.roomy_registers } else { tuned.four_warp_registers };
-    let ceilings = [alone, 2 * tuned.roomy_registers].map(|registers| 32 * WARPGROUP_WARPS * registers);
-    ceilings.into_iter().find(|&ceiling| ceiling >= peak).unwrap_or(0)
+/// The `peak` of live words decides between one warpgroup and two, and may grow only while that stays as it is.
+fn budget(tuned: &Tuned, peak: u32, prefers_one: bool) -> u32 {
+    let most = if prefers_one { tuned.most_four_warp_registers } else { tuned.four_warp_registers };
+    let threads = 32 * WARPGROUP_WARPS;
+    let roomy =
+        if peak <= threads * most { most.min(tuned.roomy_registers) } else { 2 * tuned.roomy_registers };
+    peak.max(threads * roomy)
 }
 
 /// Whether only MMAs read `tile`, which they can do from shared memory.

@@ -186,7 +186,7 @@ pub(super) const HOPPER: Tuned = Tuned {
     },
 
     spare_registers: 40,
-    least_spare_registers: 16,
+    least_spare_registers: 24,
     spare_registers_unpipelined: 20,
     tma_producer_registers: 40,
     cp_async_producer_registers: 72,
