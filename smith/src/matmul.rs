@@ -98,7 +98,7 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     let trips = smith.dice.pick(&[1, 2, 3, 0, 2, 4, 5, 7]);
     let tiles = smith
         .dice
-        .pick(&[[1, 1], [2, 1], [1, 2], [2, 2], [3, 1], [1, 3]][..if m * n > 1 << 13 { 3 } else { 6 }]);
+        .pick(&[[1, 1], [2, 1], [1, 2], [3, 1], [2, 2], [1, 3]][..if m * n > 1 << 13 { 4 } else { 6 }]);
     // Now and then, more blocks than a card runs at once.
     let (tiles, trips) =
         if m * n <= 1 << 10 && smith.dice.one_in(12) { ([31, 23], trips.min(2)) } else { (tiles, trips) };

@@ -86,7 +86,7 @@ fn the_last_product_of_a_backward_pass_runs_on(device: &Device) {
          %next = mmaf %weights, %right"
     );
     let text = matmul_text(64, 64, 64).replace("%next = mmaf %left, %right", &chain);
-    assert_says(plan(&text), &["the last MMA runs on into the next iteration"]);
+    assert_says(plan(&text), &["the last MMAs run on into the next iteration"]);
     for size in [64, 640] {
         assert_right(device, &text, [size as u32 / 64, 1, 1], size);
     }

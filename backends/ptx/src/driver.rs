@@ -119,7 +119,7 @@ fn with_smaller_tiles(
             return Ok(None);
         }
         let next = prepare(module, target, options, sizings)?;
-        if next.cuts.iter().zip(&last.cuts).any(|(next, last)| next.form() != last.form()) {
+        if next.cuts.iter().zip(&last.cuts).any(|(next, last)| next.differs_from(last)) {
             return Ok(Some(next));
         }
     }

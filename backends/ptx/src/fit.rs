@@ -43,6 +43,7 @@ impl Fitted<'_> {
         match (holds_much && !is_overridden).then(|| self.verdict()).flatten().map_or(0, |verdict| verdict.0)
         {
             _ if self.program.is_err() => Strain::Fails,
+            1.. if plan.request.cut.quarters().is_some() => Strain::Spills,
             excess if excess * plan.threads() > tuned.spills_worth_scratch => Strain::SpillsBadly,
             excess if excess * plan.threads() > tuned.spills_worth_pieces => Strain::Spills,
             _ => Strain::None,

@@ -116,6 +116,8 @@ overrides! {
         rebalance,
         /// Copies of the body of a loop that loads straight from global memory.
         unroll,
+        /// 0 keeps the tile blocks of the last wave whole.
+        quarters,
         /// Larger tiles are cut into pieces of this many elements.
         piece,
     }

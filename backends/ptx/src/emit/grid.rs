@@ -1,6 +1,7 @@
 //! Which tile blocks a thread block runs.
 
 use crate::plan::{Persistent, Plan};
+use crate::prepare::Quarters;
 use crate::thread::Ty::{U32, U64};
 use crate::thread::{Builder, Class, Cmp, Loop, Operand, Special};
 
@@ -68,6 +69,46 @@ fn advanced(b: &mut Builder, point: [Operand; 3], steps: Operand, extents: [Oper
     })
 }
 
+/// The tile blocks that are left over after the last full wave, whose quarters are dealt out instead. Each whole tile
+/// block and each quarter is an item, and a block takes one item of each wave.
+struct LastWave {
+    is_shared: Operand,
+    /// The item of the first quarter, if it is shared.
+    first: Operand,
+    /// Variables: the block's item, and which quarter that is.
+    item: Operand,
+    quarter: Operand,
+}
+
+impl LastWave {
+    fn new(b: &mut Builder, plan: &Plan, workers: Operand, rank: Operand) -> LastWave {
+        let [width, height, depth] = grid(b, plan);
+        let rows = b.mul(U32, height, depth);
+        let total = b.mul_wide(U32, rows, width);
+        // In so many waves it would gain nothing, and then the numbers fit 32 bits.
+        let (is_small, total) = (b.setp(Cmp::Lt, U64, total, 1u32 << 30), b.cvt(U32, U64, total));
+        let left = b.rem(U32, total, workers);
+        let (first, quarters) = (b.sub(U32, total, left), b.mul(U32, left, Quarters::WHOLE));
+        let room = b.mul(U32, workers, plan.request.target.tuned.most_quarters);
+        let (is_few, follows_wave) = (b.setp(Cmp::Le, U32, quarters, room), b.setp(Cmp::Ne, U32, first, 0));
+        let is_shared =
+            [is_few, follows_wave].into_iter().fold(is_small, |all, next| b.and(Class::Pred, all, next));
+        let (item, quarter) = (b.var_with(U32, rank), b.var_with(U32, Quarters::WHOLE));
+        LastWave { is_shared, first, item, quarter }
+    }
+
+    /// Moves on to the next item. If that is a quarter, gives the place of its tile block in launch order.
+    fn advance(&self, b: &mut Builder, workers: Operand) -> (Operand, Operand) {
+        let item = b.add(U32, self.item, workers);
+        let (is_late, past) = (b.setp(Cmp::Ge, U32, item, self.first), b.sub(U32, item, self.first));
+        let is_quarter = b.and(Class::Pred, self.is_shared, is_late);
+        let (tile, quarter) = (b.div(U32, past, Quarters::WHOLE), b.rem(U32, past, Quarters::WHOLE));
+        let quarter = b.selp(U32, is_quarter, quarter, Quarters::WHOLE);
+        b.assign_all(&[self.item, self.quarter], &[item, quarter]);
+        (is_quarter, b.add(U32, self.first, tile))
+    }
+}
+
 /// The loop of a persistent block.
 pub(super) struct TileBlocks {
     uneven_axis: Option<usize>,
@@ -79,11 +120,13 @@ pub(super) struct TileBlocks {
     /// Variables: the place in that, and whether the second of a pair is next.
     point: [Operand; 3],
     is_second: Operand,
+    last_wave: Option<LastWave>,
 }
 
 /// One iteration of it.
 pub(super) struct Visit {
     pub tile_block: [Operand; 3],
+    pub quarter: Operand,
     has_second: Operand,
     open: Loop,
 }
@@ -106,7 +149,8 @@ impl TileBlocks {
         };
         let (point, is_second) =
             (first.map(|coordinate| b.var_with(U32, coordinate)), b.var_with(Class::Pred, false));
-        TileBlocks { uneven_axis, workers, pairs, real, extents, point, is_second }
+        let last_wave = plan.request.cut.quarters().map(|_| LastWave::new(b, plan, workers, rank));
+        TileBlocks { uneven_axis, workers, pairs, real, extents, point, is_second, last_wave }
     }
 
     pub fn open(&self, b: &mut Builder) -> Visit {
@@ -122,12 +166,18 @@ impl TileBlocks {
             let differs = b.setp(Cmp::Ne, U32, tile_block[axis], self.point[axis]);
             has_second = b.and(Class::Pred, self.pairs, differs);
         }
-        Visit { tile_block, has_second, open }
+        let quarter = self.last_wave.as_ref().map_or(Quarters::WHOLE.into(), |wave| b.snapshot(wave.quarter));
+        Visit { tile_block, quarter, has_second, open }
     }
 
     pub fn close(&self, b: &mut Builder, visit: Visit) {
-        let steps = b.selp(U32, visit.has_second, 0, self.workers);
-        let next = advanced(b, self.point, steps, self.extents);
+        let (mut from, mut steps) = (self.point, b.selp(U32, visit.has_second, 0, self.workers));
+        if let Some(wave) = &self.last_wave {
+            let (is_quarter, place) = wave.advance(b, self.workers);
+            (from, steps) =
+                (from.map(|own| b.selp(U32, is_quarter, 0, own)), b.selp(U32, is_quarter, place, steps));
+        }
+        let next = advanced(b, from, steps, self.extents);
         b.assign_all(&self.point, &next);
         b.assign(self.is_second, visit.has_second);
         let again = b.setp(Cmp::Lt, U32, next[2], self.extents[2]);

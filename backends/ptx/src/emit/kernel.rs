@@ -63,8 +63,9 @@ fn parameters(b: &mut Builder, plan: &Plan) -> Result<Vec<Operand>> {
         scalar::from_bits(b, element, bits)
     };
     let (all, is_spread) = (m.args(entry.body), plan.request.cut.spread().is_some());
+    let is_hidden = is_spread || plan.request.cut.quarters().is_some();
     let mut parameters: Vec<Operand> =
-        all[..all.len() - usize::from(is_spread)].iter().map(declare).collect();
+        all[..all.len() - usize::from(is_hidden)].iter().map(declare).collect();
     parameters.extend(is_spread.then(|| b.special(Special::ClusterCtaRank)));
     match b.kernel.launch.total_parameter_bytes() {
         ..=MAX_PARAMETER_BYTES => Ok(parameters),
@@ -251,6 +252,7 @@ fn tile_blocks(cx: &mut Context, walker: &mut Walker, own: &PartitionSchedule) -
         (TileBlocks::new(cx.b, cx.plan, persistent), own.order == Some(Order::Pipelines));
     let is_own = is_ping_pong.then(|| turns::open_pipelines(cx, &walker.stages));
     let (before, visit) = (cx.barriers.enter_loop(), all.open(cx.b));
+    cx.plan.request.cut.quarters().into_iter().for_each(|form| cx.define_scalar(form.number, visit.quarter));
     if let Some(is_own) = is_own {
         let (was_own, skipped) = (cx.b.snapshot(is_own), cx.barriers.pending.clone());
         cx.b.if_(was_own, true);

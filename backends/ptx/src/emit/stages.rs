@@ -145,24 +145,36 @@ impl Stages {
 
     /// Run by the warp that starts TMA: waits until all that it has started has landed.
     pub fn wait_for_tma(&self, cx: &mut Context) {
+        self.wait_for_each_stage(cx, full_barrier, |pipeline| pipeline.stage.copy == CopyMethod::Tma);
+    }
+
+    pub fn reclaim(&self, cx: &mut Context) {
+        self.wait_for_each_stage(cx, empty_barrier, Pipeline::lends);
+        cx.b.fence(true, Fence::ProxyAsyncShared);
+    }
+
+    /// The producer waits until the last use of each stage has passed one of its barriers.
+    fn wait_for_each_stage(
+        &self,
+        cx: &mut Context,
+        barrier_of: fn(&mut Builder, &Ring, Operand) -> Operand,
+        is_wanted: impl Fn(&Pipeline) -> bool,
+    ) {
         let (plan, b) = (cx.plan, &mut *cx.b);
-        for ((pipeline, ring), next) in
-            plan.pipelines.pipelines.iter().zip(&plan.shared.rings).zip(&self.next)
-        {
-            if pipeline.stage.copy == CopyMethod::Tma {
-                let (index, open) = (b.var_with(U32, 0), b.loop_(true));
-                b.no_unroll();
-                // The producer's parity is that of the round before, which is the last for stages still to come.
-                let (is_refilled, flipped) =
-                    (b.setp(Cmp::Lt, U32, index, next.index), b.xor(U32, next.parity, 1));
-                let (full, parity) =
-                    (full_barrier(b, ring, index), b.selp(U32, is_refilled, flipped, next.parity));
-                b.mbarrier_wait(full, parity);
-                let following = b.add(U32, index, 1);
-                let again = b.setp(Cmp::Lt, U32, following, ring.stages);
-                b.assign(index, following);
-                b.end_loop_while(open, again);
-            }
+        let all = plan.pipelines.pipelines.iter().zip(plan.shared.rings.iter().zip(&self.next));
+        for (_, (ring, next)) in all.filter(|(pipeline, _)| is_wanted(pipeline)) {
+            let (index, open) = (b.var_with(U32, 0), b.loop_(true));
+            b.no_unroll();
+            // The producer's parity is that of the round before, which is the last for stages still to come.
+            let (is_refilled, flipped) =
+                (b.setp(Cmp::Lt, U32, index, next.index), b.xor(U32, next.parity, 1));
+            let (barrier, parity) =
+                (barrier_of(b, ring, index), b.selp(U32, is_refilled, flipped, next.parity));
+            b.mbarrier_wait(barrier, parity);
+            let following = b.add(U32, index, 1);
+            let again = b.setp(Cmp::Lt, U32, following, ring.stages);
+            b.assign(index, following);
+            b.end_loop_while(open, again);
         }
     }
 

@@ -120,6 +120,7 @@ impl<'a> Walker<'a> {
                 Self::enter(cx, load)?;
                 self.stages.transpose(cx, load);
             }
+            Step::Reclaim => self.stages.reclaim(cx),
             Step::BuildMaps(op) => self.late_maps.build(cx, &self.stages, op)?,
             Step::Handover(op) => handover::meet(cx, op),
             Step::WaitFull(stage) => self.stages.wait_full(cx, stage),

@@ -84,6 +84,8 @@ codes! {
         NoCluster = "no-cluster",
         /// Each tile block has thread blocks of its own.
         NotPersistent = "not-persistent",
+        /// The tile blocks of a short last wave are not shared out among the idle multiprocessors.
+        NoQuarters = "no-quarters",
         /// A thread block has one consumer.
         NoPingPong = "no-ping-pong",
         /// The producer keeps as many registers as a consumer.

@@ -25,7 +25,8 @@ pub(super) fn notes(plan: &Plan, report: Option<&Report>) -> Vec<Note> {
         .conversions
         .iter()
         .for_each(|moved| conversions.entry(moved.op).or_default().push(moved));
-    for op in r.ops().filter(|&op| {
+    // The quarters would repeat what is said of the whole.
+    for op in r.ops().filter(|&op| !r.is_in_quarter(op)).filter(|&op| {
         consumer.placement.runs(op)
             || plan.staging.loads.refusal(op).is_some()
             || plan.staging.handovers.contains_key(&op)

@@ -44,6 +44,12 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
     };
     let mut lines = vec![threads, grid];
     lines.extend(
+        plan.request
+            .cut
+            .quarters()
+            .map(|_| "last wave: if it is short, blocks take quarters of its tile blocks".into()),
+    );
+    lines.extend(
         plan.request.cut.spread().map(|_| "large tiles: each block of the cluster holds a piece".into()),
     );
     lines.extend(plan.request.cut.loops.as_ref().map(|loops| match loops {
@@ -138,6 +144,10 @@ pub(super) fn refusals(plan: &Plan) -> Vec<(Code, String)> {
         (
             Code::NoCluster,
             r.cut.cluster.as_ref().and_then(Choice::refusal).map(|reason| format!("no cluster: {reason}")),
+        ),
+        (
+            Code::NoQuarters,
+            r.cut.quarters.as_ref().and_then(|choice| refusal("quarters in the last wave", choice)),
         ),
         (Code::NotPersistent, refusal("persistent blocks", &plan.persistent).filter(|_| has_producer)),
         (

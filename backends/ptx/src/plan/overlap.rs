@@ -153,6 +153,10 @@ impl<'a> Body<'a> {
                 && consumer.layouts.tiles.get(&a) == Some(&mmas[op].fragments[A]);
             require(!mmas[op].promotes, "without `fast_acc`, each fp8 product is added in apart")?;
             require(accumulating.contains(op), "the last MMA does not only add to a carried accumulator")?;
+            require(
+                !mmas[op].uses_scratch() || !self.inputs.staging.is_empty(),
+                "without a pipeline there is no double buffer for its operands",
+            )?;
             // A copy would not help: the assembler removes it, and does not notice that the MMA still reads A.
             require(
                 mmas[op].sources[A] != Source::Registers || is_invariant || late.contains(&a),

@@ -28,6 +28,7 @@ use super::{
     scratch, shared_memory, staging, streaming, tensor_maps, tiled_mma, tma_stores, transposer, unroll,
     warps,
 };
+use crate::prepare::Quarters;
 use crate::target::WARPGROUP_WARPS;
 
 /// How one entry runs.
@@ -202,6 +203,10 @@ pub fn plan<'a>(r: &'a Request<'a>, relief: Relief) -> Result<Plan<'a>, Diagnost
             Err(setback) => attempt = attempt.after(r, setback)?,
         }
     };
+    // The driver then prepares the entry again, without them.
+    if r.cut.quarters().is_some() && !plan.suits_quarters() {
+        return Err(r.m.entry_error(r.entry, Quarters::NEEDS));
+    }
     // One warpgroup alone leaves the tensor cores idle whenever it does anything else.
     let is_short = match r.overrides.resident.or(r.wanted_residents()) {
         Some(wanted) => plan.resident_blocks.is_some_and(|blocks| blocks * plan.consumers() < wanted),
@@ -254,6 +259,13 @@ impl Plan<'_> {
         let depths =
             rings.map(|(pipeline, ring)| (pipeline.is_outer, (ring.stages / pipeline.per_iteration).max(1)));
         depths.min().map_or(0, |(_, depth)| depth)
+    }
+
+    fn suits_quarters(&self) -> bool {
+        let is_even = self.persistent.taken().is_some_and(|grid| grid.uneven_axis.is_none());
+        let is_alone =
+            self.resident_blocks == Some(1) && self.cluster_size() == 1 && self.partitions.len() == 2;
+        is_even && is_alone && self.mmas.values().all(|mma| mma.is_wgmma() && !mma.uses_scratch())
     }
 
     pub fn uses_wgmma(&self) -> bool {

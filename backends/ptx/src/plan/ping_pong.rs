@@ -15,10 +15,10 @@ use super::request::Request;
 use super::staging::Staging;
 use crate::target::WARPGROUP_WARPS;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct PingPong {
-    /// The op of the entry's body after which a consumer waits for no more stages, and passes the turn on.
-    pub last_staged: Op,
+    /// The op of each body after which a consumer waits for no more stages, and passes the turn on.
+    pub last_staged: Vec<Op>,
 }
 
 /// What the earlier phases have decided.
@@ -49,19 +49,23 @@ pub fn choose(r: &Request, allowed: &Choice, inputs: Inputs) -> Result<PingPong,
     r.may_rebalance_registers()?;
     require(staging.handovers.is_empty(), "the producer waits for the consumer")?;
     require(r.all(OpKind::Return).all(|op| m.parent(op) == body), "a tile block may return early")?;
-    let last_load = pipelines.groups.last().map(|group| group.loads[group.loads.len() - 1]);
-    let last_staged = last_load.and_then(|load| ancestor_in(m, load, body)).ok_or("no load is staged")?;
+    let last_in =
+        |body| pipelines.groups.iter().rev().find_map(|group| ancestor_in(m, *group.loads.last()?, body));
+    let last_staged: Vec<Op> =
+        r.bodies().into_iter().map(last_in).collect::<Option<_>>().ok_or("no load is staged")?;
     if r.overrides.ping_pong.is_none() {
         let work = |mma: &Mma| u64::from(mma.accumulator_elements() * mma.element_bytes()) << mma.k_bits();
         let work_of =
             |op: Op| m.ops(m.regions(op)[0]).filter_map(|inner| mmas.get(&inner)).map(work).sum::<u64>();
         require(staging.is_all_tma(), "one producer could not work out the addresses for two")?;
         require(
-            overlaps.taken().all(|(op, _)| work_of(op) >= r.target.tuned.least_ping_pong_work),
+            overlaps
+                .taken()
+                .all(|(op, _)| r.is_in_quarter(op) || work_of(op) >= r.target.tuned.least_ping_pong_work),
             "an iteration is too short for one warpgroup to keep the tensor cores busy",
         )?;
         require(
-            !nested(m, last_staged).any(|op| m.kind(op).effects().writes()),
+            !nested(m, last_staged[0]).any(|op| m.kind(op).effects().writes()),
             "the stores come between the loads",
         )?;
     }

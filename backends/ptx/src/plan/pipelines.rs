@@ -45,6 +45,14 @@ pub struct Pipeline {
     pub at_once: u32,
     /// Whether its loads are outside the innermost loops, and so are seldom waited for.
     pub is_outer: bool,
+    /// Whether it is an inner one of the quarters. Those come last, so they take over the memory of the others.
+    pub borrows: bool,
+}
+
+impl Pipeline {
+    pub fn lends(&self) -> bool {
+        !self.is_outer && !self.borrows
+    }
 }
 
 /// What the stages of one pipeline have in common.
@@ -232,7 +240,10 @@ fn share_out(r: &Request, groups: &mut [Group], stages: &[Stage]) -> Vec<Pipelin
         let region = m.parent(group.loads[0]);
         // An outer group holds its stage while inner ones come and go, which would stop a shared pipeline.
         let is_outer = outer.contains(&region);
-        let is_alike = |pipeline: &Pipeline| !pipeline.is_outer && pipeline.stage == stage;
+        let borrows = !is_outer && r.is_in_quarter(group.loads[0]);
+        let is_alike = |pipeline: &Pipeline| {
+            !pipeline.is_outer && (pipeline.stage, pipeline.borrows) == (stage, borrows)
+        };
         let shared = if is_outer { None } else { pipelines.iter().position(is_alike) };
         group.pipeline = shared.unwrap_or(pipelines.len());
         pipelines.extend(shared.is_none().then_some(Pipeline {
@@ -240,6 +251,7 @@ fn share_out(r: &Request, groups: &mut [Group], stages: &[Stage]) -> Vec<Pipelin
             per_iteration: 0,
             at_once: 0,
             is_outer,
+            borrows,
         }));
         let (pipeline, taken) =
             (&mut pipelines[group.pipeline], last_uses.entry((group.pipeline, region)).or_default());

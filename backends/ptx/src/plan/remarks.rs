@@ -64,6 +64,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         streamed_bytes,
         rebalance,
         unroll,
+        quarters,
         piece,
     } = *r.overrides;
     let mut check = |name: &str, value: Option<u32>, reason: &dyn Fn(u32) -> Option<String>| {
@@ -96,6 +97,9 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         unless(plan.mmas.is_empty(), "the kernel has MMAs").or_else(|| wish(&plan.attempt.pipeline, 1))
     });
     check("rebalance", rebalance, &|wanted| wish(&plan.registers.rebalanced, wanted));
+    check("quarters", quarters, &|wanted| {
+        unless(wanted == 0 || r.cut.quarters().is_some(), "it is no large matmul")
+    });
     check("piece", piece, &|_| unless(plan.request.cut.form() != (None, None), "no tile is larger"));
     check("unroll", unroll, &|wanted| {
         unless(wanted <= 1 || plan.staging.is_empty(), "the kernel has a pipeline")

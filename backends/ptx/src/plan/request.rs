@@ -3,9 +3,9 @@
 use std::ops::Deref;
 
 use rustc_hash::FxHashSet;
-use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Role, Value};
+use tegula_ir::{Effects, MemoryOrder, Op, OpKind, Region, Role, Value};
 use tegula_passes::analysis::facts::Facts;
-use tegula_passes::analysis::flow::{is_loop, unassumed};
+use tegula_passes::analysis::flow::{ancestor_in, is_loop, unassumed};
 use tegula_passes::analysis::range::Ranges;
 use tegula_passes::layout::Layout;
 
@@ -51,6 +51,16 @@ impl<'a> Request<'a> {
         let outer_loops = loops.filter_map(|op| m.ancestors(op).find(|&outer| is_loop(m, outer))).collect();
         let (opt_level, overrides) = (options.opt_level, &options.overrides);
         Request { facts, ranges, target, opt_level, overrides, pins, cut, outer_loops }
+    }
+
+    /// The regions that each run a tile block, or a quarter of one.
+    pub fn bodies(&self) -> Vec<Region> {
+        self.cut.quarters().map_or(vec![self.entry.body], |quarters| vec![quarters.whole, quarters.quarter])
+    }
+
+    /// Whether `op` is of the form that only the last wave takes, and so has no say in what suits the kernel.
+    pub fn is_in_quarter(&self, op: Op) -> bool {
+        self.cut.quarters().is_some_and(|quarters| ancestor_in(self.m, op, quarters.quarter).is_some())
     }
 
     /// The loop around `op`, if that has no other in it.

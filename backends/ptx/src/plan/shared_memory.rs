@@ -117,7 +117,7 @@ impl Shares {
 
     /// Lets the inner pipelines hold this many iterations' loads, as far as there is room.
     fn deepen(&mut self, pipelines: &[Pipeline], iterations: u32) {
-        for (at, pipeline) in pipelines.iter().enumerate().filter(|(_, pipeline)| !pipeline.is_outer) {
+        for (at, pipeline) in pipelines.iter().enumerate().filter(|(_, pipeline)| pipeline.lends()) {
             let most =
                 if pipeline.stage.copy == CopyMethod::Transposer { TRANSPOSED_STAGES } else { u32::MAX };
             while self.stages[at] < iterations.min(most) * pipeline.per_iteration
@@ -141,7 +141,26 @@ impl Shares {
     }
 }
 
+/// A quarter's iteration is shorter, so it takes more of them to hide a load.
+fn most_iterations(r: &Request, pipeline: &Pipeline) -> u32 {
+    r.target.tuned.most_stages << u32::from(pipeline.borrows)
+}
+
 impl Needs<'_> {
+    /// Gives the pipelines of the quarters as many stages as fit the others' memory.
+    fn lend(&self, r: &Request, stages: &mut [u32]) -> Option<()> {
+        let pipelines = &self.pipelines.pipelines;
+        let lenders = pipelines.iter().zip(&*stages).filter(|(pipeline, _)| pipeline.lends());
+        let lent: u32 = lenders.map(|(pipeline, stages)| stages * pipeline.stage.bytes).sum();
+        let borrowers = pipelines.iter().filter(|pipeline| pipeline.borrows);
+        let each: u32 = borrowers.map(|pipeline| pipeline.per_iteration * pipeline.stage.bytes).sum();
+        for (pipeline, stages) in pipelines.iter().zip(stages).filter(|(pipeline, _)| pipeline.borrows) {
+            let fitting = (lent / each).min(most_iterations(r, pipeline)) * pipeline.per_iteration;
+            *stages = Some(fitting).filter(|fitting| fitting >= stages)?;
+        }
+        Some(())
+    }
+
     /// For each pipeline, the fewest stages with which nothing stalls for ever.
     pub fn least_stages(&self, r: &Request) -> Vec<u32> {
         let has_overlap = self.overlaps.taken().next().is_some();
@@ -169,7 +188,7 @@ impl Needs<'_> {
     fn control_bytes(&self, r: &Request) -> u32 {
         let pipelines = &self.pipelines.pipelines;
         let stages: u32 =
-            pipelines.iter().map(|pipeline| r.target.tuned.most_stages * pipeline.per_iteration).sum();
+            pipelines.iter().map(|pipeline| most_iterations(r, pipeline) * pipeline.per_iteration).sum();
         let states = if self.consumers > 1 { 4 * self.consumers * pipelines.len() as u32 } else { 0 };
         (HEADER_BYTES + 2 * MBARRIER_BYTES * stages + states).next_multiple_of(BANK_ROW_BYTES)
     }
@@ -205,6 +224,7 @@ impl Needs<'_> {
             .stages
             .iter()
             .zip(pipelines)
+            .filter(|(_, pipeline)| !pipeline.borrows)
             .map(|(stages, pipeline)| stages.checked_mul(pipeline.stage.bytes));
         let least = rings.try_fold(fixed + self.consumers * (shares.scratch + padding), |sum, bytes| {
             sum.checked_add(bytes?)
@@ -222,7 +242,7 @@ impl Needs<'_> {
             )
         };
         let loads =
-            pipelines.iter().filter(|pipeline| !pipeline.is_outer).map(|pipeline| pipeline.per_iteration);
+            pipelines.iter().filter(|pipeline| pipeline.lends()).map(|pipeline| pipeline.per_iteration);
         // An iteration with a chain of MMAs leaves more time for a load to arrive.
         let is_chain = loads.sum::<u32>() > 1 && !only_accumulates(self.overlaps);
         (1..=tuned.least_stages - u32::from(is_chain)).for_each(|iterations| deepen(&mut shares, iterations));
@@ -235,6 +255,7 @@ impl Needs<'_> {
             deepen(&mut shares, iterations);
         }
         add_store_buffers(&mut shares, tuned.store_buffers[1]);
+        self.lend(r, &mut shares.stages)?;
         self.place(r, shares, padding.max(BANK_ROW_BYTES))
     }
 
@@ -246,8 +267,15 @@ impl Needs<'_> {
             end - bytes..end
         };
         let stages = || shares.stages.iter().copied().zip(&self.pipelines.pipelines);
-        let offsets: Vec<u32> =
-            stages().map(|(stages, pipeline)| place(stages * pipeline.stage.bytes, 1).start).collect();
+        // Those that lend come first, so that their memory is in one piece from the start.
+        let (mut offsets, mut borrowed) = (vec![0; shares.stages.len()], 0);
+        let mut order: Vec<_> = stages().zip(&mut offsets).collect();
+        order.sort_by_key(|((_, pipeline), _)| !pipeline.lends());
+        for ((stages, pipeline), offset) in order {
+            let bytes = stages * pipeline.stage.bytes;
+            *offset = if pipeline.borrows { borrowed } else { place(bytes, 1).start };
+            borrowed += if pipeline.borrows { bytes } else { 0 };
+        }
         let store_offset = place(shares.store_buffers * self.store_bytes, 1).start;
         let double_buffer = place(2 * self.scratch.double_buffer, 1);
         let kept_drafts = place(self.kept_draft_bytes(), 1);

@@ -72,7 +72,8 @@ fn pinned(r: &Request, work: &Work) -> Result<Option<u32>, Setback> {
 }
 
 fn for_mmas(r: &Request, work: &Work) -> u32 {
-    let (tuned, mut mmas) = (r.target.tuned, work.mmas.values());
+    let (tuned, whole) = (r.target.tuned, work.mmas.iter().filter(|(op, _)| !r.is_in_quarter(**op)));
+    let mut mmas = whole.map(|(_, mma)| mma);
     if work.uses(Engine::Warpgroup) {
         // Nothing else would use the tensor cores while one warpgroup stores.
         let is_alone = r.expected_residents() == Some(1) && mmas.clone().all(|mma| mma.has_rows_for_two());

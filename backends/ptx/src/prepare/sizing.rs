@@ -6,6 +6,7 @@
 use tegula_ir::Module;
 use tegula_passes::analysis::flow::is_mma;
 
+use super::pieces::quarters::{self, Quarters};
 use super::pieces::{self, Loops, Spread};
 use crate::options::Options;
 use crate::plan::{Choice, Reason, require};
@@ -35,6 +36,7 @@ pub(crate) enum Strain {
 pub(crate) struct Sizing {
     strain: Strain,
     has_failed_in_cluster: bool,
+    has_failed_with_quarters: bool,
     /// How often its pieces were still too large.
     halvings: u32,
 }
@@ -44,6 +46,7 @@ pub(crate) struct Sizing {
 pub struct Cut {
     pub cluster: Option<Choice<Spread>>,
     pub loops: Option<Choice<Loops>>,
+    pub quarters: Option<Choice<Quarters>>,
     /// How often the usual piece can be halved to some purpose.
     most_halvings: u32,
 }
@@ -53,7 +56,15 @@ impl Cut {
         self.cluster.as_ref()?.taken()
     }
 
-    /// Equal for two cuts of an entry if they give the same code.
+    pub fn quarters(&self) -> Option<&Quarters> {
+        self.quarters.as_ref()?.taken()
+    }
+
+    pub(crate) fn differs_from(&self, other: &Cut) -> bool {
+        (self.form(), self.quarters().is_some()) != (other.form(), other.quarters().is_some())
+    }
+
+    /// The blocks of its cluster, and the elements of its pieces.
     pub(crate) fn form(&self) -> (Option<u32>, Option<usize>) {
         let loops = self.loops.as_ref().and_then(Choice::taken);
         (self.spread().map(|spread| spread.blocks), loops.map(|loops| loops.elements))
@@ -65,6 +76,7 @@ impl Sizing {
     pub fn after(self, cut: &Cut, strain: Strain) -> Option<Sizing> {
         match cut.form() {
             _ if strain == Strain::None => None,
+            _ if cut.quarters().is_some() => Some(Sizing { has_failed_with_quarters: true, ..self }),
             (Some(_), _) => Some(Sizing { has_failed_in_cluster: true, ..self }),
             (None, None) if strain > self.strain => Some(Sizing { strain, ..self }),
             _ => (strain == Strain::Fails && self.halvings < cut.most_halvings).then_some(Sizing {
@@ -130,7 +142,32 @@ pub(super) fn cut(m: &mut Module, index: usize, sizing: Sizing, target: &Target,
         });
         cut.loops = Some(adopt(m, loops));
     }
+    if has_mmas && !is_wanted && options.pins.is_empty() && overrides.cluster.or(hinted) < Some(2) {
+        cut.quarters = add_quarters(m, index, sizing, target, options);
+    }
     cut
+}
+
+/// Where the last wave of a matmul may be short. A quarter of a smaller tile takes nearly as long as all of it.
+fn add_quarters(
+    m: &mut Module,
+    index: usize,
+    sizing: Sizing,
+    target: &Target,
+    options: &Options,
+) -> Option<Choice<Quarters>> {
+    let mut sizes =
+        m.walk(m.entries()[index].body).filter(|&op| is_mma(m, op)).map(|op| m.element_count(m.result(op)));
+    let (elements, tuned) = (sizes.next()?, target.tuned);
+    let is_large =
+        (tuned.least_quartered_elements..=tuned.most_accumulator_elements as usize).contains(&elements);
+    (target.has(Features::WGMMA) && is_large && sizes.all(|size| size == elements)).then_some(())?;
+    drop(sizes);
+    let rewritten = require(options.opt_level >= 3, "that needs -O3")
+        .and(require(options.overrides.quarters != Some(0), "overridden"))
+        .and(require(!sizing.has_failed_with_quarters, Quarters::NEEDS))
+        .and_then(|()| quarters::add_to(m, index, elements));
+    Some(adopt(m, rewritten))
 }
 
 fn adopt<T>(m: &mut Module, rewritten: Result<(Module, T), Reason>) -> Choice<T> {

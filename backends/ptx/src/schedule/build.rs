@@ -103,6 +103,11 @@ impl<'a> Scheduler<'a> {
 
     fn region(&mut self, region: Region) {
         let exit = self.m.terminator(region);
+        if self.partition.is_producer()
+            && self.plan.request.cut.quarters().is_some_and(|form| form.quarter == region)
+        {
+            self.steps.push(Step::Reclaim);
+        }
         self.convert(self.m.args(region));
         self.ops(region);
         if self.m.kind(exit) != OpKind::Yield || !self.is_inherited {
@@ -171,7 +176,7 @@ impl<'a> Scheduler<'a> {
     /// Passes the pipelines on, if this consumer waits for no stage after `op`.
     fn pass_pipelines(&mut self, op: Op) {
         if !self.partition.is_producer()
-            && self.plan.ping_pong.taken().is_some_and(|turn| turn.last_staged == op)
+            && self.plan.ping_pong.taken().is_some_and(|turn| turn.last_staged.contains(&op))
         {
             self.steps.push(Step::PassTurn(Order::Pipelines));
         }

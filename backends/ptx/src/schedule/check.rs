@@ -189,8 +189,8 @@ impl Checker<'_> {
                 let filled = Stage::current(self.plan.pipelines.buffers[&load].group);
                 state.held.remove(&filled).ok_or("a stage is filled that is not held")?;
             }
-            Step::BuildMaps(_) => {
-                ensure(state.held.is_empty(), "maps are built while a stage is half filled")?
+            Step::BuildMaps(_) | Step::Reclaim => {
+                ensure(state.held.is_empty(), "the producer waits for a stage that it has half filled")?
             }
             Step::Handover(_) => {
                 ensure(state.pending.is_empty(), "the producer may wait for a pending MMA's stage")?

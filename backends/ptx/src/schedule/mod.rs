@@ -90,6 +90,8 @@ pub enum Step {
         pending: usize,
     },
 
+    /// The producer waits until every stage of the whole tile blocks is empty, since the quarters use that memory.
+    Reclaim,
     /// The producer builds the tensor maps that are first needed in this op, unless they are as it last built them.
     BuildMaps(Op),
     /// The consumer and the producer meet after this op. The producer learns its result, if it needs that, and sees

@@ -89,6 +89,7 @@ impl Printer<'_> {
                 format!("{before}fill with {}{}", self.op(load), if marks_full { ", mark full" } else { "" })
             }
             Step::Transpose(load) => format!("wait until empty, transpose {}, mark full", self.op(load)),
+            Step::Reclaim => "wait until the stages of whole tile blocks are empty".into(),
             Step::BuildMaps(_) => "build tensor maps, if they have changed".into(),
             Step::Handover(op) => format!("hand over after {}", self.op(op)),
             Step::WaitFull(stage) => format!("wait until full: {}", Self::stage(stage)),

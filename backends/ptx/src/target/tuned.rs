@@ -109,6 +109,10 @@ pub struct Tuned {
     pub least_ping_pong_work: u64,
     /// With fewer tile blocks for each persistent block, dealing them out in pairs leaves too many idle at the end.
     pub least_tile_blocks_to_pair: u32,
+    /// The smallest accumulator whose quarters the last wave may share out.
+    pub least_quartered_elements: usize,
+    /// The most quarters that a multiprocessor takes. Each costs about a third of a tile block.
+    pub most_quarters: u32,
 
     // Pipelines.
     /// A smaller tile is not worth a buffer and two barriers.
@@ -225,6 +229,8 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_pipelined_residents: 4,
     least_ping_pong_work: 128 * 128 * 64,
     least_tile_blocks_to_pair: 8,
+    least_quartered_elements: 128 * 128,
+    most_quarters: 2,
 
     least_staged_bytes: 512,
     least_tma_staged_bytes: 128,

@@ -30,6 +30,8 @@ pub(super) struct Context<'a> {
     pub limit: usize,
     /// If each block of a cluster takes one piece of every large tile, and there are no loops over them.
     pub spread: Option<Spread>,
+    /// If a thread block takes only the piece with this number, and there are no loops over them either.
+    pub quarter: Option<Value>,
     /// The new value of each old one that is not large.
     pub map: ValueMap,
     pub homes: FxHashMap<Value, Home>,
@@ -123,6 +125,9 @@ impl Context<'_> {
         }
         let all = all_bits(self.old, tile);
         let fixed = all & !self.kept(op, tile);
+        if let Some(number) = self.quarter {
+            return body(self, &Piece::whole(all).fixing(fixed, number), inits);
+        }
         self.repeat(fixed, inits, |cx, counter, carried| {
             body(cx, &Piece::whole(all).fixing(fixed, counter), carried)
         })

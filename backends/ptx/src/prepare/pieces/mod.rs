@@ -18,6 +18,7 @@ mod evaluate;
 mod folds;
 mod piece;
 mod products;
+pub(super) mod quarters;
 mod scratch;
 mod writer;
 
@@ -123,7 +124,8 @@ fn rewrite(
         let (scratch, spread) =
             (Scratch { token: w.token(), anchor, bytes: 0 }, blocks.map(|blocks| spread(&mut w, blocks)));
         let (map, homes, known) = Default::default();
-        let mut cx = Context { old, ranges, demands, w, limit, spread, map, homes, scratch, known };
+        let mut cx =
+            Context { old, ranges, demands, w, limit, spread, quarter: None, map, homes, scratch, known };
         match control::rewrite_entry(&mut cx, body) {
             Ok(()) => {
                 let (spread, bytes) = (cx.spread, cx.scratch.bytes);

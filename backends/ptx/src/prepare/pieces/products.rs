@@ -37,7 +37,8 @@ fn factors(cx: &Context, op: Op) -> [Factor; 2] {
 /// The bits of K that fit a step beside the bits `kept` of the result, if each operand may have half a piece's elements.
 fn depth_bits(cx: &Context, factors: &[Factor; 2], kept: u32) -> u32 {
     let widest = factors.iter().map(|factor| factor.from_result.apply(kept).count_ones()).max().unwrap_or(0);
-    (cx.limit.ilog2() - 1).saturating_sub(widest).min(factors[0].k.count_ones())
+    let room = if cx.quarter.is_some() { u32::MAX } else { (cx.limit.ilog2() - 1).saturating_sub(widest) };
+    room.min(factors[0].k.count_ones())
 }
 
 fn is_deep_enough(cx: &Context, factors: &[Factor; 2], kept: u32) -> bool {
