@@ -64,7 +64,9 @@ entry @matmul(%a: tile<ptr<f16>>, %b: tile<ptr<f16>>, %c: tile<ptr<f16>>, %steps
     %next = mmaf %x, %y, %acc : _, _, tile<128x128xf32>
     continue %next : tile<128x128xf32>
   }
-  %old, %read = load_view_tko weak %a_tiles[%i, %j] : _, _ -> tile<128x64xf16>, token
+  %a_squares = make_partition_view %a_tensor : partition_view<tile=(128x128), !matrix>
+  %old, %read = load_view_tko weak %a_squares[%i, %j] : _, _ -> tile<128x128xf16>, token
   %narrow = ftof %sum : _ -> tile<128x128xf16>
-  store_view_tko weak %narrow, %c_tiles[%i, %j] token=%read : _, _, _ -> token
+  %new = addf %narrow, %old : tile<128x128xf16>
+  store_view_tko weak %new, %c_tiles[%i, %j] token=%read : _, _, _ -> token
 }

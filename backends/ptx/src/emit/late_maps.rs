@@ -76,7 +76,8 @@ impl LateMaps {
         );
         let home = cx.b.selp(U64, is_first_taken, second, slot);
         cx.b.sync_warp();
-        publish(cx.b, cx.plan, &late.maps, home);
+        let numbers: Vec<Operand> = late.maps.iter().map(|&map| map.into()).collect();
+        publish(cx.b, cx.plan, &numbers, home);
         cx.b.assign(set.home, home);
         for &(value, last) in &set.last {
             let now = cx.scalar(value);

@@ -1,6 +1,6 @@
 //! Tensor maps, which the kernel builds for itself so that its parameters stay the entry's.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::Value;
 use tegula_passes::analysis::view::Size;
 
@@ -58,36 +58,78 @@ impl MapBuilder<'_> {
         Ok(scalar::extend(b, self.plan.request.m.scalar_type(value), number, ty))
     }
 
+    /// Has each warp run `work` with the number of a map, if that is among the `wanted` ones. `work` is also told the maps
+    /// that the warps take together.
     fn each_map(
         &self,
         b: &mut Builder,
-        maps: impl Iterator<Item = usize>,
-        mut work: impl FnMut(&mut Builder, usize) -> Result,
+        is_wanted: impl Fn(usize) -> bool,
+        mut work: impl FnMut(&mut Builder, Operand, &[usize]) -> Result,
     ) -> Result {
-        for which in maps {
-            let is_mine = b.setp(Cmp::Eq, U32, self.warp, which as u32 % (self.plan.threads() / 32));
-            b.if_(is_mine, true);
-            work(b, which)?;
+        let all: Vec<usize> = (0..self.plan.tensor_maps.maps.len()).collect();
+        for maps in all.chunks(self.plan.threads() as usize / 32) {
+            let (has_one, own) =
+                (self.is_among(b, maps.iter().map(|&map| is_wanted(map))), b.add(U32, self.warp, maps[0]));
+            b.if_(has_one, true);
+            work(b, own, maps)?;
             b.end_if();
         }
         Ok(())
     }
 
-    /// Fills the maps in, in shared memory.
+    /// Whether this warp is one of those that are `chosen`.
+    fn is_among(&self, b: &mut Builder, chosen: impl Iterator<Item = bool>) -> Operand {
+        let mask: u32 = chosen.enumerate().map(|(warp, is_chosen)| u32::from(is_chosen) << warp).sum();
+        let moved = b.shr(U32, mask, self.warp);
+        let own = b.and(U32, moved, 1);
+        b.setp(Cmp::Ne, U32, own, 0)
+    }
+
+    /// Fills the maps in, in shared memory. The warps share one copy of the code, because a kernel starts with a cold
+    /// instruction cache, and each jump over another map's code would wait for memory.
     pub fn draft(&self, b: &mut Builder) -> Result {
-        self.each_map(b, 0..self.plan.tensor_maps.maps.len(), |b, which| {
-            let (lane, draft) = (b.special(Special::LaneId), draft_address(b, self.plan, which));
-            let word = b.mad(U32, lane, 4, draft);
-            b.st(true, Access::SHARED, 32, word, &[Operand::ZERO]);
-            b.sync_warp();
-            let is_first = b.setp(Cmp::Eq, U32, lane, 0);
-            b.if_(is_first, false);
-            for (field, value) in self.fields(b, &self.plan.tensor_maps.maps[which])? {
-                b.tensor_map_replace(true, draft, field, value);
-            }
-            b.end_if();
-            Ok(())
-        })
+        self.each_map(
+            b,
+            |_| true,
+            |b, own, maps| {
+                let (lane, draft) = (b.special(Special::LaneId), draft_address(b, self.plan, own));
+                let word = b.mad(U32, lane, 4, draft);
+                b.st(true, Access::SHARED, 32, word, &[Operand::ZERO]);
+                b.sync_warp();
+                let is_first = b.setp(Cmp::Eq, U32, lane, 0);
+                b.if_(is_first, false);
+                let fields = maps.iter().map(|&map| self.fields(b, &self.plan.tensor_maps.maps[map]));
+                let fields: Vec<_> = fields.collect::<Result<_>>()?;
+                self.replace_fields(b, draft, &fields);
+                b.end_if();
+                Ok(())
+            },
+        )
+    }
+
+    /// Each warp sets those of its own map, with one instruction for all that can share it.
+    fn replace_fields(&self, b: &mut Builder, draft: Operand, maps: &[Vec<(MapField, Operand)>]) {
+        let instruction = |&(field, value): &(MapField, Operand)| {
+            (field, matches!(field, MapField::ElementType | MapField::Swizzle).then_some(value))
+        };
+        let mut seen = FxHashSet::default();
+        for &(field, first) in maps.iter().flatten().filter(|setting| seen.insert(instruction(setting))) {
+            let own = |fields: &Vec<_>| {
+                fields.iter().find(|own| instruction(own) == instruction(&(field, first))).map(|own| own.1)
+            };
+            let values: Vec<Option<Operand>> = maps.iter().map(own).collect();
+            let chosen = values.iter().enumerate().fold(first, |chosen, (warp, &value)| {
+                let is_own = b.setp(Cmp::Eq, U32, self.warp, warp);
+                value
+                    .filter(|&value| value != first)
+                    .map_or(chosen, |value| b.selp(field.class(), is_own, value, chosen))
+            });
+            let has_it = match values.contains(&None) {
+                true => self.is_among(b, values.iter().map(Option::is_some)),
+                false => Operand::TRUE,
+            };
+            b.tensor_map_replace(has_it, draft, field, chosen);
+        }
     }
 
     /// The fields that are not zero.
@@ -135,22 +177,29 @@ impl MapBuilder<'_> {
 
     /// Publishes those that are complete. After a block-wide barrier, any thread may use them.
     pub fn publish(&self, b: &mut Builder, home: Operand) -> Result {
-        let maps = &self.plan.tensor_maps;
-        self.each_map(b, (0..maps.maps.len()).filter(|&map| maps.late_set(map).is_none()), |b, which| {
-            publish(b, self.plan, &[which], home);
-            Ok(())
-        })
+        self.each_map(
+            b,
+            |map| self.plan.tensor_maps.late_set(map).is_none(),
+            |b, own, _| {
+                publish(b, self.plan, &[own], home);
+                Ok(())
+            },
+        )
     }
 }
 
-pub(super) fn draft_address(b: &mut Builder, plan: &Plan, map: usize) -> Operand {
-    b.shared_address(plan.shared.drafts + map as u32 * TENSOR_MAP_BYTES)
+pub(super) fn draft_address(b: &mut Builder, plan: &Plan, map: impl Into<Operand>) -> Operand {
+    let offset = b.mad(U32, map, TENSOR_MAP_BYTES, plan.shared.drafts);
+    b.shared_address(offset)
 }
 
 /// Run by one warp: copies drafts to their places from `home` on, in global memory.
-pub(super) fn publish(b: &mut Builder, plan: &Plan, maps: &[usize], home: Operand) {
-    let places: Vec<Operand> =
-        maps.iter().map(|&map| b.add(U64, home, map as u32 * TENSOR_MAP_BYTES)).collect();
+pub(super) fn publish(b: &mut Builder, plan: &Plan, maps: &[Operand], home: Operand) {
+    let place = |&map: &Operand| {
+        let offset = b.mul_wide(U32, map, TENSOR_MAP_BYTES);
+        b.add(U64, home, offset)
+    };
+    let places: Vec<Operand> = maps.iter().map(place).collect();
     for (&map, &place) in maps.iter().zip(&places) {
         let draft = draft_address(b, plan, map);
         b.tensor_map_publish(place, draft);

@@ -44,7 +44,10 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
             })?;
             written.push((buffer, coordinates));
         }
-        cx.b.fence(true, if follows_threads { Fence::ProxyAsync } else { Fence::ProxyAsyncShared });
+        cx.b.fence(
+            true,
+            if follows_threads && round == 0 { Fence::ProxyAsync } else { Fence::ProxyAsyncShared },
+        );
         cx.b.sync_warp();
         cx.b.if_(issuer, false);
         for (buffer, coordinates) in written {

@@ -99,12 +99,10 @@ impl Threads<'_> {
                 producer: kept,
             })
         }));
-        // What is asked for gets the benefit of the doubt: if the code then spills, it is planned again.
-        let needed = if r.wanted_residents().is_some() {
-            self.tile_registers + tuned.least_spare_registers
-        } else {
-            needed
-        };
+        // If the code then spills it is planned again. But `wgmma` may be serialised unnoticed, so only on request.
+        let is_hopeful = r.overrides.resident.or(r.wanted_residents()).is_some()
+            || !self.mmas.values().any(|mma| mma.is_wgmma());
+        let needed = if is_hopeful { self.tile_registers + tuned.least_spare_registers } else { needed };
         let are_enough = at_launch >= kept.max(self.least_at_launch(r))
             && rebalanced.taken().map_or(at_launch, |split| split.consumer) >= needed;
         Registers { at_launch: Some(at_launch), rebalanced, producer_warps, are_enough }

@@ -80,18 +80,23 @@ fn view_of_piece(cx: &mut Context, op: Op, view: Value, piece: &Piece) -> Result
         _ => shape[dim].min(1 << whole.step(dim).trailing_zeros()),
     };
     let dense = || (0..shape.len()).filter(|&dim| whole.sparse_dim() != Some(dim));
-    let fits = |dim: usize| {
+    let is_near = |dim: usize| {
         let last = |max: i64| {
             (max as i128 * whole.step(dim) as i128 + whole.tile_shape[dim] as i128) / step(dim) as i128
         };
-        let is_unchanged = bits.dim(dim) & piece.fixed() == 0;
-        old.scalar_type(given[dim]) == I32
-            && (is_unchanged
-                || cx
-                    .ranges
-                    .get(given[dim])
-                    .is_some_and(|range| range.min >= 0 && last(range.max) <= i32::MAX.into()))
+        bits.dim(dim) & piece.fixed() == 0
+            || cx
+                .ranges
+                .get(given[dim])
+                .is_some_and(|range| range.min >= 0 && last(range.max) <= i32::MAX.into())
     };
+    // Where extents have 32 bits, an index that is held at the end of its range is still outside.
+    let tensor = old.def_op(old.operands(maker)[0]).filter(|&op| old.kind(op) == OpKind::MakeTensorView);
+    let is_short = tensor
+        .is_some_and(|op| old.group(op, Role::Shape).iter().all(|&extent| old.scalar_type(extent) == I32))
+        && whole.tensor.shape.iter().flatten().all(|&extent| extent <= u32::MAX.into());
+    let fits =
+        |dim: usize| old.scalar_type(given[dim]) == I32 && (is_near(dim) || (is_short && step(dim) >= 4));
     let ty = if dense().all(fits) { I32 } else { I64 };
     let index = |dim: usize| {
         if whole.sparse_dim() == Some(dim) {
@@ -101,14 +106,15 @@ fn view_of_piece(cx: &mut Context, op: Op, view: Value, piece: &Piece) -> Result
         if bits.dim(dim) & piece.fixed() == 0 {
             return Ok(index);
         }
-        if old.scalar_type(given[dim]) == I64 {
-            // An index far outside the tensor must not wrap around into it.
-            index = cx.w.by(
-                OpKind::MinI,
-                index,
-                (u64::MAX - whole.tile_shape[dim] as u64) / whole.step(dim) as u64,
-            );
-        }
+        // An index far outside the tensor must not wrap around into it.
+        let last = match ty {
+            I32 => (!is_near(dim)).then(|| {
+                (i32::MAX as u64 - whole.tile_shape[dim] as u64) / (whole.step(dim) / step(dim)) as u64
+            }),
+            _ => (old.scalar_type(given[dim]) == I64)
+                .then(|| (u64::MAX - whole.tile_shape[dim] as u64) / whole.step(dim) as u64),
+        };
+        index = last.map_or(index, |last| cx.w.by(OpKind::MinI, index, last));
         let (first, within) = (
             cx.w.by(OpKind::MulI, index, (whole.step(dim) / step(dim)) as u64),
             cx.w.number(piece, bits.dim(dim) & piece.fixed()),
