@@ -54,7 +54,7 @@ impl Smith<'_> {
     }
 
     fn statement(&mut self) -> Made<()> {
-        let tile = match self.dice.below(45) {
+        let tile = match self.dice.below(46) {
             0 => return Ok(()),
             1..=4 => {
                 let (shape, ty) = (self.any_shape(), self.any_type());
@@ -83,6 +83,7 @@ impl Smith<'_> {
             42 => return self.float_argmax(),
             43 => self.dequantised()?,
             44 => self.row_quotients()?,
+            45 => self.all_pairs()?,
             38 => {
                 let (tile, count) = (self.recent(), 1 << self.dice.below(9));
                 let shape = self.shape_of(count);

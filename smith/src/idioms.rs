@@ -1,7 +1,7 @@
-//! What front ends emit for stencils, argmax, norms and quantised weights. A back end has short cuts for each, which
-//! random ops would seldom reach.
+//! What front ends emit for stencils, all pairs, argmax, norms and quantised weights. A back end has short cuts for each,
+//! which random ops would seldom reach.
 
-use tegula_ir::OpKind::{AddF, AddI, AndI, MulF, ShlI, ShrI, SubF, SubI, XorI};
+use tegula_ir::OpKind::{AddF, AndI, MulF, ShlI, ShrI, SubF, SubI, XorI};
 use tegula_ir::ScalarType::*;
 use tegula_ir::Signedness::{Signed, Unsigned};
 use tegula_ir::{Assumption, Builder, Comparison, Number, Value};
@@ -37,24 +37,30 @@ impl Smith<'_> {
             stride *= extent;
         }
         let (base, padding) = (self.buffer(ty, stride, Content::Any, true)?, Number::from_f64(ty, 1.0));
-        let (moved, mut sum) = (self.dice.below(shape.len()), self.b.splat(&shape, padding)?);
-        for _ in 0..self.dice.pick(&[2, 3, 5, 8]) {
-            let (mut offsets, mut mask) = (self.b.splat(&shape, 0i64)?, self.b.splat(&shape, true)?);
-            for (dim, Dimension { indices, extent, stride }) in dimensions.iter().enumerate() {
-                let shift = if dim == moved || self.dice.one_in(4) { self.dice.below(5) } else { 2 };
-                let indices = self.by(AddI, *indices, shift).and_then(|ahead| self.by(SubI, ahead, 2))?;
-                let indices = self.b.exti(indices, I64, Signed)?;
-                let (is_inside, distance) = (
-                    self.b.cmpi(Comparison::LessThan, indices, *extent, Unsigned)?,
-                    self.b.muli(indices, *stride)?,
-                );
-                (offsets, mask) = (self.b.addi(offsets, distance)?, self.b.andi(mask, is_inside)?);
+        let (moved, taps) = (self.dice.below(shape.len()), self.dice.pick(&[2, 3, 5, 8]));
+        let add_tap = |smith: &mut Smith, number: Value, sum: Value| {
+            let (mut offsets, mut mask) = (smith.b.splat(&shape, 0i64)?, smith.b.splat(&shape, true)?);
+            for (dim, &Dimension { mut indices, extent, stride }) in dimensions.iter().enumerate() {
+                if dim == moved || smith.dice.one_in(6) {
+                    indices = smith.shifted(indices, number, 1).and_then(|ahead| smith.by(SubI, ahead, 2))?;
+                }
+                let indices = smith.b.exti(indices, I64, Signed)?;
+                let is_inside = smith.b.cmpi(Comparison::LessThan, indices, extent, Unsigned)?;
+                let distance = smith.b.muli(indices, stride)?;
+                (offsets, mask) = (smith.b.addi(offsets, distance)?, smith.b.andi(mask, is_inside)?);
             }
-            let (pointers, padding) = (self.pointers(base, offsets)?, self.b.splat(&shape, padding)?);
-            let tap = self.b.masked(mask).padded(padding).load_ptr(pointers)?;
-            sum = self.by(ShlI, sum, 1).and_then(|doubled| self.b.xori(doubled, tap))?;
+            let (pointers, padding) = (smith.pointers(base, offsets)?, smith.b.splat(&shape, padding)?);
+            let tap = smith.b.masked(mask).padded(padding).load_ptr(pointers)?;
+            smith.by(ShlI, sum, 1).and_then(|doubled| smith.b.xori(doubled, tap))
+        };
+        let start = self.b.splat(&shape, padding)?;
+        if self.dice.one_in(2) {
+            let taps = self.maybe_known(taps)?;
+            return Ok(self
+                .repeat(taps, &[start], |smith, number, sum| Ok(vec![add_tap(smith, number, sum[0])?]))?[0]);
         }
-        Ok(sum)
+        (0..taps)
+            .try_fold(start, |sum, number| self.index(number).and_then(|number| add_tap(self, number, sum)))
     }
 
     /// Rows that are each divided by one number, as in a softmax. Some are scaled towards the ends of the range of `f32`.
@@ -79,6 +85,24 @@ impl Smith<'_> {
         }
         let wide = self.b.exti(size, I64, Signed)?;
         self.b.broadcast_to(wide, shape)
+    }
+
+    /// For each of some numbers, its greatest distance from those that a loop loads.
+    pub(crate) fn all_pairs(&mut self) -> Made {
+        let (shape, trips) =
+            (self.dice.pick(&[[16, 256], [128, 32], [32, 64], [4, 8]]), self.dice.pick(&[3, 1, 6, 0]));
+        let (length, column) = (self.extent(shape[1], trips), self.tile(&[shape[0], 1], I32)?);
+        let others = self.input(F32, [1, length], [1, shape[1]], 3)?;
+        let own = self.small(column, F32).and_then(|own| self.b.broadcast(own, &shape))?;
+        let (top, trips, start) =
+            (self.index(0)?, self.maybe_known(trips)?, self.b.splat(&shape[..1], 0.5f32)?);
+        let farthest = self.repeat(trips, &[start], |smith, step, carried| {
+            let row = smith.read(&others, [top, step]).and_then(|row| smith.b.broadcast(row, &shape))?;
+            let gaps = smith.b.subf(row, own)?;
+            let widest = smith.b.reduce(gaps, 1, f32::NEG_INFINITY, |b, x, y| b.maxf(x, y))?;
+            Ok(vec![smith.b.maxf(carried[0], widest)?])
+        })?;
+        Ok(farthest[0])
     }
 
     /// An argmax or argmin of floats, with some rule for NaNs and for ties.

@@ -1,6 +1,6 @@
 //! Tiled matrix products.
 
-use tegula_ir::OpKind::{AddF, AddI, MaxF, MulF, RemI};
+use tegula_ir::OpKind::{AddF, AddI, MaxF, MulF, MulI, RemI};
 use tegula_ir::ScalarType::{self, BF16, F4E2M1FN, F8E4M3FN, F16, F32, F64, I8, I32};
 use tegula_ir::{AtomicMode, Builder, Hints, Number, Signedness, Value};
 
@@ -200,13 +200,18 @@ fn accumulate(smith: &mut Smith, product: &Product, at: [Value; 2], trips: usize
         let own = smith.by(AddI, coordinate, 1)?;
         count = smith.b.mini(count, own, Signedness::Signed)?;
     }
-    let results = smith.repeat(count, &carried, |smith, step, carried| {
+    let trip = |smith: &mut Smith, step, carried: &[Value]| {
         if product.extra != Extra::SkippedSteps {
             return one_trip(smith, product, at, step, trips, carried);
         }
         let taken = is_taken(smith, step)?;
         smith.when(taken, carried, |smith| one_trip(smith, product, at, step, trips, carried))
-    })?;
+    };
+    let results = if trips > 1 && smith.dice.one_in(6) {
+        in_nest(smith, trips, &carried, trip)?
+    } else {
+        smith.repeat(count, &carried, trip)?
+    };
     let other = match product.extra {
         Extra::RowSums => smith.along(results[1], &shape, 0)?,
         Extra::SecondProduct => results[1],
@@ -214,6 +219,24 @@ fn accumulate(smith: &mut Smith, product: &Product, at: [Value; 2], trips: usize
     };
     let other = smith.convert(other, product.sum)?;
     add(&mut smith.b, results[0], other)
+}
+
+/// Up to `trips` trips in two loops, as a convolution makes them over taps and channels.
+fn in_nest(
+    smith: &mut Smith,
+    trips: usize,
+    carried: &[Value],
+    trip: impl FnOnce(&mut Smith, Value, &[Value]) -> Made<Vec<Value>>,
+) -> Made<Vec<Value>> {
+    let each = smith.dice.pick(&[2, 1, 3, 2, 0]);
+    let (outer, inner) = (smith.maybe_known(trips / each.max(1))?, smith.maybe_known(each)?);
+    smith.repeat(outer, carried, |smith, round, carried| {
+        let first = smith.by(MulI, round, each)?;
+        smith.repeat(inner, carried, |smith, step, carried| {
+            let step = smith.b.addi(first, step)?;
+            trip(smith, step, carried)
+        })
+    })
 }
 
 fn is_taken(smith: &mut Smith, step: Value) -> Made {

@@ -12,6 +12,7 @@ mod context;
 mod conversions;
 mod counter;
 mod debug;
+mod elementwise;
 mod exchange;
 mod first_hit;
 mod fold;

@@ -87,8 +87,7 @@ pub fn consumer(
         let stores = r.all(OpKind::StoreView).chain(r.all(OpKind::StorePtr));
         constraints.unconverted.extend(stores.filter(|op| r.accesses[op].width >= 16));
     }
-    constraints.may_search =
-        r.opt_level >= 2 && r.pins.is_empty() && mmas.is_empty() && staging.tiles.is_empty();
+    constraints.may_search = r.opt_level >= 2 && r.pins.is_empty() && mmas.is_empty();
     let layouts = lower(r, &placement, &constraints).map_err(|error| Setback::TooFewWarps(warps, error))?;
     Ok(Partition { kind: PartitionKind::Consumer, warps, placement, layouts })
 }

@@ -124,6 +124,8 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         unroll::choose(r, &consumer, tile_registers)
     };
 
+    let loads_much = unrolled.taken().next().is_some() || streaming::loads_much(r, &consumer, tile_registers);
+
     let consumers = 1 + u32::from(ping_pong.is_taken());
     let needs = shared_memory::Needs {
         scratch: scratch::needs(r, (&consumer, producer.as_ref()), &mmas, &overlaps, &tma_stores),
@@ -154,9 +156,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
             };
             residency::with_pipeline(r, &attempt, &threads, &needs, Iteration::busiest(r, &inputs).as_ref())?
         }
-        false => {
-            streaming::residency(r, &attempt, &threads, &needs, pressure, unrolled.taken().next().is_some())?
-        }
+        false => streaming::residency(r, &attempt, &threads, &needs, pressure, loads_much)?,
     };
     tensor_maps.check_late(
         r,

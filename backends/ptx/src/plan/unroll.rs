@@ -1,7 +1,7 @@
 //! Loops that load small tiles straight from global memory are unrolled, so that several loads are in flight.
 
 use rustc_hash::FxHashSet;
-use tegula_ir::{Op, OpKind, Role, Value};
+use tegula_ir::{Op, OpKind, Region, Role, Value};
 use tegula_passes::analysis::flow::{is_loop, is_mma, nested};
 use tegula_passes::transform::trip_count;
 
@@ -69,7 +69,9 @@ fn unrolling(
         Some(copies) => copies.min(MAX_COPIES),
         None => {
             require(r.opt_level >= 2, "that needs -O2")?;
-            let fitting = 1 + tuned.unrolled_registers.saturating_sub(registers) / loaded;
+            // Blocks of one warp are too small to fill a multiprocessor, and so have registers to spare.
+            let budget = tuned.unrolled_registers << u32::from(consumer.warps == 1);
+            let fitting = 1 + budget.saturating_sub(registers) / loaded;
             require(fitting > 1, "the loads would take too many registers")?;
             copies(trip_count(m, op), fitting.min(MAX_COPIES), tuned.unrolled_copies)?
         }
@@ -78,18 +80,21 @@ fn unrolling(
     Ok(Unrolling { copies, ahead: ahead(r, consumer, op) })
 }
 
+/// The registers that a thread needs for those loads of `region` that could all be in flight together.
+pub fn loaded_words(r: &Request, consumer: &Partition, region: Region) -> u32 {
+    // However narrow a vector is, it arrives in a register of its own.
+    let words = |load: Op| {
+        let (layout, access) = (consumer.layouts.working.get(&load)?, &r.accesses[&load]);
+        let vector = access.vector_in(layout).len();
+        Some((layout.per_thread() >> vector) as u32 * (access.width << vector).div_ceil(32))
+    };
+    r.m.ops(region).filter(|&op| r.tokens.may_run_early(r.m, op)).filter_map(words).sum()
+}
+
 /// For a kernel without a pipeline, in whose threads tiles take `registers`.
 pub fn choose(r: &Request, consumer: &Partition, registers: u32) -> Choices<Unrolling> {
-    let m = r.m;
     let decide = |op: Op| {
-        let loads = m.ops(m.regions(op)[0]).filter(|&inner| r.tokens.may_run_early(m, inner));
-        // However narrow a vector is, it arrives in a register of its own.
-        let words = |load: Op| {
-            let (layout, access) = (consumer.layouts.working.get(&load)?, &r.accesses[&load]);
-            let vector = access.vector_in(layout).len();
-            Some((layout.per_thread() >> vector) as u32 * (access.width << vector).div_ceil(32))
-        };
-        let loaded: u32 = loads.filter_map(words).sum();
+        let loaded = loaded_words(r, consumer, r.m.regions(op)[0]);
         (loaded > 0).then(|| (op, unrolling(r, consumer, op, registers, loaded)))
     };
     r.all(OpKind::For).filter_map(decide).collect()

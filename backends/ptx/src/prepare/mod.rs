@@ -1,7 +1,9 @@
 //! Rewrites Tile IR into the form that the planner takes. What is done to an entry depends on that entry alone.
 
 mod argmax;
+mod early_loads;
 mod early_mmas;
+mod nests;
 mod pieces;
 mod pins;
 mod products;
@@ -41,8 +43,14 @@ pub(crate) fn prepare(
         simplify_in_place(&mut m);
         let bodies: Vec<Region> = m.entries().iter().map(|entry| entry.body).collect();
         bodies.iter().try_for_each(|&body| argmax::split(&mut m, body))?;
-        bodies.into_iter().for_each(|body| reshape_loops(&mut m, body, target, opt_level));
+        bodies.iter().for_each(|&body| reshape_loops(&mut m, body, target, opt_level));
+        if opt_level >= 3 {
+            bodies.iter().try_for_each(|&body| nests::flatten(&mut m, body, target.tuned))?;
+        }
         simplify_in_place(&mut m);
+        if opt_level >= 2 {
+            bodies.into_iter().for_each(|body| early_loads::hoist(&mut m, body, target.tuned));
+        }
     }
     products::expand_scaled(&mut m)?;
     let cuts =

@@ -66,6 +66,8 @@ pub struct Tuned {
     pub four_warp_registers_scalar: u32,
     /// A tile gets a warp for this many elements, up to four warps.
     pub elements_per_warp: u32,
+    /// Or for this many loads or stores of its threads together.
+    pub accesses_per_warp: u32,
     /// With no more resident blocks than this, a block has to fill the multiprocessor with warps itself.
     pub few_residents: u32,
     /// A tile of such a block gets a warp for this many elements, unless a pipeline hides its loads.
@@ -156,11 +158,17 @@ pub struct Tuned {
     pub least_masks_to_branch: usize,
     /// This many lanes that hold the same elements share a costly op among them, and shuffle its results.
     pub least_sharing_lanes: usize,
+    /// A region with more loads has enough in flight, and no registers to move them all to its start.
+    pub most_grouped_loads: usize,
+    /// The most bytes whose loads are moved ahead of a loop.
+    pub most_bytes_held_over_loop: usize,
     /// Copies of a loop's body whose loads are in flight together.
     pub unrolled_copies: u32,
     /// What tiles and early loads may take together before fewer resident blocks cost more than is gained.
     pub unrolled_registers: u32,
     pub most_unrolled_ops: usize,
+    /// Loads of this many words for each thread do not fit beside its other values in the 32 registers that the assembler aims at.
+    pub least_words_in_flight: u32,
     /// Left alone, the assembler moves early loads back down to save registers. Asking for no more resident warps
     /// and blocks than this leaves each thread 64.
     pub relaxed_residents: [u32; 2],
@@ -170,6 +178,8 @@ pub struct Tuned {
     pub most_reordered_mmas: usize,
     /// The most ops of a loop of one trip that is replaced by its body.
     pub most_inlined_ops: usize,
+    /// A loop of MMAs that is known to make more trips than this gains too little from being merged with those around it.
+    pub most_flattened_trips: u64,
     /// The most trips of a loop over a stencil's taps that is unrolled, and the most ops that this may give.
     pub most_unrolled_taps: u64,
     pub most_stencil_ops: usize,
@@ -206,6 +216,7 @@ pub(super) const HOPPER: Tuned = Tuned {
     most_four_warp_registers: 224,
     four_warp_registers_scalar: 72,
     elements_per_warp: 256,
+    accesses_per_warp: 64,
     few_residents: 2,
     elements_per_warp_of_few_residents: 512,
     streaming_registers: [48, 64, 80],
@@ -253,13 +264,17 @@ pub(super) const HOPPER: Tuned = Tuned {
     few_reducing_warps: 4,
     least_masks_to_branch: 8,
     least_sharing_lanes: 4,
+    most_grouped_loads: 6,
+    most_bytes_held_over_loop: 256,
     unrolled_copies: 4,
     unrolled_registers: 60,
     most_unrolled_ops: 64,
+    least_words_in_flight: 24,
     relaxed_residents: [32, 16],
     most_split_ops: 400,
     most_reordered_mmas: 16,
     most_inlined_ops: 4096,
+    most_flattened_trips: 32,
     most_unrolled_taps: 32,
     most_stencil_ops: 1536,
 };

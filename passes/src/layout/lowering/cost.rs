@@ -60,6 +60,10 @@ fn of_op(facts: &Facts, layouts: &Layouts, op: Op) -> f32 {
     let m = facts.m;
     match (m.kind(op), layouts.working.get(&op)) {
         (_, Some(layout)) if let Some(access) = facts.accesses.get(&op) => of_access(access, layout),
+        // Other warps load it, and reading their buffer costs much the same.
+        (LoadPtr | LoadView, None) => {
+            layouts.tiles.get(&m.result(op)).map_or(0.0, |layout| of_access(&facts.accesses[&op], layout))
+        }
         (Reduce, Some(layout)) => {
             let axis = index_bits(m, m.operands(op)[0]).dim(m.dim(op));
             m.operands(op).len() as f32 * of_reduction(layout, axis)

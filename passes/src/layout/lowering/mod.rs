@@ -41,7 +41,7 @@ pub struct Constraints {
     pub exact_vectors: FxHashMap<Op, usize>,
     /// Accesses that must work in their tiles' layouts, however badly those coalesce.
     pub unconverted: FxHashSet<Op>,
-    /// Whether to weigh several layouts for the main tile. The estimate knows nothing of the constraints above.
+    /// Whether to weigh several layouts for the main tile. The estimate knows nothing of anchors and signatures.
     pub may_search: bool,
 }
 
