@@ -68,8 +68,8 @@ fn tiles_that_outgrow_the_registers_get_a_warning() {
     for (tile, arch, overrides, spills) in [
         ([128, 128, 32], "sm_90", "", false),
         ([128, 256, 64], "sm_90", "", false),
-        ([128, 256, 64], "sm_90", "warps=4", true),
-        ([512, 512, 32], "sm_90", "", true),
+        ([128, 256, 32], "sm_80", "warps=2", true),
+        ([128, 256, 32], "sm_75", "resident=4", true),
         ([128, 128, 32], "sm_80", "", false),
         ([128, 128, 32], "sm_80", "warps=2", true),
     ] {
@@ -81,6 +81,19 @@ fn tiles_that_outgrow_the_registers_get_a_warning() {
             "{explanation}"
         );
         assert_eq!(explanation.to_string().contains("warning: expect spills"), spills);
+    }
+}
+
+#[test]
+fn resident_blocks_leave_the_registers_without_which_the_assembler_refuses_an_mma() {
+    let doubles = matmul_text(16, 32, 32).replace("f16", "f64").replace("f32", "f64");
+    for (text, least) in [(matmul_text(128, 256, 32), 154), (doubles, 64)] {
+        for overrides in
+            ["", "warps=4,resident=16", "warps=8,resident=4,stages=0", "warps=4,resident=16,stages=0"]
+        {
+            let explanation = explained(&module(&text), Arch::Sm90, overrides);
+            assert!(explanation.report.register_limit >= least, "{overrides}: {explanation}");
+        }
     }
 }
 

@@ -1,16 +1,22 @@
 //! The registers of each thread, for a given number of resident blocks.
 
+use tegula_ir::ScalarType;
+
 use super::choice::{Choice, Reason, require};
 use super::copies::CopyMethod;
+use super::engines::Engine;
 use super::pipelines::Pipelines;
 use super::request::Request;
 use super::tiled_mma::TiledMmas;
-use crate::target::{REGISTER_FILE, WARPGROUP_WARPS};
+use crate::target::{MmaShape, REGISTER_FILE, WARPGROUP_WARPS};
 
 /// A thread's registers come in eights, up to this many.
 const MOST_REGISTERS: u32 = 248;
 /// The fewest that `setmaxnreg` leaves a thread.
 const LEAST_REGISTERS: u32 = 24;
+
+/// With fewer, the assembler refuses an `mma.sync` of 16 rows of `f64`.
+const WIDE_F64_MMA_REGISTERS: u32 = 64;
 
 /// What threads have once the producer has given its share away by `setmaxnreg`.
 #[derive(Clone, Copy, Debug)]
@@ -49,9 +55,18 @@ pub fn for_each_of(warps: u32) -> u32 {
 impl Threads<'_> {
     /// The assembler wants room for the widest instruction at launch, whatever a thread gains later.
     pub fn least_at_launch(&self, r: &Request) -> u32 {
-        let accumulators =
-            self.mmas.values().filter(|mma| mma.is_wgmma()).map(|mma| 1 << mma.wgmma_registers().len());
-        accumulators.max().map_or(0, |registers: u32| registers + r.target.tuned.spare_registers)
+        let least = self.mmas.values().map(|mma| match mma.engine() {
+            Engine::Warpgroup => (1 << mma.wgmma_registers().len()) + r.target.tuned.spare_registers,
+            Engine::Warp(MmaShape { element: ScalarType::F64, m: 16, .. }) => WIDE_F64_MMA_REGISTERS,
+            Engine::Warp(_) | Engine::Scalar => 0,
+        });
+        least.max().unwrap_or(0)
+    }
+
+    /// The most of `blocks` without a producer that leave each thread that many.
+    pub fn assemblable_of(&self, r: &Request, blocks: u32) -> u32 {
+        let least = self.least_at_launch(r);
+        (2..=blocks).rfind(|blocks| for_each_of(blocks * self.consumer_warps) >= least).unwrap_or(1)
     }
 
     fn wants_to_rebalance(&self, r: &Request, resident: u32, needed: u32) -> Result<(), Reason> {

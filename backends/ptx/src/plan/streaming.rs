@@ -67,7 +67,10 @@ pub fn residency(
 ) -> Result<Residency, Setback> {
     let (tuned, warps, promised) = (r.target.tuned, threads.consumer_warps, attempt.promised_residents());
     if promised.is_some_and(|blocks| for_each_of(blocks * warps) < threads.least_at_launch(r)) {
-        return Err(Setback::Wgmma("`occupancy` leaves too few registers".into()));
+        return Err(match threads.mmas.values().any(|mma| mma.is_wgmma()) {
+            true => Setback::Wgmma("`occupancy` leaves too few registers".into()),
+            false => Setback::Promise("its MMAs need more registers".into()),
+        });
     }
     let relaxed = (tuned.relaxed_residents[0] / warps).min(tuned.relaxed_residents[1]);
     let fitting = REGISTER_FILE / (pressure + tuned.spare_registers_unpipelined * 32 * warps);
@@ -83,6 +86,6 @@ pub fn residency(
         producer_warps: 0,
         are_enough: fitting >= promised.unwrap_or(1),
     };
-    let blocks = promised.or(wanted.map(|blocks| blocks.min(most)));
+    let blocks = promised.or(wanted.map(|blocks| threads.assemblable_of(r, blocks.min(most))));
     Ok(Residency { blocks, registers, shared: scratch_only(r, &needs.scratch, promised)?, cycles: None })
 }
