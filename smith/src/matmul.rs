@@ -138,6 +138,7 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
         if sum == F32 { smith.dice.pick(&[F32, F16, BF16, F32, F16, BF16, F4E2M1FN, F8E4M3FN]) } else { sum };
     let out = smith.output(stored, [rows, columns], [m, n])?;
     let bias = smith.dice.one_in(4).then(|| smith.input(sum, [1, columns], [1, n], 3)).transpose()?;
+    let residual = smith.dice.one_in(5).then(|| smith.input(sum, [rows, columns], [m, n], 3)).transpose()?;
 
     smith.for_each_tile(tiles, |smith, [i, j]| {
         let (mut first, mut token) = (smith.b.splat(&[m, n], Number::from_f64(sum, 0.0))?, None);
@@ -155,6 +156,10 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
             let row = smith.read(bias, [top, j])?;
             let rows = smith.b.broadcast(row, &[m, n])?;
             tile = add(&mut smith.b, tile, rows)?;
+        }
+        if let Some(residual) = &residual {
+            let skipped = smith.read(residual, [i, j])?;
+            tile = add(&mut smith.b, tile, skipped)?;
         }
         if sum.is_float() && smith.dice.one_in(4) {
             tile = smith.by(MaxF, tile, 0)?;

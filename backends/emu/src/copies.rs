@@ -1,4 +1,4 @@
-//! `cp.async` and TMA. Bytes move at once; the race checker keeps everyone away from them until a wait.
+//! `cp.async`, `st.async` and TMA. Bytes move at once; the race checker keeps everyone away from them until a wait.
 
 use tegula_ptx::thread::{AtomOp, Inst, Operand, Space};
 
@@ -57,6 +57,27 @@ impl Machine<'_> {
             self.write(&touch, target.aligned(bytes as u64)?, &data[..bytes])?;
         }
         Ok(())
+    }
+
+    pub fn st_async(&mut self, warp: &Warp, inst: &Inst, lane: usize, bytes: usize) -> Result {
+        let [target, signal] = [0, 2].map(|at| warp.regs.address(&inst.src[at..], lane));
+        require!(
+            target >> RANK_SHIFT == signal >> RANK_SHIFT,
+            "`st.async` must signal in the block that it writes to"
+        );
+        let (target, signal) = (
+            self.place(warp, Space::SharedCluster, target)?,
+            self.place(warp, Space::SharedCluster, signal)?,
+        );
+        let barrier = self.mbarrier(warp, lane, signal)?;
+        let touch = Touch { agent: barrier.agent, time: barrier.time(), ..warp.touch(lane, Manner::Copy) };
+        self.visit(warp, target, &touch)?;
+        self.write(
+            &touch,
+            target.aligned(bytes as u64)?,
+            &warp.regs.lane(inst.src[4], lane).to_le_bytes()[..bytes],
+        )?;
+        self.mbarrier(warp, lane, signal)?.expect(-(bytes as i64))
     }
 
     pub fn tensor_load(

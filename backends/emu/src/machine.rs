@@ -362,7 +362,14 @@ impl<'a> Machine<'a> {
             Op::AssertFail => return Err(self.assertion(warp, inst, mask)),
             Op::Trap => return Err(fault("the kernel executed a trap")),
             // Launches do not overlap, and nothing is cached or timed.
-            Op::LaunchDependents | Op::WaitForPrerequisites | Op::Nanosleep | Op::TensorMapPrefetch => {}
+            Op::LaunchDependents
+            | Op::WaitForPrerequisites
+            | Op::Nanosleep
+            | Op::TensorMapPrefetch
+            | Op::PrefetchL2 => {}
+            Op::StAsync(class) => {
+                lanes(mask).try_for_each(|lane| self.st_async(warp, inst, lane, class.bits() as usize / 8))?
+            }
             Op::Label(_) | Op::NoUnroll => {}
             op => return Err(fault(format_args!("{op:?} lacks its destination"))),
         }

@@ -120,6 +120,8 @@ overrides! {
         quarters,
         /// Larger tiles are cut into pieces of this many elements.
         piece,
+        /// The bytes between two requests for a tile that is called into the L2 cache early; 0 for none.
+        prefetch,
     }
 }
 

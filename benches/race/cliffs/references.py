@@ -53,9 +53,10 @@ def matmul_split_k(a: Tensor, b: Tensor, out: Tensor) -> Problem:
 
 
 def softmax_262144_f32(x: Tensor, out: Tensor) -> Problem:
+    """The copy is a kernel. A graph would give `copy_` to the copy engine, which is a third slower."""
     return Problem(
         lambda: {"out": x.float().softmax(1)},
-        {"torch": lambda: {"out": x.softmax(1)}, "copy": lambda: {"out": out.copy_(x)}},
+        {"torch": lambda: {"out": x.softmax(1)}, "copy": lambda: {"out": torch.neg(x, out=out)}},
     )
 
 

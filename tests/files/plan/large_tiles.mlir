@@ -2,6 +2,7 @@
 // RUN(HOPPER): tegula compile %s --arch sm_90 --emit plan
 // HOPPER: grid: a cluster of 8 blocks for each tile block
 // HOPPER-NEXT: large tiles: each block of the cluster holds a piece
+// HOPPER: prefetched into L2 by an earlier tile block
 //
 // RUN(AMPERE): tegula compile %s --arch sm_80 --emit plan
 // AMPERE: large tiles: loops over pieces of 8192 elements, with 0 bytes of global scratch

@@ -56,6 +56,7 @@ const SAMPLES: &[(Arch, Sample)] = &[
         b.fence(true, Fence::AcqRel(Scope::Sys));
         b.bar_arrive(tid, 64);
         b.nanosleep(20);
+        b.prefetch(guard, global);
         let spin = b.loop_(true);
         b.no_unroll();
         b.exit(guard);
@@ -111,6 +112,8 @@ const SAMPLES: &[(Arch, Sample)] = &[
     (Arch::Sm90, |b, _, shared, tid| {
         b.stmatrix(true, shared, &[tid]);
         b.launch_dependents();
+        let remote = b.mapa(shared, 1);
+        b.st_async(Class::B32, remote, tid, remote);
         b.wait_for_prerequisites();
         vec![b.special(Special::ClusterId(1)), b.special(Special::NClusterId(0))]
     }),

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::exchange::Exchanges;
 use crate::plan::{Partition, Plan};
 use crate::thread::Ty::U32;
 use crate::thread::{Builder, Operand};
@@ -53,6 +54,7 @@ pub(super) struct Barriers {
     pub scratch_end: u32,
     /// The parity at which the consumers of a cluster next meet.
     pub cluster_phase: Option<Operand>,
+    pub exchanges: Option<Exchanges>,
     /// Not so in a cluster.
     is_whole_tile_block: bool,
     scratch_uses: usize,
@@ -84,6 +86,7 @@ impl Barriers {
             scratch: scratch.clone(),
             scratch_end: 0,
             cluster_phase: plan.cluster.taken().map(|_| b.var_with(U32, 0)),
+            exchanges: Exchanges::start(b, plan),
             is_whole_tile_block: plan.cluster_size() == 1,
             scratch_uses: 0,
             side_by_side_bytes: plan.request.target.tuned.side_by_side_bytes,

@@ -17,6 +17,7 @@ use super::walk::Walker;
 use super::wgmma::Wgmmas;
 use super::{ModuleScope, Result, turns};
 use crate::plan::{CopyMethod, Partition, Plan};
+use crate::prepare::Spread;
 use crate::scalar;
 use crate::schedule::{Order, PartitionSchedule, Schedule};
 use crate::target::Features;
@@ -48,7 +49,7 @@ pub(crate) fn kernel(
     let scratch_end = Start { plan, globals: &scope.globals, parameters, warp, slot }.split(b, schedule)?;
     let fixed_end = plan.shared.consumer_scratch[0].start;
     b.kernel.launch.shared_bytes = match &plan.pool {
-        None if plan.producer().is_none() => scratch_end,
+        None if plan.producer().is_none() => scratch_end.max(r.cut.spread().map_or(0, Spread::shared_bytes)),
         pool => scratch_end.max(fixed_end).max(pool.as_ref().map_or(0, |pool| pool.shared_bytes)),
     };
     Ok(builder.finish())
@@ -84,11 +85,6 @@ fn set_up(
     parameters: &[Operand],
     warp: Operand,
 ) -> Result<Slot> {
-    // No block may write to another's shared memory before that has started.
-    if plan.request.cut.spread().is_some_and(|spread| !spread.exchanges.is_empty()) {
-        b.cluster_arrive(true);
-        b.cluster_wait();
-    }
     if pool.is_none() && plan.producer().is_none() {
         return Ok(Slot::none());
     }

@@ -27,6 +27,7 @@ mod module_scope;
 mod ops;
 mod ordering;
 mod pool;
+mod prefetch;
 mod reduce;
 mod scan;
 mod stages;

@@ -6,7 +6,7 @@ use tegula_ir::{Op, OpKind};
 use super::context::Context;
 use super::stages::Stages;
 use super::{
-    Result, addresses, atomics, debug, grid, memory, mma, ordering, pool, tiles, tma_store, windows,
+    Result, addresses, atomics, debug, grid, memory, mma, ordering, pool, prefetch, tiles, tma_store, windows,
 };
 use crate::thread::{GlobalId, Operand};
 
@@ -106,7 +106,7 @@ pub(super) fn run(cx: &mut Context, stages: &Stages, surroundings: &Surroundings
             ordering::note_access(cx, op);
             pointwise(cx, stages, op)?;
         }
-        Emitter::Load => memory::load(cx, op)?,
+        Emitter::Load => memory::load(cx, op).and_then(|()| prefetch::after_load(cx, op))?,
         Emitter::Store | Emitter::Atomic if let Some(store) = plan.tma_stores.get(op) => {
             tma_store::store(cx, op, store)?
         }

@@ -4,9 +4,9 @@ use tegula_ir::{Op, OpKind, Role, Tiling};
 use tegula_passes::analysis::flow::nested;
 use tegula_passes::analysis::tokens::acts_as_write;
 
-use super::addresses;
 use super::barriers::BeforeLoop;
 use super::context::Context;
+use super::{addresses, exchange};
 use crate::target::Features;
 use crate::thread::Ty::U32;
 use crate::thread::{Fence, Operand, Scope, Special};
@@ -58,16 +58,9 @@ pub(super) fn order(cx: &mut Context, op: Op) {
     meet_tile_block(cx);
 }
 
-/// For a cluster that shares its large tiles. It has no producer, so all its threads come.
-pub(super) fn meet_spread_blocks(cx: &mut Context) {
-    cx.b.cluster_arrive(false);
-    cx.b.cluster_wait();
-    cx.barriers.pending = Default::default();
-}
-
 fn meet_tile_block(cx: &mut Context) {
     if cx.plan.request.cut.spread().is_some() {
-        return meet_spread_blocks(cx);
+        return exchange::meet(cx);
     }
     cx.barriers.sync(cx.b);
     if let Some(phase) = cx.barriers.cluster_phase {

@@ -15,7 +15,7 @@ use super::late_maps::LateMaps;
 use super::ops::{self, Surroundings};
 use super::stages::Stages;
 use super::wgmma::Wgmmas;
-use super::{Result, Tile, handover, memory, ordering, reduce, scan, turns};
+use super::{Result, Tile, handover, memory, ordering, prefetch, reduce, scan, turns};
 use crate::plan::Unrolling;
 use crate::schedule::{For, MmaStep, Step};
 use crate::thread::{Class, Loop, Operand};
@@ -199,6 +199,7 @@ impl<'a> Walker<'a> {
     fn for_loop(&mut self, cx: &mut Context, each: &For) -> Result {
         let (m, plan, op, is_uniform) = (cx.m, cx.plan, each.op, cx.is_uniform);
         Self::enter(cx, op)?;
+        prefetch::before_loop(cx, op)?;
         let ends = carried_args(m, op).iter().zip(m.results(op));
         let receivers: Vec<_> = ends
             .map(|(&arg, &result)| if cx.partition.placement.in_registers(arg) { arg } else { result })

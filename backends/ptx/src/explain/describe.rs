@@ -9,7 +9,7 @@ use tegula_passes::layout::lowering::{Conversion, Method};
 
 use super::summary::{self, copy_name, refusal};
 use super::{Code, Note, NoteKind, Report};
-use crate::plan::{A, B, Choices, Engine, Overlap, PlacedMma, Plan, Source};
+use crate::plan::{A, B, Choices, Engine, Overlap, PlacedMma, Plan, Prefetch, Source};
 use crate::target::Features;
 
 /// With no report, it is for those who work on the compiler, and has every tile's layout.
@@ -145,6 +145,14 @@ impl Writer<'_> {
             }
         }
         self.refuse_any(op, Code::NoPipeline, "not pipelined", &plan.staging.loads);
+        if let Some(prefetch) = plan.prefetches.get(op) {
+            let when = match prefetch {
+                Prefetch::BeforeLoop(_) => "before the loop of MMAs",
+                Prefetch::ForSuccessor(_) => "by an earlier tile block",
+            };
+            self.note(Some(op), Code::Access, format!("prefetched into L2 {when}"));
+        }
+        self.refuse_any(op, Code::NoPipeline, "not prefetched", &plan.prefetches);
         self.refuse_any(op, Code::NoTma, "no TMA", &plan.tma_stores);
         self.refuse_any(op, Code::NoOverlap, "no overlap between iterations", &plan.overlaps);
         if plan.turns.is_taken(op) {

@@ -15,6 +15,7 @@ use super::partition::Partition;
 use super::ping_pong::PingPong;
 use super::pipelines::Pipelines;
 use super::pool::Pool;
+use super::prefetch::{self, Prefetch};
 use super::registers::Registers;
 use super::request::Request;
 use super::residency::Residency;
@@ -53,6 +54,7 @@ pub struct Plan<'a> {
     pub persistent: Choice<Persistent>,
     pub ping_pong: Choice<PingPong>,
     pub unrolled: Choices<Unrolling>,
+    pub prefetches: Choices<Prefetch>,
     /// Blocks on each multiprocessor that the plan counts on.
     pub resident_blocks: Option<u32>,
     /// What the cost model gives for an iteration of the busiest pipelined loop.
@@ -125,6 +127,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     };
 
     let loads_much = unrolled.taken().next().is_some() || streaming::loads_much(r, &consumer, tile_registers);
+    let prefetches = prefetch::choose(r, &consumer);
 
     let consumers = 1 + u32::from(ping_pong.is_taken());
     let needs = shared_memory::Needs {
@@ -185,6 +188,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         persistent,
         ping_pong,
         unrolled,
+        prefetches,
         resident_blocks,
         cycles,
         registers,

@@ -66,6 +66,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         unroll,
         quarters,
         piece,
+        prefetch,
     } = *r.overrides;
     let mut check = |name: &str, value: Option<u32>, reason: &dyn Fn(u32) -> Option<String>| {
         let unmet = value.and_then(|value| Some((value, reason(value)?)));
@@ -101,6 +102,9 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         unless(wanted == 0 || r.cut.quarters().is_some(), "it is no large matmul")
     });
     check("piece", piece, &|_| unless(plan.request.cut.form() != (None, None), "no tile is larger"));
+    check("prefetch", prefetch, &|bytes| {
+        unless(bytes == 0 || plan.prefetches.taken().next().is_some(), "no load allows it")
+    });
     check("unroll", unroll, &|wanted| {
         unless(wanted <= 1 || plan.staging.is_empty(), "the kernel has a pipeline")
             .or_else(|| unless(wanted <= 1 || plan.unrolled.taken().next().is_some(), "no loop allows it"))

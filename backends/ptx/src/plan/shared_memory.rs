@@ -78,7 +78,7 @@ pub fn scratch_only(
 ) -> Result<SharedMemory, Setback> {
     // A cluster's partial results come first. It has no `alloca`.
     let exchanged =
-        r.cut.spread().map_or(0, |spread| spread.exchanged_bytes.next_multiple_of(BUFFER_ALIGNMENT));
+        r.cut.spread().map_or(0, |spread| spread.shared_bytes().next_multiple_of(BUFFER_ALIGNMENT));
     let (tuned, start) = (r.target.tuned, if r.has(OpKind::Alloca) { BUFFER_ALIGNMENT } else { exchanged });
     let (budget, least) = (r.target.shared_for_each_of(promised.unwrap_or(1)) - start, needs.least_operands);
     if least > budget {

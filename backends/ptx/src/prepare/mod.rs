@@ -15,6 +15,7 @@ use tegula_passes::analysis::flow::is_mma;
 use tegula_passes::layout::Layout;
 use tegula_passes::transform::{simplify_in_place, split_loops_in, unroll_in};
 
+pub use self::pieces::Spread;
 pub use self::pieces::quarters::Quarters;
 pub use self::sizing::Cut;
 pub(crate) use self::sizing::{Sizing, Strain};

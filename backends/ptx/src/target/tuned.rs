@@ -133,6 +133,12 @@ pub struct Tuned {
     /// Buffers of each warp for TMA stores, once the pipeline has its good and its most stages.
     pub store_buffers: [u32; 2],
 
+    // The L2 cache.
+    /// A smaller tile is mostly shared by many tile blocks, and in the cache already.
+    pub least_prefetched_bytes: usize,
+    /// What one `prefetch` brings in.
+    pub prefetched_line_bytes: u32,
+
     // Scratch in shared memory.
     /// More for conversions would cost more in resident blocks or stages than it saves in rounds.
     pub most_scratch_bytes: u32,
@@ -251,6 +257,9 @@ pub(super) const HOPPER: Tuned = Tuned {
     good_stages: 4,
     most_stages: 8,
     store_buffers: [2, 4],
+
+    least_prefetched_bytes: 4 << 10,
+    prefetched_line_bytes: 128,
 
     most_scratch_bytes: 32 << 10,
     most_operand_scratch_bytes: 96 << 10,

@@ -151,6 +151,19 @@ impl Builder {
         self.emit(guard, Op::Multimem { access, op, ty }, &[], &src);
     }
 
+    pub fn prefetch(&mut self, guard: Operand, address: Operand) {
+        let src = self.address(Space::Global, address);
+        self.emit(guard, Op::PrefetchL2, &[], &src);
+    }
+
+    /// Stores a word at an address from [`Builder::mapa`], and signals a `barrier` in the same block.
+    #[track_caller]
+    pub fn st_async(&mut self, class: Class, address: Operand, value: Operand, barrier: Operand) {
+        let mut src = [address, barrier].map(|address| self.address(Space::SharedCluster, address)).concat();
+        src.push(self.in_register(class, value));
+        self.emit(true, Op::StAsync(class), &[], &src);
+    }
+
     pub fn fence(&mut self, guard: impl Into<Operand>, fence: Fence) {
         self.emit(guard, Op::Fence(fence), &[], &[]);
     }

@@ -55,6 +55,10 @@ pub enum Op {
         op: AtomOp,
         ty: Ty,
     },
+    /// `[address]`: calls a line of global memory into the L2 cache. Any address will do.
+    PrefetchL2,
+    /// `[address, mbarrier address, value]`, in any block of the cluster. The barrier counts the bytes.
+    StAsync(Class),
     Fence(Fence),
 
     /// `[id, thread count?]`.

@@ -250,6 +250,9 @@ impl<'a> InstructionPrinter<'a> {
                 }
                 self.words(&[when(inst.sums_copies_in_f32(), ".acc::f32"), ".", atomic_type(op, ty)])
             }
+            Op::PrefetchL2 => self.words(&["prefetch.global.L2"]),
+            Op::StAsync(class) => self
+                .words(&["st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.", class_name(class)]),
             Op::Fence(Fence::Sc(scope)) => write!(self.out, "fence.sc.{}", Lower(scope)),
             Op::Fence(Fence::AcqRel(scope)) => write!(self.out, "fence.acq_rel.{}", Lower(scope)),
             Op::Fence(Fence::ProxyAsync) => self.words(&["fence.proxy.async"]),
@@ -397,12 +400,18 @@ impl<'a> InstructionPrinter<'a> {
                 let values = self.address(src)?;
                 self.vector(values);
             }
+            Op::StAsync(_) => {
+                self.address(src)?;
+                self.each(&src[4..]);
+                self.address(&src[2..])?;
+            }
             Op::Stmatrix { .. } => {
                 let values = self.address(src)?;
                 self.group("{", values, "}");
             }
             Op::Ld { .. }
             | Op::Atom { .. }
+            | Op::PrefetchL2
             | Op::Multimem { .. }
             | Op::Ldmatrix { .. }
             | Op::CpAsyncArrive

@@ -99,7 +99,7 @@ fn first_version(inst: &Inst, target: &Target) -> PtxVersion {
         Op::Cvt { to, from, .. } if is_fp8(to) || is_fp8(from) => target.fp8_cvt_ptx,
         Op::Fence(Fence::ProxyAlias) => 75,
         Op::Multimem { .. } if inst.sums_copies_in_f32() => 82,
-        Op::Multimem { .. } => 81,
+        Op::Multimem { .. } | Op::StAsync(_) => 81,
         Op::Fence(Fence::TensorMapRelease) | Op::TensorMapPublish | Op::TensorMapAcquire => 83,
         Op::Wgmma(shape) if shape.acc == MmaTy::S32 && shape.a != shape.b => 84,
         // It exists from 8.3, but the assemblers that stop short of 8.6 may read strides in units of 16 bytes.

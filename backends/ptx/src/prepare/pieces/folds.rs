@@ -12,6 +12,8 @@ use crate::emit::commutative_op;
 
 /// The most bytes of partial results that the blocks of a cluster send each other, over all reductions.
 const MOST_EXCHANGED_BYTES: usize = 16 << 10;
+/// One word holds the phases of their barriers.
+const MOST_EXCHANGES: usize = 32;
 
 fn operand_pieces(cx: &mut Context, op: Op, piece: &Piece) -> Result<Vec<Value>> {
     cx.old.operands(op).iter().map(|&operand| evaluate(cx, operand, piece)).collect()
@@ -122,11 +124,11 @@ fn reduce_in_cluster(cx: &mut Context, op: Op, own: &Piece, to_result: &BitMap) 
     }
     cx.map.insert(results, &totals);
     let Some((spread, copy)) = cx.spread.as_mut().zip(cx.w.m.def_op(totals[0])) else { return Ok(()) };
-    spread.exchanges.insert(copy, spread.exchanged_bytes);
+    spread.exchanges.insert(copy, (spread.exchanges.len() as u32, spread.exchanged_bytes));
     spread.exchanged_bytes +=
         (results.iter().map(|&result| spread.exchange_bytes(cx.old, result))).sum::<u32>();
     match spread.exchanged_bytes as usize {
-        ..=MOST_EXCHANGED_BYTES => Ok(()),
+        ..=MOST_EXCHANGED_BYTES if spread.exchanges.len() <= MOST_EXCHANGES => Ok(()),
         _ => Err(Setback::Refused("the blocks would exchange too many partial results".into())),
     }
 }

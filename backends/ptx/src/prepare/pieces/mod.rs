@@ -25,7 +25,7 @@ mod writer;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tegula_ir::ScalarType::I32;
 use tegula_ir::{Assumption, Attr, Effects, Entry, MemoryOrder, Module, Op, OpKind, Type, Value};
-use tegula_passes::analysis::flow::{is_mma, tile_bytes};
+use tegula_passes::analysis::flow::is_mma;
 use tegula_passes::analysis::range::Ranges;
 use tegula_passes::transform::{canonicalize, cse, dce, licm};
 
@@ -33,6 +33,7 @@ use self::context::Context;
 use self::scratch::Scratch;
 use self::writer::Writer;
 use crate::plan::Reason;
+use crate::target::MBARRIER_BYTES;
 
 enum Setback {
     Refused(Reason),
@@ -58,15 +59,21 @@ pub struct Spread {
     pub rank: Value,
     /// The accesses that every block makes, each on its piece. Any other write is the first block's to make.
     pub divided: FxHashSet<Op>,
-    /// The reductions whose results are partial until the blocks have exchanged them, and where those go in a buffer.
-    pub exchanges: FxHashMap<Op, u32>,
+    /// The reductions whose results are partial until the blocks have exchanged them. Each has a number, and a
+    /// place in a buffer.
+    pub exchanges: FxHashMap<Op, (u32, u32)>,
     pub exchanged_bytes: u32,
 }
 
 impl Spread {
-    /// The room for every block's partial `result`.
+    /// The buffer, and then an `mbarrier` for each exchange.
+    pub fn shared_bytes(&self) -> u32 {
+        self.exchanged_bytes + self.exchanges.len() as u32 * MBARRIER_BYTES
+    }
+
+    /// The room for every block's partial `result`, with at least a word for each element.
     pub fn exchange_bytes(&self, m: &Module, result: Value) -> u32 {
-        (self.blocks * tile_bytes(m, result) as u32).next_multiple_of(16)
+        self.blocks * (m.element_count(result) * m.scalar_type(result).bytes().max(4)) as u32
     }
 }
 
