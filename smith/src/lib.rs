@@ -19,6 +19,7 @@ mod combine;
 mod config;
 mod content;
 mod control;
+mod convolution;
 mod dice;
 mod echo;
 mod elementwise;

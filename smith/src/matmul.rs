@@ -8,7 +8,7 @@ use crate::combine::PRODUCTS;
 use crate::memory::INTEGER_ATOMICS;
 use crate::operand::Matrix;
 use crate::smith::{Made, Smith};
-use crate::{calls, wide};
+use crate::{calls, convolution, wide};
 
 /// M, N and K of one step.
 const TILES: [[usize; 3]; 18] = [
@@ -80,6 +80,9 @@ pub(crate) fn kernel(smith: &mut Smith) -> Made<()> {
     let (ty, sum) = smith.dice.pick(&PRODUCTS);
     if smith.dice.one_in(12) {
         return wide::product(smith, ty, sum);
+    }
+    if smith.dice.one_in(10) {
+        return convolution::kernel(smith);
     }
     // Products without tensor cores are slow to emulate.
     let [m, n, k] = match ty {

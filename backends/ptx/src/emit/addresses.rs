@@ -238,7 +238,7 @@ fn pointers(cx: &mut Context, op: Op, layout: &Layout) -> Result<Source> {
     let slots = subsets(layout.register_mask() & !group.iter().sum::<u32>());
     let mut firsts: Vec<_> = slots.clone().map(element).collect();
     if cx.plan.request.opt_level > 0 {
-        firsts = gather::simplify(cx.b, &firsts);
+        firsts = gather::simplify(cx.b, &firsts, cx.partition.is_producer());
     }
     let mut elements = vec![(Operand::ZERO, Operand::FALSE); layout.per_thread()];
     for (first, (address, mask)) in slots.zip(firsts) {

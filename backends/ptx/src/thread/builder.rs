@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::control::Frame;
 use super::reloads::{LoadKey, Loaded};
 use super::{Body, Class, Function, Global, GlobalId, Guard, Inst, IntOp, Kernel, Location, Op};
-use super::{Operand, Program, Reg, Special, Symbol, Ty, dead_code};
+use super::{Operand, Program, Reg, Special, Symbol, Ty, dead_code, hoist};
 
 /// The results of one instruction.
 pub type Operands = SmallVec<[Operand; 4]>;
@@ -41,8 +41,9 @@ pub(super) struct Code {
     pub latest_loop: usize,
     /// For each scope ever opened, whether it still is.
     pub open_scopes: Vec<bool>,
-    /// How many loops are open.
-    pub loop_depth: u16,
+    /// For each open loop, the index of the first register that was made in it.
+    pub loop_registers: Vec<usize>,
+    pub moves: Vec<hoist::Move>,
     pub loads: FxHashMap<LoadKey, Loaded>,
     regs: Vec<RegInfo>,
     numbered: FxHashMap<(Op, [Operand; 3]), Reg>,
@@ -187,7 +188,9 @@ impl Builder {
     /// A register that may be assigned many times. It starts undefined.
     pub fn var(&mut self, class: impl Into<Class>) -> Operand {
         // Most are declared just ahead of the loop that assigns them.
-        self.code.new_reg(class.into(), Origin::Variable { stable_from: 0 }, self.code.loop_depth + 1).into()
+        self.code
+            .new_reg(class.into(), Origin::Variable { stable_from: 0 }, self.code.loop_depth() + 1)
+            .into()
     }
 
     pub fn var_with(&mut self, class: impl Into<Class>, value: impl Into<Operand>) -> Operand {
@@ -296,7 +299,7 @@ impl Builder {
 
     /// How many of the loops around `operand` may change it. This guides the order of sums, and nothing relies on it.
     pub(super) fn loop_level(&self, operand: Operand) -> u16 {
-        operand.as_reg().map_or(0, |reg| self.code.regs[reg.index()].loop_level.min(self.code.loop_depth))
+        operand.as_reg().map_or(0, |reg| self.code.regs[reg.index()].loop_level.min(self.code.loop_depth()))
     }
 
     /// Emits a pure instruction of up to three sources as it is, unless its value is at hand.
@@ -330,7 +333,7 @@ impl Builder {
     }
 
     pub(super) fn fresh(&mut self, class: Class) -> Reg {
-        self.code.new_reg(class, Origin::Opaque, self.code.loop_depth)
+        self.code.new_reg(class, Origin::Opaque, self.code.loop_depth())
     }
 
     /// Emits an instruction that is not value-numbered, unless `guard` is the constant false.
@@ -392,6 +395,22 @@ impl Builder {
 }
 
 impl Code {
+    pub fn loop_depth(&self) -> u16 {
+        self.loop_registers.len() as u16
+    }
+
+    pub fn enter_loop(&mut self) {
+        self.loop_registers.push(self.regs.len());
+    }
+
+    /// The index of the instruction that made `reg`, if that is pure.
+    pub fn pure_instruction(&self, reg: Reg) -> Option<usize> {
+        match self.regs[reg.index()].origin {
+            Origin::Pure { inst, .. } => Some(inst as usize),
+            _ => None,
+        }
+    }
+
     /// The innermost open scope, if there is any.
     pub fn scope(&self) -> Option<u32> {
         self.frames.last().map(|frame| frame.scope)
@@ -419,6 +438,7 @@ impl Code {
     fn into_body(self, results: &[Reg]) -> Body {
         debug_assert!(self.frames.is_empty(), "an if or a loop was left open");
         let mut body = Body { insts: self.insts, registers: self.regs.len() as u32, labels: self.labels };
+        hoist::apply(&mut body, &self.moves);
         dead_code::remove(&mut body, results);
         body
     }

@@ -45,7 +45,7 @@ impl Builder {
         let (head, exit) = (self.new_label(), self.new_label());
         self.mark(Op::Label(head));
         self.code.latest_loop = self.code.insts.len();
-        self.code.loop_depth += 1;
+        self.code.enter_loop();
         self.open(exit, uniform, self.code.latest_loop);
         Loop { head, exit, uniform }
     }
@@ -71,7 +71,7 @@ impl Builder {
     pub fn end_loop_while(&mut self, innermost: Loop, condition: impl Into<Operand>) {
         debug_assert_eq!(self.code.frames.last().map(|frame| frame.end), Some(innermost.exit));
         self.continue_if(innermost, condition);
-        self.code.loop_depth -= 1;
+        self.code.loop_registers.pop();
         self.close();
     }
 

@@ -29,7 +29,8 @@ impl Builder {
             let reciprocal = one.div_ceil(wide);
             if (reciprocal * wide - one) * u128::from(largest) < one {
                 let high = self.mul_hi(ty, x, reciprocal as u64);
-                return self.shr(ty, high, shift);
+                let quotient = self.shr(ty, high, shift);
+                return self.limit_ones(quotient, ((largest / divisor + 1).next_power_of_two()) - 1);
             }
         }
         // It needs one bit more than the type has. That bit stands for `x` itself, added without overflow.

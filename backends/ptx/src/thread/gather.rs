@@ -1,20 +1,26 @@
 //! Rewrites the addresses and masks of one thread's part of a gather or scatter, so that they share all they can.
 //!
 //! An address is taken apart into a sum of terms, and a mask into conditions. What all elements have in common is worked out
-//! once. Within each part, what changes in fewer loops comes first, so that the assembler can hoist it. Neighbours along a
+//! once. Within each part, what changes in fewer loops comes first, so that it can be hoisted. Neighbours along a
 //! dimension then differ by a constant times its stride, which is one `IMAD.WIDE`.
+
+use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Operand::Imm;
 use super::Ty::{S32, S64, U32, U64};
+use super::sliding::{self, Sliding};
 use super::{Builder, Class, Cmp, IntOp, Op, Operand, Ty, eval};
 
 /// The most instructions of one address or mask that are taken apart.
 const MAX_STEPS: u32 = 32;
 /// Indices that differ from one register by up to this much are measured from one origin.
 const REACH: i64 = 1 << 15;
+
+/// Each takes three registers across the loop. Fewer would not repay the work ahead of it.
+const HOISTED_ELEMENTS: RangeInclusive<usize> = 4..=16;
 
 /// A 64-bit number that is not taken apart further.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,25 +66,50 @@ fn common<'a, T: Copy + PartialEq + 'a>(mut lists: impl Iterator<Item = &'a [T]>
 }
 
 /// New (address, mask) pairs for `elements`. A new address is the same as the old wherever its mask holds.
-pub fn simplify(b: &mut Builder, elements: &[(Operand, Operand)]) -> Vec<(Operand, Operand)> {
+///
+/// Where the thread `has_registers` to spare, each element's own part is kept across the loop around the gather.
+pub fn simplify(
+    b: &mut Builder,
+    elements: &[(Operand, Operand)],
+    has_registers: bool,
+) -> Vec<(Operand, Operand)> {
+    let hoists = has_registers && HOISTED_ELEMENTS.contains(&elements.len());
     let conditions: Vec<Conditions> = elements.iter().map(|element| conditions(b, element.1)).collect();
     let mut sums: Vec<Sum> = elements.iter().map(|element| sum(b, element.0)).collect();
     let runs = indices_with_neighbours(b, &sums);
     for (sum, conditions) in sums.iter_mut().zip(&conditions) {
-        *sum = measured_from_origins(b, sum, conditions, &runs);
+        *sum = measured_from_origins(b, sum, conditions, &runs, hoists);
     }
+    addresses(b, &sums, hoists).into_iter().zip(masks(b, &conditions, hoists)).collect()
+}
 
-    let (shared_terms, shared_conditions) =
-        (common(sums.iter().map(|sum| &sum.terms[..])), common(conditions.iter().map(|each| &each[..])));
-    let start = add_terms(b, Operand::ZERO, shared_terms.iter().copied());
-    let shared_mask = conjunction(b, Operand::TRUE, shared_conditions.iter().copied());
-    let rebuild = |(sum, conditions): (&Sum, &Conditions)| {
-        let address =
-            add_terms(b, start, sum.terms.iter().copied().filter(|term| !shared_terms.contains(term)));
-        let own = conditions.iter().copied().filter(|each| !shared_conditions.contains(each));
-        (b.add(U64, address, sum.constant), conjunction(b, shared_mask, own))
+fn addresses(b: &mut Builder, sums: &[Sum], hoists: bool) -> Vec<Operand> {
+    let shared = common(sums.iter().map(|sum| &sum.terms[..]));
+    let start = add_terms(b, Operand::ZERO, shared.iter().copied());
+    let address = |sum: &Sum| {
+        let own = sum.terms.iter().copied().filter(|term| !shared.contains(term));
+        let is_fixed_product = |(factor, _)| matches!(factor, Factor::Product(x, y, _) if b.is_invariant(x) && b.is_invariant(y));
+        let address = if hoists && own.clone().filter(|&term| is_fixed_product(term)).count() > 1 {
+            let distance = add_terms(b, Operand::ZERO, own);
+            b.hoist(distance);
+            b.add(U64, start, distance)
+        } else {
+            add_terms(b, start, own)
+        };
+        b.add(U64, address, sum.constant)
     };
-    sums.iter().zip(&conditions).map(rebuild).collect()
+    sums.iter().map(address).collect()
+}
+
+fn masks(b: &mut Builder, conditions: &[Conditions], hoists: bool) -> Vec<Operand> {
+    let shared = common(conditions.iter().map(|each| &each[..]));
+    let own: Vec<Vec<Operand>> = conditions
+        .iter()
+        .map(|all| all.iter().copied().filter(|each| !shared.contains(each)).collect())
+        .collect();
+    let start = conjunction(b, Operand::TRUE, shared.into_iter());
+    let as_bits = hoists.then(|| sliding::masks(b, start, &own)).flatten();
+    as_bits.unwrap_or_else(|| own.into_iter().map(|own| conjunction(b, start, own.into_iter())).collect())
 }
 
 /// Whether all of `masks` hold. Of bounds checks on neighbouring indices, the last implies the others.
@@ -165,26 +196,32 @@ fn indices_with_neighbours(b: &Builder, sums: &[Sum]) -> FxHashMap<Operand, bool
     has_several
 }
 
-/// Takes the constants out of the indices of `sum`, where they have neighbours.
+/// Takes the constants out of the indices of `sum` where they have neighbours, and if it `hoists`, the steps of a loop.
 ///
 /// A 32-bit sum may wrap, so its parts cannot in general be widened apart. But if a bounds check finds an index to be
-/// non-negative, one that is a little less has not wrapped.
+/// non-negative, then that index less a non-negative distance has not wrapped.
 fn measured_from_origins(
     b: &mut Builder,
     sum: &Sum,
     conditions: &[Operand],
     has_neighbours: &FxHashMap<Operand, bool>,
+    hoists: bool,
 ) -> Sum {
     let origin_of = |b: &mut Builder, index: Operand| {
-        let (base, offset) = b.split_offset(index);
-        let distance = (eval::extend(S32, offset) as i64 + REACH).rem_euclid(2 * REACH) as u64;
         let checks = |&condition: &Operand| {
             b.definition(condition).is_some_and(|inst| {
                 inst.op == Op::Setp(Cmp::Lt, U32) && inst.src[0] == index && b.is_non_negative(inst.src[1])
             })
         };
-        (has_neighbours[&base] && (b.is_non_negative(index) || conditions.iter().any(checks)))
-            .then(|| (b.sub(U32, index, distance), distance))
+        let (base, offset) = b.split_offset(index);
+        if !b.is_non_negative(index) && !conditions.iter().any(checks) {
+            None
+        } else if has_neighbours[&base] {
+            let distance = (eval::extend(S32, offset) as i64 + REACH).rem_euclid(2 * REACH) as u64;
+            Some((b.sub(U32, index, distance), Imm(distance)))
+        } else {
+            Sliding::of(b, index).filter(|_| hoists).map(|index| (index.origin(b), index.step))
+        }
     };
     let mut measured = Sum { constant: sum.constant, ..Sum::default() };
     for &(factor, coefficient) in &sum.terms {
@@ -196,17 +233,18 @@ fn measured_from_origins(
         let split = orders.iter().find_map(|&(index, stride, is_signed)| {
             Some((stride, (is_signed || b.is_non_negative(stride)).then(|| origin_of(b, index))??))
         });
-        match split {
-            Some((stride, (origin, distance))) => {
-                let start = if stride == Imm(1) {
-                    Factor::Widened(origin, true)
-                } else {
-                    Factor::Product(origin, stride, true)
-                };
-                measured.add(start, coefficient);
-                measured.add(Factor::Widened(stride, true), coefficient.wrapping_mul(distance));
+        let Some((stride, (origin, distance))) = split else {
+            measured.add(factor, coefficient);
+            continue;
+        };
+        for part in [origin, distance] {
+            match (part, stride) {
+                (Imm(distance), _) => {
+                    measured.add(Factor::Widened(stride, true), coefficient.wrapping_mul(distance))
+                }
+                (_, Imm(_)) => measured.add(Factor::Widened(part, true), coefficient),
+                _ => measured.add(Factor::Product(part, stride, true), coefficient),
             }
-            None => measured.add(factor, coefficient),
         }
     }
     measured
