@@ -4,6 +4,12 @@
 // HOPPER-NEXT: large tiles: each block of the cluster holds a piece
 // HOPPER: prefetched into L2 by an earlier tile block
 //
+// RUN(PTX): tegula compile %s --arch sm_90
+// PTX: ld.global.nc.L1::evict_first.v4
+// PTX: prefetch.global.L2
+// PTX: st.async
+// PTX: st.global.L1::evict_first.v4
+//
 // RUN(AMPERE): tegula compile %s --arch sm_80 --emit plan
 // AMPERE: large tiles: loops over pieces of 8192 elements, with 0 bytes of global scratch
 // AMPERE: refused: no cluster: the target has none

@@ -2,6 +2,7 @@
 // RUN(PLAN): tegula compile %s --arch sm_90 --emit plan
 // PLAN: prefetched into L2 before the loop of MMAs
 // PLAN: refused: not prefetched: its address is worked out after the loop
+// PLAN: refused: no TMA: its threads store 16 bytes at once, which is faster
 //
 // RUN(PTX): tegula compile %s --arch sm_80
 // PTX: prefetch.global.L2

@@ -7,7 +7,7 @@ use tegula_passes::layout::bits::subsets;
 use super::addresses::Addresses;
 use super::context::Context;
 use super::windows::{decode, encode, members};
-use super::{Result, Tile, addresses, conversions, ordering};
+use super::{Result, Tile, addresses, conversions, ordering, prefetch};
 use crate::scalar;
 use crate::thread::{Access, Class, Operand, Reg};
 
@@ -86,7 +86,7 @@ pub(super) fn load_in(cx: &mut Context, op: Op, layout: &Layout) -> Result<Tile>
         && !facts.has(OpKind::Assert)
         && facts.tokens.is_free_load(m, op)
         && !facts.tokens.follows_launch_wait(m, op);
-    let access = Access { read_only, ..scalar::access(cx.b, m, op) };
+    let access = Access { read_only, l1: prefetch::eviction(cx, op), ..scalar::access(cx.b, m, op) };
     // Holders of a copy could read different values if another block may be writing.
     let is_weak = m.memory_order(op) == MemoryOrder::Weak;
     let actor = if is_weak { Operand::TRUE } else { cx.threads.is_owner(cx.b, layout) };
@@ -189,8 +189,8 @@ pub(super) fn store(cx: &mut Context, op: Op) -> Result {
     let (m, layout) = (cx.m, cx.partition.layouts.working[&op]);
     let value = m.operand(op, Role::Value);
     let (elements, addresses) = (cx.get(value, &layout)?, addresses::addresses(cx, op, &layout)?);
-    let (element, access, owner) =
-        (m.scalar_type(value), scalar::access(cx.b, m, op), cx.threads.is_owner(cx.b, &layout));
+    let access = Access { l1: prefetch::eviction(cx, op), ..scalar::access(cx.b, m, op) };
+    let (element, owner) = (m.scalar_type(value), cx.threads.is_owner(cx.b, &layout));
     let write = |cx: &mut Context, guard: Operand, address: Operand, slots: &[u32]| {
         let values: Vec<Operand> = slots.iter().map(|&slot| elements[layout.register_of(slot)]).collect();
         let (bits, registers) = encode(cx.b, element, &values);

@@ -1,6 +1,6 @@
 //! Calls tiles into the L2 cache.
 
-use tegula_ir::Op;
+use tegula_ir::{MemoryOrder, Op, OpKind};
 use tegula_passes::layout::bits::subsets;
 
 use super::context::Context;
@@ -8,7 +8,7 @@ use super::{Result, addresses};
 use crate::plan::Prefetch;
 use crate::scalar;
 use crate::thread::Ty::U32;
-use crate::thread::{Class, Special};
+use crate::thread::{Class, Evict, Special};
 
 /// Each thread asks for a few lines of the tile of `load`.
 fn prefetch(cx: &mut Context, load: Op) -> Result {
@@ -43,4 +43,13 @@ pub(super) fn after_load(cx: &mut Context, load: Op) -> Result {
     prefetch(cx, load)?;
     cx.define_scalar(index, own);
     Ok(())
+}
+
+/// What a cluster has read or written makes way for its successor's tiles, which would else be evicted unread.
+pub(super) fn eviction(cx: &Context, op: Op) -> Evict {
+    let is_weak_store = cx.m.kind(op) == OpKind::StoreView && cx.m.memory_order(op) == MemoryOrder::Weak;
+    let mut planned = cx.plan.prefetches.taken();
+    let makes_way = planned
+        .any(|(load, when)| matches!(when, Prefetch::ForSuccessor(_)) && (load == op || is_weak_store));
+    if makes_way { Evict::First } else { Evict::Normal }
 }

@@ -51,6 +51,14 @@ pub fn choose(r: &Request, consumer: &Partition, saves_shared_memory: bool) -> C
         require(!saves_shared_memory, "its buffers would cost a resident block")?;
         let layout =
             consumer.layouts.tiles.get(&r.accesses[&store].tile).ok_or("its tile is rematerialised")?;
+        let access = &r.accesses[&store];
+        let is_wide = r.m.kind(store) == OpKind::StoreView
+            && access.width == 64
+            && !access.vector_in(layout).is_empty();
+        require(
+            !is_wide || r.overrides.store_buffers.is_some(),
+            "its threads store 16 bytes at once, which is faster",
+        )?;
         box_of_warp(r, store, layout)
     };
     r.all(OpKind::StoreView).chain(r.all(OpKind::AtomicRedView)).map(|store| (store, choose(store))).collect()
