@@ -37,7 +37,9 @@ pub(super) fn before_loop(cx: &mut Context, op: Op) -> Result {
 pub(super) fn after_load(cx: &mut Context, load: Op) -> Result {
     let Some(&Prefetch::ForSuccessor(index)) = cx.plan.prefetches.get(load) else { return Ok(()) };
     let (own, multiprocessors) = (cx.scalar(index), cx.b.special(Special::NSmId));
-    let running = cx.b.div(U32, multiprocessors, cx.plan.cluster_size());
+    // Clusters leave some multiprocessors unused, and a tile that comes a whole wave early may be evicted.
+    let quarters = cx.b.mul(U32, multiprocessors, 3u32);
+    let running = cx.b.div(U32, quarters, 4 * cx.plan.cluster_size());
     let successor = cx.b.add(scalar::class_of(cx.m.element(index)).unsigned(), own, running);
     cx.define_scalar(index, successor);
     prefetch(cx, load)?;

@@ -137,6 +137,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         consumers,
         store_bytes: tma_stores::buffer_bytes(&tma_stores) * warps * consumers,
         stores_often: tma_stores.taken().any(|(op, _)| r.is_in_innermost_loop(op)),
+        wants_l1: prefetches.taken().any(|(load, _)| prefetch::wants_l1(r, load)),
         tensor_maps: &tensor_maps,
     };
     let producer_warps = producer.iter().chain(&transposer).map(|partition| partition.warps).sum();

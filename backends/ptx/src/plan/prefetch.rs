@@ -50,6 +50,11 @@ fn for_successor(r: &Request, load: Op) -> Result<Prefetch, Reason> {
     ))
 }
 
+/// Loads in flight each hold a line of L1.
+pub fn wants_l1(r: &Request, load: Op) -> bool {
+    tile_bytes(r.m, r.m.result(load)) >= r.target.tuned.least_bytes_wanting_l1
+}
+
 pub fn choose(r: &Request, consumer: &Partition) -> Choices<Prefetch> {
     let m = r.m;
     let multiplying: FxHashSet<Op> =

@@ -67,6 +67,8 @@ pub struct Needs<'a> {
     pub store_bytes: u32,
     /// Whether an innermost loop stores by TMA.
     pub stores_often: bool,
+    /// Whether an epilogue's loads make better use of what shared memory leaves to L1 than more stages would.
+    pub wants_l1: bool,
     pub tensor_maps: &'a TensorMaps,
 }
 
@@ -232,7 +234,8 @@ impl Needs<'_> {
         shares.take(least).then_some(())?;
 
         // The rest goes in order of worth.
-        let most_stages = r.overrides.stages.unwrap_or(iterations);
+        let useful = if self.wants_l1 { iterations.min(tuned.good_stages) } else { iterations };
+        let most_stages = r.overrides.stages.unwrap_or(useful);
         let deepen =
             |shares: &mut Shares, iterations: u32| shares.deepen(pipelines, iterations.min(most_stages));
         let add_store_buffers = |shares: &mut Shares, usual: u32| {

@@ -133,11 +133,13 @@ pub struct Tuned {
     /// Buffers of each warp for TMA stores, once the pipeline has its good and its most stages.
     pub store_buffers: [u32; 2],
 
-    // The L2 cache.
+    // The caches.
     /// A smaller tile is mostly shared by many tile blocks, and in the cache already.
     pub least_prefetched_bytes: usize,
     /// What one `prefetch` brings in.
     pub prefetched_line_bytes: u32,
+    /// With an epilogue that loads such a tile, a pipeline stops at its good stages.
+    pub least_bytes_wanting_l1: usize,
 
     // Scratch in shared memory.
     /// More for conversions would cost more in resident blocks or stages than it saves in rounds.
@@ -260,6 +262,7 @@ pub(super) const HOPPER: Tuned = Tuned {
 
     least_prefetched_bytes: 4 << 10,
     prefetched_line_bytes: 128,
+    least_bytes_wanting_l1: 128 << 10,
 
     most_scratch_bytes: 32 << 10,
     most_operand_scratch_bytes: 96 << 10,
