@@ -1,12 +1,12 @@
 // No load has the shape of a tile of all pairs. Each thread gets long parts of rows, so that their sums take few shuffles,
 // and both operands are loaded where they are needed.
-// RUN(SEARCH): tegula compile %s --arch sm_90 --tune warps=4 --emit plan
+// RUN(SEARCH): tegula compile %s --arch sm_90 --tune warps=4,stages=0 --emit plan
 // SEARCH-NOT: moves
 // SEARCH: over 16 x 2 x 1 (registers, lanes, warps); layout ((2,64),(4,4,2)):((512,2),(128,1024,1))
 // SEARCH-NOT: moves
 //
 // Below -O2 each load keeps its coalesced layout, and is converted.
-// RUN(PLAIN): tegula compile %s --arch sm_90 -O 1 --tune warps=4 --emit plan
+// RUN(PLAIN): tegula compile %s --arch sm_90 -O 1 --tune warps=4,stages=0 --emit plan
 // PLAIN: moves
 !vector = tensor_view<4096xf32, strides=[1]>
 entry @all_pairs(%a: tile<ptr<f32>>, %steps: tile<i32>) {

@@ -104,6 +104,10 @@ impl StagedLoad {
     }
 }
 
+fn is_load(m: &Module, op: Op) -> bool {
+    matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView)
+}
+
 fn is_relabelling(m: &Module, op: Op) -> bool {
     matches!(m.kind(op), OpKind::Reshape | OpKind::Permute)
 }
@@ -126,8 +130,24 @@ fn aliases(m: &Module, load: Op, through_tf32: bool) -> Vec<Value> {
     tiles
 }
 
+/// Whether `load` is in a loop over all pairs: one that loads only tiles that it broadcasts many times over. Each warp
+/// would wait for the same few bytes at every step.
+fn feeds_all_pairs(r: &Request, load: Op) -> bool {
+    let (m, tuned) = (r.m, r.target.tuned);
+    let is_reused = |load: Op| {
+        let least = m.element_count(m.result(load)) * tuned.least_streamed_reuse;
+        let mut users = aliases(m, load, false).into_iter().flat_map(|tile| m.uses(tile));
+        users.any(|usage| {
+            m.kind(usage.op) == OpKind::Broadcast && m.element_count(m.result(usage.op)) >= least
+        })
+    };
+    let around = m.ancestors(load).find(|&op| is_loop(m, op));
+    tile_bytes(m, m.result(load)) >= tuned.least_tma_staged_bytes
+        && around.is_some_and(|around| nested(m, around).filter(|&op| is_load(m, op)).all(is_reused))
+}
+
 /// The loops whose loads are worth running ahead: those with MMAs, and in a kernel without any, those that stream
-/// large tiles by TMA.
+/// large or much reused tiles by TMA.
 fn loops_to_pipeline(r: &Request, mmas: &Mmas, live: &Slice, late_maps: &Choice) -> FxHashSet<Op> {
     let (m, tuned) = (r.m, r.target.tuned);
     // A kernel that strides over the grid has few blocks.
@@ -135,8 +155,8 @@ fn loops_to_pipeline(r: &Request, mmas: &Mmas, live: &Slice, late_maps: &Choice)
     let least = r.overrides.streamed_bytes.map_or(least, |bytes| bytes as usize);
     // Four more warps and a copy through shared memory gain nothing over plain loads.
     let is_cheap = |op| r.overrides.streamed_bytes.is_some() || Copy::choose(r, op, late_maps).tma.is_taken();
-    let is_streamed =
-        |op| r.tokens.may_run_early(m, op) && tile_bytes(m, m.result(op)) >= least && is_cheap(op);
+    let is_worth_it = |op| tile_bytes(m, m.result(op)) >= least || feeds_all_pairs(r, op);
+    let is_streamed = |op| r.tokens.may_run_early(m, op) && is_worth_it(op) && is_cheap(op);
     let chosen =
         r.ops().filter(|&op| live.runs(op) && if mmas.is_empty() { is_streamed(op) } else { is_mma(m, op) });
     chosen.flat_map(|op| m.ancestors(op)).filter(|&op| is_loop(m, op)).collect()
@@ -192,8 +212,7 @@ pub fn choose(r: &Request, mmas: &Mmas, attempt: &Attempt) -> Staging {
         };
         is_relevant.then(|| (load, decide()))
     };
-    let loads =
-        r.ops().filter(|&op| matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && live.runs(op));
+    let loads = r.ops().filter(|&op| is_load(m, op) && live.runs(op));
     let candidates = ahead.sift(loads.filter_map(consider).collect());
     let stage =
         |(load, copy): (Op, Result<Copy, Reason>)| (load, copy.map(|copy| StagedLoad::new(m, load, copy)));

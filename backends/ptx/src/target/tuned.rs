@@ -125,6 +125,9 @@ pub struct Tuned {
     pub small_load_bytes: u32,
     /// The smallest tile that is staged in a kernel without MMAs, where many resident blocks otherwise hide the latency at less cost.
     pub least_streamed_bytes: usize,
+    /// A smaller one is staged there if each element is used this many times. At 64 and 128, kernels over all pairs took 9 to 39% less time;
+    /// at 16 and 32, 13 to 27% more.
+    pub least_streamed_reuse: usize,
     /// Iterations whose loads must be in flight for a plain matmul to run at full speed.
     pub least_stages: u32,
     /// More are worth less than a second buffer for TMA stores.
@@ -255,6 +258,7 @@ pub(super) const HOPPER: Tuned = Tuned {
     least_tma_staged_bytes: 128,
     small_load_bytes: 1024,
     least_streamed_bytes: 16 << 10,
+    least_streamed_reuse: 64,
     least_stages: 3,
     good_stages: 4,
     most_stages: 8,
