@@ -8,6 +8,7 @@ use tegula_ir::{Diagnostic, Op};
 use super::attempt::{Attempt, Relief, Setback};
 use super::choice::{Choice, Choices};
 use super::cost::{self, Iteration};
+use super::engines::A;
 use super::grid::Persistent;
 use super::operands::{PlacedMmas, Source};
 use super::overlap::Overlap;
@@ -287,6 +288,14 @@ impl Plan<'_> {
     pub fn runs_on(&self, mma: Op) -> bool {
         let overlap = self.request.m.parent_op(mma).and_then(|outer| self.overlaps.get(outer));
         overlap.is_some_and(|overlap| overlap.running_on.contains(&mma))
+    }
+
+    /// Whether the registers from which `mma` reads A can stay taken while the tiles are at their peak.
+    pub fn has_room_for_operand(&self, mma: Op) -> bool {
+        let (mma, spare) = (&self.mmas[&mma], self.request.target.tuned.least_spare_registers);
+        let words = mma.fragments[A].per_thread() as u32 * mma.element_bytes() / 4;
+        mma.sources[A] != Source::Registers
+            || self.registers.of_consumer().is_none_or(|limit| self.tile_registers + words + spare <= limit)
     }
 
     pub fn is_double_buffered(&self, mma: Op) -> bool {

@@ -36,6 +36,12 @@ pub struct Registers {
     pub are_enough: bool,
 }
 
+impl Registers {
+    pub fn of_consumer(&self) -> Option<u32> {
+        self.rebalanced.taken().map(|split| split.consumer).or(self.at_launch)
+    }
+}
+
 /// The threads that want registers.
 pub struct Threads<'a> {
     pub consumer_warps: u32,

@@ -236,6 +236,10 @@ impl<'a> Scheduler<'a> {
     fn wgmma(&mut self, op: Op) {
         let (plan, result, step) = (self.plan, self.m.result(op), |step| Step::Mma(op, step));
         let mma = &plan.mmas[&op];
+        if !mma.is_in_place {
+            // Its new accumulator may need the registers that an earlier MMA still reads.
+            self.wait_until(|commit| !commit.is_previous && !plan.has_room_for_operand(commit.mma));
+        }
         self.steps.push(step(MmaStep::Begin));
         if plan.is_double_buffered(op) {
             // Every warp waits for the other half's reader ahead of the barrier, so that half is free after it.
