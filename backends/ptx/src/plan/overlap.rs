@@ -257,6 +257,10 @@ impl<'a> Body<'a> {
             if self.inputs.r.overrides.overlap.is_some() { "overridden" } else { "that needs -O3" },
         )?;
         require(self.inputs.consumer.warps == 2 * WARPGROUP_WARPS, "that needs two warpgroups")?;
+        require(
+            self.inputs.mmas[&mma].element_bytes() > 1 || self.inputs.r.overrides.overlap.is_some(),
+            "an 8-bit MMA is over too soon to be worth a barrier",
+        )?;
         // A barrier would put them side by side again.
         let meets = |op: &Op| self.inputs.mmas[op].uses_scratch();
         require(!self.mmas.iter().any(meets), "an MMA needs a barrier of both").map(|()| mma)

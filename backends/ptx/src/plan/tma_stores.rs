@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tegula_ir::{MemoryOrder, Op, OpKind};
-use tegula_passes::analysis::flow::index_bits;
+use tegula_passes::analysis::flow::{index_bits, tile_bytes};
 use tegula_passes::analysis::tokens::acts_as_write;
 use tegula_passes::layout::Layout;
 use tegula_passes::layout::bits::{Bits, ones};
@@ -96,6 +96,10 @@ fn box_of_warp(r: &Request, store: Op, layout: &Layout) -> Result<TmaStore, Reas
     )?;
     let map = TensorMap::new(r, store, buffer.stored(), &buffer).ok_or("it has no view")?;
     let (reduction, combined_as) = reduction(r, store)?.unzip();
+    let is_worthwhile = tile_bytes(m, access.tile) >= r.target.tuned.least_tma_stored_bytes
+        || reduction.is_some()
+        || r.is_in_innermost_loop(store);
+    require(is_worthwhile || r.overrides.store_buffers.is_some(), "threads store so small a tile sooner")?;
     let (follows_other_write, follows_other_access) = other_predecessors(r, store);
     let map = TensorMap { combined_as, ..map };
     Ok(TmaStore { map, layout: *layout, buffer, reduction, follows_other_write, follows_other_access })

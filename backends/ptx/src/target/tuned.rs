@@ -121,6 +121,8 @@ pub struct Tuned {
     pub least_staged_bytes: usize,
     /// The same where TMA does the work.
     pub least_tma_staged_bytes: usize,
+    /// A smaller result is not worth the latency of a TMA store, unless a loop hides that.
+    pub least_tma_stored_bytes: usize,
     /// A tile of up to this size shares the stage of its neighbour, and so its barriers.
     pub small_load_bytes: u32,
     /// The smallest tile that is staged in a kernel without MMAs, where many resident blocks otherwise hide the latency at less cost.
@@ -256,6 +258,7 @@ pub(super) const HOPPER: Tuned = Tuned {
 
     least_staged_bytes: 512,
     least_tma_staged_bytes: 128,
+    least_tma_stored_bytes: 16 << 10,
     small_load_bytes: 1024,
     least_streamed_bytes: 16 << 10,
     least_streamed_reuse: 64,
