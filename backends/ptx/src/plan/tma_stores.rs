@@ -98,6 +98,7 @@ fn box_of_warp(r: &Request, store: Op, layout: &Layout) -> Result<TmaStore, Reas
     let (reduction, combined_as) = reduction(r, store)?.unzip();
     let is_worthwhile = tile_bytes(m, access.tile) >= r.target.tuned.least_tma_stored_bytes
         || reduction.is_some()
+        || r.is_in_quarter(store)
         || r.is_in_innermost_loop(store);
     require(is_worthwhile || r.overrides.store_buffers.is_some(), "threads store so small a tile sooner")?;
     let (follows_other_write, follows_other_access) = other_predecessors(r, store);
