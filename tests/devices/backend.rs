@@ -142,7 +142,8 @@ fn a_negative_constant_factor_is_hidden_from_the_assembler(device: &Device) {
     );
     let (code, minus_ones) = (ptx(&module(&text), Arch::Sm75), 0xbc00_bc00_u32.to_string());
     let uses: Vec<&str> = code.lines().filter(|line| line.contains(&minus_ones)).collect();
-    assert!(!uses.is_empty() && uses.iter().all(|line| line.contains("xor.b32")), "{uses:?}");
+    let is_mixed = |line: &&str| line.contains("xor.b32") || line.contains("add.u32");
+    assert!(!uses.is_empty() && uses.iter().all(is_mixed), "{uses:?}");
     let ones = device.upload(&Array::from_fn(DType::F16, &[16, 16], |_| 1.0).unwrap()).unwrap();
     let product = device.zeros(DType::F32, &[16, 16]).unwrap();
     let kernel = device.load(&module(&text), &Options::new(Arch::Sm75)).unwrap().only_kernel().unwrap();

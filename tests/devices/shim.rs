@@ -185,11 +185,8 @@ fn an_error_names_its_line_in_a_form_that_cutile_python_can_print() {
     let (folder, mut b) = (prepared("shim-error"), Builder::new());
     b.set_position(Some(SourcePosition { file: "/src/user.py".into(), line: 12, column: 4 }));
     b.kernel("huge", [Element::pointer(ScalarType::F64)], |b, [data]| {
-        let tensor = b.make_tensor_view(data, [4096, 4096], [4096, 1])?;
-        let (view, zero) = (b.make_partition_view(tensor, &[4096, 4096])?, b.scalar(0)?);
-        let tile = b.load_view(view, &[zero, zero])?;
-        let product = b.mmaf(tile, tile, tile)?;
-        b.store_view(product, view, &[zero, zero]).map(drop)
+        let (vast, value) = (b.alloca(ScalarType::F64, 1 << 30)?, b.load_ptr(data)?);
+        b.store_ptr(vast, value).map(drop)
     })
     .unwrap();
     folder.write("huge.bc", tegula::bytecode::write(&b.finish().unwrap()).unwrap());
