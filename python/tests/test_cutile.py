@@ -232,13 +232,17 @@ def test_wrong_arguments_are_refused(cpu, first, message):
         ct.launch(None, (1,), add, (first, numbers(4, 4), numbers(4, 4), 4))
 
 
+@ct.kernel
+def huge(a):
+    """Its products need more global scratch than an entry may have."""
+    x = ct.load(a, (0, 0), (4096, 4096))
+    for _ in ct.static_iter(range(20)):
+        x = x @ x
+    ct.store(a, (0, 0), x)
+
+
 def test_a_compile_error_is_also_cutiles_and_names_the_line(cpu):
     tegula.cutile.enable(device="emu")
-
-    @ct.kernel
-    def huge(a):
-        x = ct.load(a, (0, 0), (4096, 4096))
-        ct.store(a, (0, 0), x @ x)
 
     with pytest.raises(ct.TileCompilerExecutionError) as caught:
         ct.launch(None, (1,), huge, (numbers(4, 4, dtype=np.float64),))
@@ -267,11 +271,6 @@ def test_libraries_find_a_tileiras_through_cutile(cpu):
 
 
 def test_the_shims_errors_can_be_printed(cpu):
-    @ct.kernel
-    def huge(a):
-        x = ct.load(a, (0, 0), (4096, 4096))
-        ct.store(a, (0, 0), x @ x)
-
     array = compilation.ArrayConstraint(
         ct.float64, 2, index_dtype=ct.int32, stride_lower_bound_incl=0, alias_groups=(), may_alias_internally=False
     )
