@@ -44,7 +44,9 @@ fn verdict(plant: impl Fn(&mut Schedule)) -> String {
             verdict = check(plan, &schedule).map_or_else(|error| error.to_string(), |()| "sound".into());
         }
     };
-    driver::run(&module, &Options::new(Arch::Sm90), observe).unwrap();
+    // Quarters would put the loop under a branch.
+    let options = Options::new(Arch::Sm90).with_overrides("quarters=0".parse().unwrap());
+    driver::run(&module, &options, observe).unwrap();
     verdict
 }
 
