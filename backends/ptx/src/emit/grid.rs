@@ -12,10 +12,24 @@ pub(super) fn grid(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     })
 }
 
-pub(super) fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
+fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     [0, 1, 2].map(|axis| {
         b.special(if plan.cluster_size() > 1 { Special::ClusterId(axis) } else { Special::CtaId(axis) })
     })
+}
+
+/// The tile block of a block that is not persistent.
+pub(super) fn only_tile_block(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
+    let [x, y, z] = own_point(b, plan);
+    if !plan.starts_along_axis_1 {
+        return [x, y, z];
+    }
+    let [width, height, _] = grid(b, plan);
+    let (rank, area) = (b.mad(U32, y, width, x), b.mul_wide(U32, width, height));
+    let (row, fits) = (b.div(U32, rank, height), b.setp(Cmp::Le, U64, area, u32::MAX));
+    let before = b.mul(U32, row, height);
+    let column = b.sub(U32, rank, before);
+    [b.selp(U32, fits, row, x), b.selp(U32, fits, column, y), z]
 }
 
 /// The place of this block's grid point in launch order, in 64 bits.

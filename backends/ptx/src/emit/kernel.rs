@@ -241,7 +241,7 @@ impl Start<'_> {
 /// Runs the steps once for each tile block that is this block's, and in ping-pong, this consumer's.
 fn tile_blocks(cx: &mut Context, walker: &mut Walker, own: &PartitionSchedule) -> Result {
     let Some(persistent) = cx.plan.persistent.taken() else {
-        let point = grid::own_point(cx.b, cx.plan);
+        let point = grid::only_tile_block(cx.b, cx.plan);
         return walker.tile_block(cx, point, &own.steps);
     };
     let (all, is_ping_pong) =

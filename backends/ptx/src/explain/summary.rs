@@ -32,6 +32,7 @@ pub(super) fn lines(plan: &Plan, report: Option<&Report>) -> Vec<String> {
         blocks => format!("a cluster of {blocks} blocks"),
     };
     let grid = match plan.persistent.taken() {
+        None if plan.starts_along_axis_1 => format!("grid: {blocks} for each tile block, along axis 1 first"),
         None => format!("grid: {blocks} for each tile block"),
         Some(Persistent { uneven_axis: None }) => {
             format!("grid: persistent; {blocks} takes many tile blocks")

@@ -26,6 +26,7 @@ mod remarks;
 mod request;
 mod residency;
 mod run_ahead;
+mod scatter;
 mod scratch;
 mod shared_memory;
 mod staging;

@@ -27,8 +27,8 @@ use super::tma_stores::TmaStore;
 use super::unroll::Unrolling;
 use super::{
     cluster, engines, grid, layouts, operands, overlap, ping_pong, pipelines, pressure, registers, residency,
-    scratch, shared_memory, staging, streaming, tensor_maps, tiled_mma, tma_stores, transposer, unroll,
-    warps,
+    scatter, scratch, shared_memory, staging, streaming, tensor_maps, tiled_mma, tma_stores, transposer,
+    unroll, warps,
 };
 use crate::prepare::Quarters;
 use crate::target::WARPGROUP_WARPS;
@@ -53,6 +53,8 @@ pub struct Plan<'a> {
     /// For a loop, the MMA that two warpgroups issue in turn.
     pub turns: Choices<Op>,
     pub persistent: Choice<Persistent>,
+    /// Whether blocks that are not persistent take tile blocks along axis 1 first.
+    pub starts_along_axis_1: bool,
     pub ping_pong: Choice<PingPong>,
     pub unrolled: Choices<Unrolling>,
     pub prefetches: Choices<Prefetch>,
@@ -187,6 +189,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
         tensor_maps,
         overlaps,
         turns,
+        starts_along_axis_1: !persistent.is_taken() && scatter::starts_along_axis_1(r),
         persistent,
         ping_pong,
         unrolled,
