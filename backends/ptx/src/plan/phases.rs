@@ -293,12 +293,24 @@ impl Plan<'_> {
         overlap.is_some_and(|overlap| overlap.running_on.contains(&mma))
     }
 
-    /// Whether the registers from which `mma` reads A can stay taken while the tiles are at their peak.
+    /// Whether a consumer's thread has this many registers left while its tiles are at their peak.
+    fn has_room(&self, words: u32) -> bool {
+        let needed = self.tile_registers + words + self.request.target.tuned.least_spare_registers;
+        self.registers.of_consumer().is_none_or(|limit| needed <= limit)
+    }
+
+    /// Whether the registers from which `mma` reads A can stay taken beside any other tiles.
     pub fn has_room_for_operand(&self, mma: Op) -> bool {
-        let (mma, spare) = (&self.mmas[&mma], self.request.target.tuned.least_spare_registers);
-        let words = mma.fragments[A].per_thread() as u32 * mma.element_bytes() / 4;
+        let mma = &self.mmas[&mma];
         mma.sources[A] != Source::Registers
-            || self.registers.of_consumer().is_none_or(|limit| self.tile_registers + words + spare <= limit)
+            || self.has_room(mma.fragments[A].per_thread() as u32 * mma.element_bytes() / 4)
+    }
+
+    /// The same for what `op` reads from a stage. Many threads may hold each element, which the peak does not count.
+    pub fn has_room_to_unload(&self, op: Op) -> bool {
+        let staged = self.request.m.results(op).iter().filter(|tile| self.staging.tiles.contains_key(tile));
+        let mut held = staged.filter_map(|tile| self.consumer().layouts.tiles.get(tile));
+        held.all(|layout| layout.copy_bits() == 0 || self.has_room(layout.per_thread() as u32))
     }
 
     pub fn is_double_buffered(&self, mma: Op) -> bool {

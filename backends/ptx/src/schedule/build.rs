@@ -147,6 +147,10 @@ impl<'a> Scheduler<'a> {
     }
 
     fn op(&mut self, op: Op) {
+        // Read while an MMA runs, a tile is all in registers at once. After that it can be read as it is used.
+        if !self.is_inherited && !self.plan.has_room_to_unload(op) {
+            self.wait_until(|commit| !commit.is_previous);
+        }
         match self.m.kind(op) {
             OpKind::If => self.branch(op),
             OpKind::For => self.for_loop(op),
