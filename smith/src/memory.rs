@@ -4,7 +4,7 @@
 //! a result has a buffer with room for every visit. And each block has scratch memory, whose accesses tokens order.
 
 use tegula_ir::MemoryOrder::{AcqRel, Acquire, Relaxed, Release};
-use tegula_ir::OpKind::{AddI, AndI, LoadPtr, LoadView, MulI, StoreView, XorI};
+use tegula_ir::OpKind::{AddI, AndI, JoinTokens, LoadPtr, LoadView, MakeToken, MulI, StoreView, XorI};
 use tegula_ir::ScalarType::{self, *};
 use tegula_ir::{Assumption, AtomicMode, Attr, Builder, Dense, Element, Number, Padding, Tiling, Value};
 
@@ -264,6 +264,10 @@ impl Smith<'_> {
     }
 
     pub(crate) fn make_scratch(&mut self) -> Made<()> {
+        // The builder adds these when the kernel is finished, which is too late to undo.
+        if ![MakeToken, JoinTokens].iter().all(|kind| self.config.ops.contains(kind)) {
+            return Ok(());
+        }
         for _ in 0..self.dice.below(3) {
             let ty = self.dice.pick(&[I32, F32, I8, F16, I64]);
             let base = if self.dice.one_in(4) {

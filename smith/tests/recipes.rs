@@ -38,3 +38,13 @@ fn programs_keep_to_any_limits() {
         assert!(module.walk_all().all(|op| config.allows(&module, op)), "seed {seed}");
     }
 }
+
+#[test]
+fn token_threading_adds_no_op_that_is_ruled_out() {
+    let mut config = Config::default();
+    config.ops.retain(|kind| ![OpKind::MakeToken, OpKind::JoinTokens].contains(kind));
+    for seed in 0..60 {
+        let module = config.program(seed).module;
+        assert!(module.walk_all().all(|op| config.allows(&module, op)), "seed {seed}");
+    }
+}
