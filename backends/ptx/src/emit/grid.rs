@@ -12,6 +12,13 @@ pub(super) fn grid(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     })
 }
 
+/// In 64 bits.
+fn tile_block_count(b: &mut Builder, plan: &Plan) -> Operand {
+    let [width, height, depth] = grid(b, plan);
+    let rows = b.mul(U32, height, depth);
+    b.mul_wide(U32, rows, width)
+}
+
 fn own_point(b: &mut Builder, plan: &Plan) -> [Operand; 3] {
     [0, 1, 2].map(|axis| {
         b.special(if plan.cluster_size() > 1 { Special::ClusterId(axis) } else { Special::CtaId(axis) })
@@ -49,12 +56,8 @@ fn workers(b: &mut Builder, plan: &Plan, is_uneven: bool) -> (Operand, Operand) 
     if !is_uneven {
         return (fitting, Operand::FALSE);
     }
-    let [width, height, depth] = grid(b, plan);
-    let rows = b.mul(U32, height, depth);
-    let (total, enough) = (
-        b.mul_wide(U32, rows, width),
-        b.mul_wide(U32, fitting, plan.request.target.tuned.least_tile_blocks_to_pair),
-    );
+    let total = tile_block_count(b, plan);
+    let enough = b.mul_wide(U32, fitting, plan.request.target.tuned.least_tile_blocks_to_pair);
     let (pairs, total) = (b.setp(Cmp::Ge, U64, total, enough), b.cvt(U32, U64, total));
     (b.selp(U32, pairs, fitting, total), pairs)
 }
@@ -96,9 +99,7 @@ struct LastWave {
 
 impl LastWave {
     fn new(b: &mut Builder, plan: &Plan, workers: Operand, rank: Operand) -> LastWave {
-        let [width, height, depth] = grid(b, plan);
-        let rows = b.mul(U32, height, depth);
-        let total = b.mul_wide(U32, rows, width);
+        let total = tile_block_count(b, plan);
         // In so many waves it would gain nothing, and then the numbers fit 32 bits.
         let (is_small, total) = (b.setp(Cmp::Lt, U64, total, 1u32 << 30), b.cvt(U32, U64, total));
         let left = b.rem(U32, total, workers);

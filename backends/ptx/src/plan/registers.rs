@@ -8,7 +8,7 @@ use super::engines::Engine;
 use super::pipelines::Pipelines;
 use super::request::Request;
 use super::tiled_mma::TiledMmas;
-use crate::target::{MmaShape, REGISTER_FILE, WARPGROUP_WARPS};
+use crate::target::{MmaShape, REGISTER_FILE, WARPGROUP_WARPS, registers_for_each_of};
 
 /// A thread's registers come in eights, up to this many.
 const MOST_REGISTERS: u32 = 248;
@@ -52,10 +52,9 @@ pub struct Threads<'a> {
     pub pipelines: &'a Pipelines,
 }
 
-/// The registers of each thread, if this many warps are resident. Each quarter of a multiprocessor has its own
-/// registers, and a warp lives in one quarter.
+/// The most registers that a plan can give each thread, if this many warps are resident.
 pub fn for_each_of(warps: u32) -> u32 {
-    (REGISTER_FILE / 32 / warps.next_multiple_of(4) / 8 * 8).min(MOST_REGISTERS)
+    registers_for_each_of(warps).min(MOST_REGISTERS)
 }
 
 impl Threads<'_> {

@@ -73,6 +73,12 @@ bitflags! {
     }
 }
 
+/// The registers of each thread, if this many warps are resident. Registers come in eights, and each quarter of a
+/// multiprocessor has its own and holds whole warps.
+pub fn registers_for_each_of(warps: u32) -> u32 {
+    REGISTER_FILE / 32 / warps.next_multiple_of(4) / 8 * 8
+}
+
 /// A PTX version in tenths: 78 is 7.8.
 pub type PtxVersion = u32;
 

@@ -4,7 +4,7 @@
 
 use super::reorder::{Graph, Order};
 use super::{Body, Class, Inst, Kernel, Op, Reg, Shuffle, Special, liveness};
-use crate::target::REGISTER_FILE;
+use crate::target::registers_for_each_of;
 
 /// The most that an instruction can name.
 const MOST_REGISTERS: u32 = 255;
@@ -65,9 +65,8 @@ impl Pressure {
 }
 
 fn limit_at_launch(kernel: &Kernel) -> u32 {
-    // Registers come in eights, and each quarter of a multiprocessor holds whole warps.
-    let warps = (kernel.launch.threads / 32 * kernel.min_blocks_per_sm.unwrap_or(1)).next_multiple_of(4);
-    kernel.max_registers.unwrap_or(MOST_REGISTERS).min(REGISTER_FILE / 32 / warps / 8 * 8)
+    let warps = kernel.launch.threads / 32 * kernel.min_blocks_per_sm.unwrap_or(1);
+    kernel.max_registers.unwrap_or(MOST_REGISTERS).min(registers_for_each_of(warps))
 }
 
 /// For each register, whether the uniform datapath, which does integer arithmetic once for a warp, cannot compute it.
