@@ -72,12 +72,11 @@ fn sliced_matmul() -> String {
 }
 
 #[test]
-fn the_jit_loads_ptx_and_spares_it_the_drivers_linker() {
+fn the_jit_loads_ptx_without_the_drivers_linker_or_the_contexts_lock() {
     on_mock(|| {
         let jit = Jit::new(&Device::cuda(0).unwrap());
-        let is_linked = |work: &dyn Fn()| calls(work).contains(&"link".to_owned());
-        assert!(!is_linked(&|| drop(jit.load(&module(INCREMENT)).unwrap())));
-        assert!(is_linked(&|| drop(jit.compile(&module(INCREMENT)).unwrap())));
+        assert_eq!(calls(|| drop(jit.load(&module(INCREMENT)).unwrap())), [""; 0]);
+        assert!(calls(|| drop(jit.compile(&module(INCREMENT)).unwrap())).contains(&"link".to_owned()));
     });
 }
 

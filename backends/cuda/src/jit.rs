@@ -1,6 +1,6 @@
 //! The driver's compiler: PTX to a loaded module, or to a cubin.
 
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
@@ -14,6 +14,11 @@ const LOG_SIZE: usize = 16 * 1024;
 /// Added to a target's number for its architecture-specific variant, such as `sm_90a`.
 const SPECIFIC_TARGET: usize = 0x10000;
 
+/// Numbers travel among the options in place of pointers.
+fn number(value: usize) -> *mut c_void {
+    without_provenance_mut(value)
+}
+
 /// Options and log buffers. The driver writes to all of them, until the call returns or the link is destroyed.
 struct JitOptions {
     keys: Vec<CUjit_option>,
@@ -24,8 +29,6 @@ struct JitOptions {
 impl JitOptions {
     fn new(target: Option<usize>, line_info: bool) -> JitOptions {
         let mut logs = [vec![0u8; LOG_SIZE], vec![0u8; LOG_SIZE]];
-        // Numbers travel in place of pointers.
-        let number = without_provenance_mut::<c_void>;
         let mut options = vec![
             (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, logs[0].as_mut_ptr().cast()),
             (CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, number(LOG_SIZE)),
@@ -64,6 +67,8 @@ fn terminated(ptx: &str) -> Result<CString, Error> {
 pub struct Module {
     pub(crate) gpu: Gpu,
     pub(crate) handle: sys::CUmodule,
+    /// The library that owns the module, if it came from one.
+    library: Option<sys::Library>,
 }
 
 // SAFETY: a module handle may be used from any thread that has made its context current, as every use here does.
@@ -74,16 +79,25 @@ unsafe impl Sync for Module {}
 impl Drop for Module {
     fn drop(&mut self) {
         if self.gpu.synchronize_context().is_ok() {
-            // SAFETY: the handle is this module's own, and no kernel of it is running.
-            let _ = unsafe { sys::cuModuleUnload(self.handle) };
+            // SAFETY: the handles are this module's own, and no kernel of it is running.
+            let _ = unsafe {
+                match self.library {
+                    Some(library) => sys::cuLibraryUnload(library),
+                    None => sys::cuModuleUnload(self.handle),
+                }
+            };
         }
     }
 }
 
 impl Gpu {
-    /// Compiles PTX for this card and loads it. An error carries the compiler's log.
+    /// Compiles PTX for this card and loads it, without holding up other threads. An error carries the compiler's log.
     pub fn load_ptx(&self, ptx: &str) -> Result<Arc<Module>, Error> {
-        self.load(terminated(ptx)?.as_ptr().cast(), has_line_info(ptx))
+        self.bind()?;
+        let (text, line_info) = (terminated(ptx)?, has_line_info(ptx));
+        // Only loading it as a module tells what is wrong with it.
+        self.load_as_library(&text, line_info)
+            .or_else(|_| self.load_as_module(text.as_ptr().cast(), line_info))
     }
 
     /// Loads a cubin.
@@ -101,10 +115,38 @@ impl Gpu {
             bytes[..chunk.len()].copy_from_slice(chunk);
             *word = u64::from_ne_bytes(bytes);
         }
-        self.load(words.as_ptr().cast(), false)
+        self.load_as_module(words.as_ptr().cast(), false)
     }
 
-    fn load(&self, image: *const c_void, line_info: bool) -> Result<Arc<Module>, Error> {
+    /// The driver compiles a library without the context's lock, which it holds for all of a module's compilation.
+    ///
+    /// It is given no log buffers: it may compile a library again for another context, after they are gone.
+    fn load_as_library(&self, ptx: &CStr, line_info: bool) -> Result<Arc<Module>, sys::Status> {
+        let (mut key, mut value) = (CUjit_option::CU_JIT_GENERATE_LINE_INFO, number(1));
+        let (image, count) = (ptx.as_ptr().cast(), u32::from(line_info));
+        let (mut library, mut handle) = (null_mut(), null_mut());
+        // SAFETY: the text is terminated, the driver copies it, and the other pointers are to live values.
+        unsafe {
+            sys::cuLibraryLoadData(
+                &mut library,
+                image,
+                &mut key,
+                &mut value,
+                count,
+                null_mut(),
+                null_mut(),
+                0,
+            )
+            .result()?;
+            if let Err(status) = sys::cuLibraryGetModule(&mut handle, library).result() {
+                let _ = sys::cuLibraryUnload(library);
+                return Err(status);
+            }
+        }
+        Ok(Arc::new(Module { gpu: self.clone(), handle, library: Some(library) }))
+    }
+
+    fn load_as_module(&self, image: *const c_void, line_info: bool) -> Result<Arc<Module>, Error> {
         self.bind()?;
         let mut options = JitOptions::new(None, line_info);
         let (count, keys, values) =
@@ -114,7 +156,7 @@ impl Gpu {
         unsafe { sys::cuModuleLoadDataEx(&mut handle, image, count, keys, values) }
             .doing("loading the kernel into the driver")
             .map_err(|error| error.with_detail(&options.log()))?;
-        Ok(Arc::new(Module { gpu: self.clone(), handle }))
+        Ok(Arc::new(Module { gpu: self.clone(), handle, library: None }))
     }
 
     /// Compiles PTX to a cubin for an architecture such as `sm_90a`.

@@ -13,6 +13,9 @@ pub use cudarc::driver::sys::{
     CUjitInputType, CUlinkState, CUmemoryPool, CUmodule, CUstream, CUuserObject,
 };
 
+/// A `CUlibrary`, which `cudarc` lacks if it is built for CUDA 11.
+pub type Library = *mut c_void;
+
 /// A `CUresult`. It is a plain number, since a newer driver has codes that an enum would lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -123,6 +126,12 @@ functions! {
         module: *mut CUmodule, image: *const c_void, count: c_uint, keys: *mut CUjit_option, values: *mut *mut c_void,
     );
     fn cuModuleUnload(module: CUmodule);
+    fn cuLibraryLoadData(
+        library: *mut Library, image: *const c_void, jit_keys: *mut CUjit_option, jit_values: *mut *mut c_void,
+        jit_count: c_uint, keys: *mut c_uint, values: *mut *mut c_void, count: c_uint,
+    );
+    fn cuLibraryGetModule(module: *mut CUmodule, library: Library);
+    fn cuLibraryUnload(library: Library);
     fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     fn cuModuleGetGlobal_v2(address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char);
     fn cuFuncSetAttribute(function: CUfunction, attribute: c_uint, value: c_int);

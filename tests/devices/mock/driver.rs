@@ -13,7 +13,7 @@
 //! | `EXCLUSIVE` | a file whose lock a process must hold to have a context |
 //! | `NO_POOLS` | there is no stream-ordered allocation |
 //! | `WORKSPACE` | a kernel also writes what its last pointer points at |
-//! | `LOG` | a file that gets a line for each wait, launch, free, link and tensor map, with any details after a colon |
+//! | `LOG` | a file that gets a line for each wait, launch, free, load, link and tensor map, with any details after a colon |
 
 #![allow(non_snake_case)]
 
@@ -161,6 +161,25 @@ fn resolve(stream: usize) -> usize {
 }
 
 impl Driver {
+    unsafe fn load(&mut self, module: *mut usize, image: *const c_char) -> u32 {
+        let ptx = unsafe { CStr::from_ptr(image) }.to_string_lossy();
+        if !takes(&ptx) {
+            return INVALID_PTX;
+        }
+        let named = ["wgmma.mma_async", "cp.async.bulk.tensor", "reqnctapercluster"].map(|word| ptx.contains(word).then_some(word));
+        log(&format!("load: {}", named.into_iter().flatten().collect::<Vec<_>>().join(" ")));
+        let parameters: Vec<_> = ptx.split_once(".entry").unwrap().1.split_once(')').unwrap().0.split(',').collect();
+        let handle = self.handle();
+        self.modules.insert(handle, Function {
+            pointers: (0..parameters.len()).filter(|&index| parameters[index].contains(".u64 ")).collect(),
+            threads: number_after(&ptx, ".reqntid ").unwrap(),
+            cluster: number_after(&ptx, ".reqnctapercluster ").unwrap_or(1),
+            shared_limit: 48 << 10,
+        });
+        unsafe { *module = handle };
+        0
+    }
+
     fn handle(&mut self) -> usize {
         self.handles += 1;
         0x1000 + self.handles
@@ -371,21 +390,12 @@ functions! { d;
     }
 
     cuModuleLoadDataEx(module: *mut usize, image: *const c_char) {
-        let ptx = CStr::from_ptr(image).to_string_lossy();
-        if !takes(&ptx) {
-            return INVALID_PTX;
-        }
-        let named = ["wgmma.mma_async", "cp.async.bulk.tensor", "reqnctapercluster"].map(|word| ptx.contains(word).then_some(word));
-        log(&format!("load: {}", named.into_iter().flatten().collect::<Vec<_>>().join(" ")));
-        let parameters: Vec<_> = ptx.split_once(".entry").unwrap().1.split_once(')').unwrap().0.split(',').collect();
-        *module = d.handle();
-        d.modules.insert(*module, Function {
-            pointers: (0..parameters.len()).filter(|&index| parameters[index].contains(".u64 ")).collect(),
-            threads: number_after(&ptx, ".reqntid ").unwrap(),
-            cluster: number_after(&ptx, ".reqnctapercluster ").unwrap_or(1),
-            shared_limit: 48 << 10,
-        });
+        log("locking load");
+        d.load(module, image)
     }
+    cuLibraryLoadData(library: *mut usize, image: *const c_char) { d.load(library, image) }
+    cuLibraryGetModule(module: *mut usize, library: usize) { *module = library }
+    cuLibraryUnload(library: usize) { d.modules.remove(&library); }
     cuLinkCreate_v2() { log("link"); INVALID_VALUE }
     cuModuleUnload(module: usize) { d.modules.remove(&module); }
     cuModuleGetFunction(function: *mut usize, module: usize) { *function = module }
