@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use tegula_ptx::launch::{Grid, Parameter};
+use tegula_ptx::launch::Parameter;
 use tegula_ptx::{Convention, LaunchSpec};
 
 use crate::error::{Doing, Error};
@@ -16,10 +16,9 @@ pub struct Function {
     pub(crate) module: Arc<Module>,
     pub(crate) handle: sys::CUfunction,
     pub(crate) name: Arc<str>,
-    /// A resident grid is counted here as one block for each of `resident_blocks`.
     pub(crate) spec: LaunchSpec,
     /// For a resident grid, the thread blocks that run on this card at once.
-    pub(crate) resident_blocks: u32,
+    pub(crate) resident_blocks: Option<u32>,
     /// How many of its parameters are the entry's.
     pub(crate) arguments: usize,
     /// Whether its code waits for the kernel before it, as code for an older card cannot.
@@ -49,15 +48,14 @@ impl Module {
             handle,
             name: name.into(),
             spec: spec.clone(),
-            resident_blocks: 0,
+            resident_blocks: None,
             arguments: spec.arguments(),
             waits_for_prerequisites,
         };
         function.allow_shared_memory()?;
-        if let Grid::Resident { blocks, .. } = &mut function.spec.grid {
+        if let Some(planned) = spec.resident_blocks(self.gpu.multiprocessors()) {
             // No more than planned: room that is left lets the next kernel start early.
-            let planned = std::mem::replace(blocks, 1).saturating_mul(self.gpu.multiprocessors());
-            function.resident_blocks = function.count_resident_blocks()?.min(planned);
+            function.resident_blocks = Some(function.count_resident_blocks()?.min(planned));
         }
         if spec.parameters.iter().any(|parameter| matches!(parameter, Parameter::TensorMap(_))) {
             self.gpu.0.context.tensor_maps.prepare(&self.gpu.0.context)?;

@@ -39,7 +39,7 @@ impl Queue<'_> {
         if !gpu.shares_context(&kernel.module.gpu) {
             return Err(Error::new(format!("kernel `{name}` was loaded into another CUDA context")));
         }
-        let grid = spec.launch_grid(tile_grid, kernel.resident_blocks);
+        let grid = spec.launch_grid_within(tile_grid, kernel.resident_blocks);
         let (added, workspace_bytes) = (&spec.parameters[arguments.len()..], spec.workspace_bytes(grid));
         let mut maps = SmallVec::<[_; 4]>::new();
         for parameter in added {

@@ -166,10 +166,22 @@ impl LaunchSpec {
         })
     }
 
+    /// The thread blocks that are planned to stay on a card with this many multiprocessors, if the grid is resident.
+    pub fn resident_blocks(&self, multiprocessors: u32) -> Option<u32> {
+        let Grid::Resident { blocks, .. } = self.grid else { return None };
+        Some(multiprocessors.saturating_mul(blocks))
+    }
+
     /// The clusters that run `tile_grid` on a card with this many multiprocessors. With no tile blocks there are none.
     pub fn clusters(&self, tile_grid: [u32; 3], multiprocessors: u32) -> [u32; 3] {
-        let Grid::Resident { blocks, least_waves, parts } = self.grid else { return tile_grid };
-        let resident = (multiprocessors.saturating_mul(blocks) / self.cluster.max(1)).max(1);
+        self.clusters_within(tile_grid, self.resident_blocks(multiprocessors))
+    }
+
+    fn clusters_within(&self, tile_grid: [u32; 3], resident_blocks: Option<u32>) -> [u32; 3] {
+        let (Grid::Resident { least_waves, parts, .. }, Some(blocks)) = (self.grid, resident_blocks) else {
+            return tile_grid;
+        };
+        let resident = (blocks / self.cluster.max(1)).max(1);
         let total = tile_grid.into_iter().fold(1, u32::saturating_mul);
         let clusters = match total {
             _ if total <= resident / 2 => total.saturating_mul(parts.max(1)).min(resident),
@@ -181,7 +193,12 @@ impl LaunchSpec {
 
     /// The grid that the driver is given. One that is too large for it stays so, and does not wrap.
     pub fn launch_grid(&self, tile_grid: [u32; 3], multiprocessors: u32) -> [u32; 3] {
-        let [x, y, z] = self.clusters(tile_grid, multiprocessors);
+        self.launch_grid_within(tile_grid, self.resident_blocks(multiprocessors))
+    }
+
+    /// The same, for a launcher that has asked the driver how many of the [`resident_blocks`](Self::resident_blocks) fit.
+    pub fn launch_grid_within(&self, tile_grid: [u32; 3], resident_blocks: Option<u32>) -> [u32; 3] {
+        let [x, y, z] = self.clusters_within(tile_grid, resident_blocks);
         match self.convention {
             Convention::Tile => [x, y, z],
             Convention::Native => [x.saturating_mul(self.cluster), y, z],

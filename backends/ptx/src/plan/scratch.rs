@@ -55,6 +55,16 @@ fn for_exchanges<'a>(
     moved.map(|moved| bytes(moved.value)).chain(folds).max().unwrap_or(0)
 }
 
+/// For the operands of the consumer's MMAs that are `counted`.
+fn for_operands(consumer: &Partition, mmas: &PlacedMmas, counted: impl Fn(Op) -> bool) -> ScratchNeeds {
+    let mut needs = ScratchNeeds::default();
+    for (_, mma) in mmas.iter().filter(|&(&op, _)| counted(op) && consumer.placement.runs(op)) {
+        needs.least_operands = needs.least_operands.max(mma.scratch_bytes(mma.least_k_bits()));
+        needs.whole_operands = needs.whole_operands.max(mma.scratch_bytes(mma.k_bits()));
+    }
+    needs
+}
+
 /// An MMA that runs on cannot leave its operands in the scratch, which any later op may want.
 fn double_buffered(overlaps: &Choices<Overlap>) -> FxHashSet<Op> {
     overlaps.taken().flat_map(|(_, overlap)| &overlap.running_on).copied().collect()
@@ -67,22 +77,13 @@ pub fn needs(
     overlaps: &Choices<Overlap>,
     stores: &Choices<TmaStore>,
 ) -> ScratchNeeds {
-    let mut needs = ScratchNeeds {
+    let buffered = double_buffered(overlaps);
+    ScratchNeeds {
         conversions: for_conversions(r, consumer, stores),
         producer: producer.map_or(0, |producer| for_conversions(r, producer, stores)),
-        ..ScratchNeeds::default()
-    };
-    let buffered = double_buffered(overlaps);
-    for (op, mma) in mmas.iter().filter(|(op, _)| consumer.placement.runs(**op)) {
-        let whole = mma.scratch_bytes(mma.k_bits());
-        if buffered.contains(op) {
-            needs.double_buffer = needs.double_buffer.max(whole);
-        } else {
-            needs.least_operands = needs.least_operands.max(mma.scratch_bytes(mma.least_k_bits()));
-            needs.whole_operands = needs.whole_operands.max(whole);
-        }
+        double_buffer: for_operands(consumer, mmas, |op| buffered.contains(&op)).whole_operands,
+        ..for_operands(consumer, mmas, |op| !buffered.contains(&op))
     }
-    needs
 }
 
 /// What the ops in multistage mainloops need. It is often nothing, and the stages may then take all.
@@ -109,16 +110,9 @@ pub fn in_mainloops(
     let shares =
         |op: &Op| r.accesses.contains_key(op) && m.kind(*op).effects().reads() && acts_as_write(m, *op);
     let conversions = for_exchanges(r, consumer, moved, |op| inside.contains(&op));
-    let operands = || {
-        mmas.iter()
-            .filter(|(op, _)| inside.contains(op) && consumer.placement.runs(**op))
-            .map(|found| found.1)
-    };
     ScratchNeeds {
         conversions: conversions.max(inside.iter().any(shares).into()),
-        least_operands: operands().map(|mma| mma.scratch_bytes(mma.least_k_bits())).max().unwrap_or(0),
-        whole_operands: operands().map(|mma| mma.scratch_bytes(mma.k_bits())).max().unwrap_or(0),
-        ..ScratchNeeds::default()
+        ..for_operands(consumer, mmas, |op| inside.contains(&op))
     }
 }
 

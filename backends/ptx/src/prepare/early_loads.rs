@@ -22,7 +22,7 @@ pub(super) fn hoist(m: &mut Module, body: Region, tuned: &Tuned) {
     }
 }
 
-fn is_load(m: &Module, op: Op) -> bool {
+fn is_weak_load(m: &Module, op: Op) -> bool {
     matches!(m.kind(op), OpKind::LoadPtr | OpKind::LoadView) && m.memory_order(op) == MemoryOrder::Weak
 }
 
@@ -40,7 +40,7 @@ fn may_branch_or_wait(m: &Module, op: Op) -> bool {
 /// The first op that needs more than addresses, and the loads after it that need no more.
 fn late_loads(m: &Module, region: Region, tuned: &Tuned) -> Option<(Op, Vec<Op>)> {
     let bytes = |load: Op| tile_bytes(m, m.result(load));
-    let sizes: Vec<usize> = m.ops(region).filter(|&op| is_load(m, op)).map(bytes).collect();
+    let sizes: Vec<usize> = m.ops(region).filter(|&op| is_weak_load(m, op)).map(bytes).collect();
     // Loads that cross a branch or a barrier hold registers that were free. They may be as large together as the largest.
     let mut room = sizes.iter().copied().max().filter(|_| sizes.len() <= tuned.most_grouped_loads)?;
     let (mut computed, mut anchor, mut loads) = (FxHashSet::default(), None, Vec::new());
@@ -51,7 +51,7 @@ fn late_loads(m: &Module, region: Region, tuned: &Tuned) -> Option<(Op, Vec<Op>)
             continue;
         }
         computed.extend(m.results(op).iter().copied());
-        if !is_free || !is_load(m, op) {
+        if !is_free || !is_weak_load(m, op) {
             anchor.get_or_insert(op);
             is_late |= may_branch_or_wait(m, op);
         } else if anchor.is_some() {

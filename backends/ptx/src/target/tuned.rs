@@ -1,7 +1,9 @@
 //! The numbers of the cost model, as opposed to the limits of the hardware.
 //!
 //! Hopper's were measured on an H100 and an H200 with `benches/race`. No other card has run anything, so the other rows
-//! have those too, but for the rates of their tensor cores, which are from NVIDIA's specifications. Registers are for each thread unless a field says otherwise.
+//! have those too, but for the rates of their tensor cores, which are from NVIDIA's specifications.
+//!
+//! Registers are for each thread unless a field says otherwise.
 
 /// What the model of a pipelined loop counts with, for one multiprocessor.
 #[derive(Debug, PartialEq)]
