@@ -112,10 +112,6 @@ typedef struct tegula_launch_parameter {
      */
     uint32_t rank;
     /*
-     boxDim.
-     */
-    uint32_t box_extents[5];
-    /*
      swizzle.
      */
     uint32_t swizzle;
@@ -353,15 +349,15 @@ bool tegula_result_launch_grid(const struct tegula_result *result,
                                uint64_t *workspace_bytes);
 
 /*
- Works out globalAddress, globalDim and globalStrides of a tensor map, for cuTensorMapEncodeTiled. Returns false, and
- writes nothing, if that parameter is no tensor map or a pointer is NULL.
+ Works out globalAddress, globalDim, globalStrides and boxDim of a tensor map, for cuTensorMapEncodeTiled. Returns false,
+ and writes nothing, if that parameter is no tensor map or a pointer is NULL.
 
  `arguments` has the bits of each of the entry's arguments, in the low end. `zeros` is the device address of
  TEGULA_ZERO_BYTES zeros, which stand in for an empty tensor.
 
  # Safety
- Unless they are NULL, `arguments` points to a number for each of the entry's parameters, `extents` to five and
- `strides` to four.
+ Unless they are NULL, `arguments` points to a number for each of the entry's parameters, `extents` and
+ `box_extents` to five, and `strides` to four.
  */
 bool tegula_result_tensor_map(const struct tegula_result *result,
                               size_t kernel,
@@ -370,7 +366,8 @@ bool tegula_result_tensor_map(const struct tegula_result *result,
                               uint64_t zeros,
                               uint64_t *address,
                               uint64_t *extents,
-                              uint64_t *strides);
+                              uint64_t *strides,
+                              uint32_t *box_extents);
 
 /*
  The name of one of the architectures, such as "sm_90"; NULL for an index past the last.

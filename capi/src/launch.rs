@@ -48,8 +48,6 @@ pub struct CLaunchParameter {
     pub data_type: u32,
     /// tensorRank.
     pub rank: u32,
-    /// boxDim.
-    pub box_extents: [u32; 5],
     /// swizzle.
     pub swizzle: u32,
     /// l2Promotion.
@@ -78,7 +76,6 @@ impl Launch {
                     CLaunchParameter {
                         data_type: fixed.data_type as u32,
                         rank: fixed.rank,
-                        box_extents: fixed.box_extents,
                         swizzle: fixed.swizzle,
                         l2_promotion: fixed.l2_promotion,
                         ..plain(TEGULA_PARAMETER_TENSOR_MAP)
@@ -142,15 +139,15 @@ pub unsafe extern "C" fn tegula_result_launch_grid(
     true
 }
 
-/// Works out globalAddress, globalDim and globalStrides of a tensor map, for cuTensorMapEncodeTiled. Returns false, and
-/// writes nothing, if that parameter is no tensor map or a pointer is NULL.
+/// Works out globalAddress, globalDim, globalStrides and boxDim of a tensor map, for cuTensorMapEncodeTiled. Returns false,
+/// and writes nothing, if that parameter is no tensor map or a pointer is NULL.
 ///
 /// `arguments` has the bits of each of the entry's arguments, in the low end. `zeros` is the device address of
 /// TEGULA_ZERO_BYTES zeros, which stand in for an empty tensor.
 ///
 /// # Safety
-/// Unless they are NULL, `arguments` points to a number for each of the entry's parameters, `extents` to five and
-/// `strides` to four.
+/// Unless they are NULL, `arguments` points to a number for each of the entry's parameters, `extents` and
+/// `box_extents` to five, and `strides` to four.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tegula_result_tensor_map(
     result: Option<&CResult>,
@@ -161,11 +158,12 @@ pub unsafe extern "C" fn tegula_result_tensor_map(
     address: Option<&mut u64>,
     extents: *mut u64,
     strides: *mut u64,
+    box_extents: *mut u32,
 ) -> bool {
     let Some(Launch { spec, .. }) = result.and_then(|result| result.launches.get(kernel)) else {
         return false;
     };
-    let has_null = arguments.is_null() || extents.is_null() || strides.is_null();
+    let has_null = arguments.is_null() || extents.is_null() || strides.is_null() || box_extents.is_null();
     let (Some(Parameter::TensorMap(recipe)), Some(address), false) =
         (spec.parameters.get(index), address, has_null)
     else {
@@ -176,6 +174,7 @@ pub unsafe extern "C" fn tegula_result_tensor_map(
         let fields = recipe.fields(std::slice::from_raw_parts(arguments, spec.arguments()), zeros);
         extents.cast::<[u64; 5]>().write(fields.extents);
         strides.cast::<[u64; 4]>().write(fields.strides);
+        box_extents.cast::<[u32; 5]>().write(fields.box_extents);
         *address = fields.address;
     }
     true

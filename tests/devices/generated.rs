@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tegula::differential::Reference;
 use tegula::ir::{AttrKey, Module, OpKind, ScalarType, Value};
 use tegula::passes::facts::{Contiguity, Runs};
+use tegula::ptx::Overrides;
 use tegula::runtime::{Arch, Device, DeviceKind, Options, read_safetensors};
 use tegula::smith::{Argument, Config, Family, Program};
 use tegula_cpu::{Buffer, Interpreter, Launch};
@@ -47,6 +48,19 @@ fn general_programs_agree_on_the_emulator() {
 #[test]
 fn matmuls_agree_on_the_emulator() {
     agree(&Device::emu(Arch::Sm90), Family::Matmul, 36, Arch::ALL);
+}
+
+#[test]
+fn matmuls_agree_where_their_few_trips_go_round_the_stages() {
+    let (mut config, device) = (Config::default(), Device::emu(Arch::Sm90));
+    config.family = Some(Family::Matmul);
+    for (seed, convention) in (100..140).zip([Tile, Native].into_iter().cycle()) {
+        let options = Options::new(Arch::Sm90).with_overrides(Overrides::default().with_stages(2));
+        let outcome = Reference::of(&config.program(seed))
+            .unwrap()
+            .compare(&device, &options.with_convention(convention));
+        assert_eq!(outcome, Ok(None), "seed {seed}, {convention}");
+    }
 }
 
 #[test]

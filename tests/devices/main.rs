@@ -54,6 +54,7 @@ mod reduce;
 mod report;
 mod run_command;
 mod shim;
+mod short_maps;
 mod streams;
 mod support;
 mod undefined;

@@ -151,6 +151,8 @@ overrides! {
         piece,
         /// The bytes between two requests for a tile that is called into the L2 cache early; 0 for none.
         prefetch,
+        /// 0 has TMA pad a tile at the edge of its tensor in every iteration.
+        short_maps,
     }
 }
 

@@ -140,7 +140,7 @@ static void describes_a_native_launch(void) {
         "}\n";
     const uint32_t tile_grid[3] = {100, 64, 1};
     uint64_t arguments[2] = {0x1000, 300}, address, extents[5], strides[4], workspace;
-    uint32_t grid[3];
+    uint32_t grid[3], box[5];
     size_t map = 0;
     tegula_options *options = tegula_options_new();
     tegula_result *result;
@@ -161,11 +161,11 @@ static void describes_a_native_launch(void) {
     while (tegula_result_launch_parameter(result, 0, map)->kind != TEGULA_PARAMETER_TENSOR_MAP) map++;
     CHECK(tegula_result_launch_parameter(result, 0, map)->size == 128);
     CHECK(tegula_result_launch_parameter(result, 0, map)->rank == 2);
-    CHECK(tegula_result_tensor_map(result, 0, map, arguments, 0x2000, &address, extents, strides));
-    CHECK(address == 0x1000 && extents[0] == 4096 && extents[1] == 300 && strides[0] == 8192);
+    CHECK(tegula_result_tensor_map(result, 0, map, arguments, 0x2000, &address, extents, strides, box));
+    CHECK(address == 0x1000 && extents[0] == 4096 && extents[1] == 300 && strides[0] == 8192 && box[0] == 64);
     arguments[1] = 0;
-    CHECK(tegula_result_tensor_map(result, 0, map, arguments, 0x2000, &address, extents, strides) && address == 0x2000);
-    CHECK(!tegula_result_tensor_map(result, 0, 0, arguments, 0x2000, &address, extents, strides));
+    CHECK(tegula_result_tensor_map(result, 0, map, arguments, 0x2000, &address, extents, strides, box) && address == 0x2000);
+    CHECK(!tegula_result_tensor_map(result, 0, 0, arguments, 0x2000, &address, extents, strides, box));
     tegula_result_free(result);
     tegula_options_free(options);
 }

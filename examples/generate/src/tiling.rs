@@ -91,8 +91,7 @@ impl PrefillTiling {
 }
 
 impl Tiling {
-    /// The rows that a prompt is given, so that they fill its tiles. TMA takes several times as long for a row that is outside
-    /// its tensor: without this, 400 tokens took longer than 512.
+    /// The rows that a prompt is given, so that they fill its tiles. TMA takes longer to pad a row than to copy one.
     pub fn padded(&self, tokens: usize) -> usize {
         let tiles =
             self.prefill.iter().flat_map(|each| [each.qkv, each.gated, each.attention_out.0, each.down.0]);

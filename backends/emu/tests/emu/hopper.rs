@@ -43,7 +43,7 @@ fn tensor_map(
     }
     fields.into_iter().for_each(|(field, value)| b.tensor_map_replace(leader, staging, field, value));
     b.sync_warp();
-    b.tensor_map_publish(map, staging);
+    b.tensor_map_publish(Operand::TRUE, map, staging);
     b.tensor_map_acquire(leader, map);
     b.end_if();
     map

@@ -2,7 +2,7 @@
 
 use tegula_emu::{Globals, Launch, Start};
 use tegula_ir::Diagnostic;
-use tegula_ptx::launch::{Grid, Parameter, TensorMapRecipe};
+use tegula_ptx::launch::{Formula, Grid, Parameter, Step, TensorMapRecipe};
 use tegula_ptx::thread::{Access, Builder, Operand};
 use tegula_ptx::{Arch, Convention, CudaVersion, Options, Program, compile};
 
@@ -286,7 +286,7 @@ fn a_map_that_the_driver_would_refuse_is_reported() {
     let Some(Parameter::TensorMap(recipe)) = program.kernels[0].launch.parameters.last_mut() else {
         panic!()
     };
-    recipe.box_extents[1] = 512;
+    recipe.box_extents[1] = Formula(vec![Step::Constant(512)]);
     let error = product(&program, [1, 1, 1], &ADDRESSES, 1).unwrap_err();
     assert!(
         error.message().contains("cannot be launched: a tensor map's box cannot have a side of 512"),

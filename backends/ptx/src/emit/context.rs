@@ -5,6 +5,7 @@ use tegula_ir::{Module, Op, Value};
 use tegula_passes::layout::Layout;
 
 use super::barriers::Barriers;
+use super::short_maps::ShortLoad;
 use super::threads::Threads;
 use super::{Result, Tile, conversions, tiles};
 use crate::plan::{Partition, Plan};
@@ -24,6 +25,8 @@ pub(super) struct Context<'a> {
     pub global_scratch: Operand,
     /// False inside the body of a reduction or scan, where each thread has its own values.
     pub is_uniform: bool,
+    /// The loads that may use their short maps, from when their loop opens.
+    pub short_loads: FxHashMap<Op, ShortLoad>,
     pub values: Values,
 }
 

@@ -76,7 +76,8 @@ fn set_up(
         b.wait_for_prerequisites();
     }
     let thread = b.tid();
-    for number in 0..plan.tensor_maps.given.len() {
+    // A short map is first used when the stages are full, and the producer then has time to wait for it.
+    for (number, _) in plan.tensor_maps.given.iter().enumerate().filter(|(_, (map, _))| !map.is_short) {
         let (fetches, map) = (b.setp(Cmp::Eq, U32, thread, 0), parameters::tensor_map(b, number));
         b.tensor_map_prefetch(fetches, map);
     }
@@ -212,6 +213,7 @@ impl Start<'_> {
             barriers,
             has_plain_writes: plan.has_plain_writes(),
             global_scratch: self.slot.address,
+            short_loads: FxHashMap::default(),
             is_uniform: true,
             values,
         };

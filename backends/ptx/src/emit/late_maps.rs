@@ -8,10 +8,11 @@ use tegula_passes::analysis::flow::loop_depth;
 use tegula_passes::analysis::view::Size;
 
 use super::context::Context;
+use super::short_maps::{is_worthwhile, short_side};
 use super::stages::Stages;
 use super::tensor_maps::{draft_address, publish};
 use super::{Result, addresses, tma};
-use crate::plan::{Plan, TensorMap, is_known_at_launch};
+use crate::plan::{MapNumber, Plan, TensorMap, is_known_at_launch};
 use crate::scalar;
 use crate::target::{TENSOR_MAP_BYTES, TMA_REACH};
 use crate::thread::Ty::{U32, U64};
@@ -76,7 +77,8 @@ impl LateMaps {
         );
         let home = cx.b.selp(U64, is_first_taken, second, slot);
         cx.b.sync_warp();
-        let numbers: Vec<Operand> = late.maps.iter().map(|&map| map.into()).collect();
+        let numbers: Vec<_> =
+            late.maps.iter().map(|&map| (map.into(), is_used(cx, &maps.maps[map]))).collect();
         publish(cx.b, cx.plan, &numbers, home);
         cx.b.assign(set.home, home);
         for &(value, last) in &set.last {
@@ -90,14 +92,21 @@ impl LateMaps {
         Ok(())
     }
 
-    /// The map for the box of `load` at `coordinates`, if it is a late one.
-    pub fn address(&self, cx: &mut Context, load: Op, coordinates: &[Operand]) -> Option<Operand> {
-        let (maps, (map, set)) = (&cx.plan.tensor_maps, cx.plan.tensor_maps.late_map(load)?);
-        let (set, is_inside) = (&self.sets[set], tma::starts_inside(cx, load, coordinates));
-        let [own, zeros] = [map, maps.stand_ins[&map]].map(|map| map as u32 * TENSOR_MAP_BYTES);
-        let offset = cx.b.selp(U64, is_inside, own, zeros);
-        Some(cx.b.add(U64, set.home, offset))
+    /// Where a map is now, be it late or not.
+    pub fn address(&self, cx: &mut Context, number: MapNumber) -> Operand {
+        if let MapNumber::Built(map) = number
+            && let Some(set) = cx.plan.tensor_maps.late_set(map)
+        {
+            return cx.b.add(U64, self.sets[set].home, map as u32 * TENSOR_MAP_BYTES);
+        }
+        tma::map_address(cx, number)
     }
+}
+
+fn is_used(cx: &mut Context, map: &TensorMap) -> Operand {
+    let Some(dim) = map.shortened() else { return Operand::TRUE };
+    let extent = addresses::size(cx, map.extents[dim], U32);
+    is_worthwhile(cx.b, cx.plan, extent, map.boxes[dim])
 }
 
 /// An empty tensor needs no care here, since all its boxes go to the stand-in.
@@ -109,6 +118,9 @@ fn late_fields(cx: &mut Context, map: &TensorMap) -> Vec<(MapField, Operand)> {
         let extent = addresses::size(cx, extent, U32);
         let reachable = cx.b.min(U32, extent, TMA_REACH);
         fields.push((MapField::GlobalDim(dim), cx.b.max(U32, reachable, 1)));
+        if map.shortened() == Some(dim.into()) {
+            fields.push((MapField::BoxDim(dim), short_side(cx.b, extent, map.boxes[usize::from(dim)])));
+        }
     }
     for (dim, stride) in map.used_strides().filter(|(_, stride)| is_late(stride)) {
         let stride = addresses::size(cx, stride, U64);

@@ -35,6 +35,7 @@ mod prefetch;
 mod products;
 mod reduce;
 mod scan;
+mod short_maps;
 mod stages;
 mod tensor_maps;
 mod threads;

@@ -153,14 +153,9 @@ impl Cursor {
                 for &load in &group.loads {
                     cx.locate(load);
                     let buffer = copies::buffer(cx.b, plan, load, stage);
-                    tma::load_boxes(
-                        cx,
-                        None,
-                        load,
-                        buffer,
-                        full,
-                        Share::slice(plan, load, portion.slice, Operand::TRUE),
-                    )?;
+                    let map = tma::map_address(cx, plan.tensor_maps.numbers[&load]);
+                    let share = Share::slice(plan, load, portion.slice, Operand::TRUE);
+                    tma::boxes(cx, load, buffer, full, share)?.iter().for_each(|each| each.issue(cx.b, map));
                 }
                 cx.b.end_if();
                 cx.b.end_if();

@@ -5,6 +5,7 @@ use tegula_ir::Value;
 use tegula_passes::analysis::view::Size;
 
 use super::Result;
+use super::short_maps::{is_worthwhile, short_side};
 use crate::plan::{Plan, TensorMap, is_known_at_launch};
 use crate::scalar;
 use crate::target::{TENSOR_MAP_BYTES, TMA_REACH};
@@ -157,7 +158,11 @@ impl MapBuilder<'_> {
         for (dim, &extent) in extents.iter().enumerate() {
             let reachable = b.min(U32, extent, TMA_REACH);
             fields.push((MapField::GlobalDim(dim as u8), b.selp(U32, is_empty, 1, reachable)));
-            fields.push((MapField::BoxDim(dim as u8), map.boxes[dim].into()));
+            let side = match map.shortened() == Some(dim) {
+                true => short_side(b, extent, map.boxes[dim]),
+                false => map.boxes[dim].into(),
+            };
+            fields.push((MapField::BoxDim(dim as u8), side));
             fields.push((MapField::ElementStride(dim as u8), 1.into()));
         }
         for (dim, stride) in map.used_strides() {
@@ -172,8 +177,20 @@ impl MapBuilder<'_> {
         self.each_map(
             b,
             |map| self.plan.tensor_maps.late_set(map).is_none(),
-            |b, own, _| {
-                publish(b, self.plan, &[own], home);
+            |b, own, maps| {
+                let mut is_used = Operand::TRUE;
+                for &number in maps {
+                    let map = &self.plan.tensor_maps.maps[number];
+                    let Some(dim) = map.shortened() else { continue };
+                    let (extent, is_other) =
+                        (self.size(b, map.extents[dim], U32)?, b.setp(Cmp::Ne, U32, own, number));
+                    let is_worthwhile = is_worthwhile(b, self.plan, extent, map.boxes[dim]);
+                    let allows = b.or(Class::Pred, is_other, is_worthwhile);
+                    is_used = b.and(Class::Pred, is_used, allows);
+                }
+                b.if_(is_used, true);
+                publish(b, self.plan, &[(own, Operand::TRUE)], home);
+                b.end_if();
                 Ok(())
             },
         )
@@ -185,21 +202,24 @@ pub(super) fn draft_address(b: &mut Builder, plan: &Plan, map: impl Into<Operand
     b.shared_address(offset)
 }
 
-/// Run by one warp: copies drafts to their places from `home` on, in global memory.
-pub(super) fn publish(b: &mut Builder, plan: &Plan, maps: &[Operand], home: Operand) {
-    let place = |&map: &Operand| {
+/// Run by one warp: copies drafts to their places from `home` on, in global memory. Each map has a guard.
+pub(super) fn publish(b: &mut Builder, plan: &Plan, maps: &[(Operand, Operand)], home: Operand) {
+    let place = |&(map, guard): &(Operand, Operand)| {
         let offset = b.mul_wide(U32, map, TENSOR_MAP_BYTES);
-        b.add(U64, home, offset)
+        (b.add(U64, home, offset), guard)
     };
-    let places: Vec<Operand> = maps.iter().map(place).collect();
-    for (&map, &place) in maps.iter().zip(&places) {
+    let places: Vec<_> = maps.iter().map(place).collect();
+    for (&(map, _), &(place, guard)) in maps.iter().zip(&places) {
         let draft = draft_address(b, plan, map);
-        b.tensor_map_publish(place, draft);
+        b.tensor_map_publish(guard, place, draft);
     }
-    places.iter().for_each(|&place| b.tensor_map_acquire(true, place));
+    places.iter().for_each(|&(place, guard)| b.tensor_map_acquire(guard, place));
     // Without these, some versions of the assembler let a copy overtake the fence.
     b.bulk_commit(true);
     b.bulk_wait(true, 0, true);
     let leader = b.elect();
-    places.into_iter().for_each(|place| b.tensor_map_prefetch(leader, place));
+    for (place, guard) in places {
+        let fetches = b.and(Class::Pred, leader, guard);
+        b.tensor_map_prefetch(fetches, place);
+    }
 }

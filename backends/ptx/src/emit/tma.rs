@@ -9,14 +9,15 @@ use crate::plan::{MapNumber, may_be_long};
 use crate::scalar;
 use crate::target::{TENSOR_MAP_BYTES, TMA_REACH};
 use crate::thread::Ty::{U32, U64};
-use crate::thread::{Access, Class, Cmp, Fence, Operand, Prefetch, Special};
+use crate::thread::{Access, Builder, Class, Cmp, Fence, Operand, Prefetch, Scope, Special};
 use tegula_ir::{Op, ScalarType};
 use tegula_passes::analysis::flow::index_bits;
 use tegula_passes::layout::bits::{Bits, compress, ones, subsets};
 use tegula_passes::layout::shared::SharedLayout;
 
-pub(super) fn map_address(cx: &mut Context, op: Op) -> Operand {
-    match cx.plan.tensor_maps.numbers[&op] {
+/// Where a map is that is not late.
+pub(super) fn map_address(cx: &mut Context, number: MapNumber) -> Operand {
+    match number {
         MapNumber::Given(number) => parameters::tensor_map(cx.b, number),
         MapNumber::Built(number) => cx.b.add(U64, cx.global_scratch, number as u32 * TENSOR_MAP_BYTES),
     }
@@ -39,15 +40,30 @@ pub(super) fn coordinates(
     let access = &cx.plan.request.accesses[&op];
     let bits = index_bits(cx.m, access.tile);
     let coordinate = |&dim: &usize| {
-        let (mut start, own) = (addresses::tile_start(cx, op, dim, U32)?, varying(cx, bits.dim(dim)));
-        if !cx.m.in_bounds(op, dim) {
-            let is_far = addresses::starts_past(cx, op, dim, TMA_REACH.into())?;
-            start = cx.b.selp(U32, is_far, TMA_REACH, start);
-        }
+        let (start, own) = (start(cx, op, dim)?, varying(cx, bits.dim(dim)));
         let near = cx.b.add(U32, start, own);
         Ok(cx.b.add(U32, near, compress(fixed, bits.dim(dim))))
     };
     access.view.iter().flat_map(|view| &view.1).map(coordinate).collect()
+}
+
+/// Where the tile of `op` starts along one of its dimensions. One that is out of reach starts outside the map.
+fn start(cx: &mut Context, op: Op, dim: usize) -> Result<Operand> {
+    let start = addresses::tile_start(cx, op, dim, U32)?;
+    if cx.m.in_bounds(op, dim) {
+        return Ok(start);
+    }
+    let is_far = addresses::starts_past(cx, op, dim, TMA_REACH.into())?;
+    Ok(cx.b.selp(U32, is_far, TMA_REACH, start))
+}
+
+/// Where this block's part of the tile of `load` starts along one of the map's dimensions.
+pub(super) fn own_start(cx: &mut Context, load: Op, map_dim: usize) -> Result<Operand> {
+    let (access, rank) = (&cx.plan.request.accesses[&load], cx.b.special(Special::ClusterCtaRank));
+    let dim = access.view.as_ref().map_or(map_dim, |view| view.1[map_dim]);
+    let (shared, start) = (&cx.plan.pipelines.layouts[&access.tile], start(cx, load, dim)?);
+    let distance = compress(shared.all() & !shared.stored(), index_bits(cx.m, access.tile).dim(dim));
+    Ok(cx.b.mad(U32, rank, distance, start))
 }
 
 /// Whether a box of `op` starts inside its tensor. A store of any other must not be issued.
@@ -69,18 +85,55 @@ pub(super) fn load(
     full: Operand,
     announced: Option<u32>,
 ) -> Result {
-    let (issuer, is_far) = (cx.b.elect(), is_out_of_reach(cx, load)?);
+    let is_far = is_out_of_reach(cx, load)?;
+    let is_reached = cx.b.not(Class::Pred, is_far);
+    let boxes = boxes(cx, load, buffer, full, Share::whole(is_reached))?;
+    boxes.iter().flat_map(|each| &each.coordinates).for_each(|&coordinate| cx.b.hoist(coordinate));
+    let ChosenMaps { addresses, is_short, missing_bytes } = choose_maps(cx, maps, load, &boxes);
+    // The assembler needs no branch for the elected lane, as long as nothing in here has a condition of its own.
+    let issuer = cx.b.elect();
     cx.b.if_(issuer, false);
     cx.b.mbarrier_arrive_expect_tx(announced.is_some(), full, announced.unwrap_or(0));
-    let is_reached = cx.b.not(Class::Pred, is_far);
-    load_boxes(cx, Some(maps), load, buffer, full, Share::whole(is_reached))?;
+    boxes.iter().zip(addresses).for_each(|(each, map)| each.issue(cx.b, map));
     cx.b.end_if();
+    let falls_short = cx.b.and(Class::Pred, is_short, is_reached);
+    let makes_up = cx.b.and(Class::Pred, issuer, falls_short);
+    cx.b.mbarrier_complete_tx(makes_up, full, missing_bytes);
     if is_far != Operand::FALSE {
         cx.b.if_(is_far, true);
         load_out_of_reach(cx, load, buffer, full)?;
         cx.b.end_if();
     }
     Ok(())
+}
+
+/// The map for each box of one fill.
+struct ChosenMaps {
+    addresses: Vec<Operand>,
+    is_short: Operand,
+    /// If the fill is short, the bytes that it does not bring.
+    missing_bytes: Operand,
+}
+
+fn choose_maps(cx: &mut Context, late: &LateMaps, load: Op, boxes: &[BoxLoad]) -> ChosenMaps {
+    let maps = &cx.plan.tensor_maps;
+    let (mut map, mut missing) = (late.address(cx, maps.numbers[&load]), Operand::ZERO);
+    let mut chosen = ChosenMaps { addresses: Vec::new(), is_short: Operand::FALSE, missing_bytes: missing };
+    if let Some(&short) = cx.short_loads.get(&load) {
+        let short_map = late.address(cx, maps.short[&load]);
+        (chosen.is_short, missing) = (short.count(cx.b), short.missing_bytes);
+        map = cx.b.selp(U64, chosen.is_short, short_map, map);
+    }
+    for each in boxes {
+        let (is_inside, stand_in) = match maps.stand_in(load) {
+            Some(stand_in) => (starts_inside(cx, load, &each.coordinates), late.address(cx, stand_in)),
+            None => (Operand::TRUE, map),
+        };
+        chosen.addresses.push(cx.b.selp(U64, is_inside, map, stand_in));
+        let missing = cx.b.selp(U32, is_inside, missing, 0);
+        chosen.missing_bytes = cx.b.add(U32, chosen.missing_bytes, missing);
+    }
+    chosen
 }
 
 /// Whether the tile of `load` may have elements that are in its tensor and that TMA does not reach.
@@ -159,19 +212,35 @@ fn load_out_of_reach(
     cx.b.fence(true, Fence::ProxyAsyncShared);
     cx.b.sync_warp();
     let leader = cx.b.elect();
+    cx.b.fence(leader, Fence::AcqRel(Scope::Cta));
     cx.b.mbarrier_complete_tx(leader, full, shared.bytes());
     Ok(())
 }
 
-/// Issues this block's share of the boxes of a load.
-pub(super) fn load_boxes(
+/// The operands of one instruction, but for its map.
+pub(super) struct BoxLoad {
+    guard: Operand,
+    target: Operand,
+    coordinates: Vec<Operand>,
+    full: Operand,
+    /// For a multicast, the mask of the blocks that get it.
+    receivers: Option<Operand>,
+}
+
+impl BoxLoad {
+    pub fn issue(&self, b: &mut Builder, map: Operand) {
+        b.tensor_load(self.guard, self.target, map, &self.coordinates, self.full, self.receivers);
+    }
+}
+
+/// This block's share of the boxes of a load.
+pub(super) fn boxes(
     cx: &mut Context,
-    maps: Option<&LateMaps>,
     load: Op,
     (buffer, shared): (Operand, &SharedLayout),
     full: Operand,
     share: Share,
-) -> Result {
+) -> Result<Vec<BoxLoad>> {
     let map = cx.plan.tensor_maps.of(load);
     let boxes = shared.stored() & !map.box_bits(cx.plan.request, load);
     // The rank chooses the half that this block fetches for both, or else the half that it needs.
@@ -182,15 +251,17 @@ pub(super) fn load_boxes(
     let rank = cx.b.special(Special::ClusterCtaRank);
     let first = cx.b.mad(U32, rank, shared.offset(by_rank), buffer);
     let receivers = map.is_multicast.then(|| Operand::from((1u32 << cx.plan.cluster_size()) - 1));
-    for corner in subsets(boxes & !by_rank) {
+    let at = |corner: u32| {
         let coordinates = coordinates(cx, load, corner | share.first, |cx, dim| {
             cx.b.mul(U32, rank, compress(by_rank, dim))
         })?;
-        let target = cx.b.add(U32, first, shared.plain_offset(corner));
-        let address = maps
-            .and_then(|maps| maps.address(cx, load, &coordinates))
-            .unwrap_or_else(|| map_address(cx, load));
-        cx.b.tensor_load(share.guard, target, address, &coordinates, full, receivers);
-    }
-    Ok(())
+        Ok(BoxLoad {
+            guard: share.guard,
+            target: cx.b.add(U32, first, shared.plain_offset(corner)),
+            coordinates,
+            full,
+            receivers,
+        })
+    };
+    subsets(boxes & !by_rank).map(at).collect()
 }

@@ -21,7 +21,10 @@ pub(super) fn store(cx: &mut Context, op: Op, store: &TmaStore) -> Result {
     let for_warp = shared.store_buffers * buffer_bytes;
     let warp = cx.b.mad(U32, cx.threads.consumer, cx.partition.warps, cx.threads.warp);
     let own = cx.b.mad(U32, warp, for_warp, shared.store_offset);
-    let (map, boxes) = (tma::map_address(cx, op), store.layout.register_mask() & !store.buffer.stored());
+    let (map, boxes) = (
+        tma::map_address(cx, cx.plan.tensor_maps.numbers[&op]),
+        store.layout.register_mask() & !store.buffer.stored(),
+    );
     let corners: Vec<u32> = subsets(boxes).collect();
     // A fence is slow, so boxes share one: all that have a buffer, or else half as many, while TMA reads the others.
     let buffers = shared.store_buffers as usize;

@@ -17,7 +17,7 @@ use super::ops::{self, Surroundings};
 use super::products::Products;
 use super::stages::Stages;
 use super::wgmma::Wgmmas;
-use super::{Result, Tile, handover, memory, ordering, prefetch, reduce, scan, turns};
+use super::{Result, Tile, handover, memory, ordering, prefetch, reduce, scan, short_maps, turns};
 use crate::plan::Unrolling;
 use crate::schedule::{For, MmaStep, Step};
 use crate::target::Features;
@@ -234,6 +234,7 @@ impl<'a> Walker<'a> {
         let (carried, results) = (Receivers::new(cx, carried_args(m, op)), Receivers::new(cx, m.results(op)));
         carried.send(cx, m.operands(op), &[])?;
         let before = ordering::enter_loop(cx, op);
+        short_maps::enter_loop(cx, op)?;
         let open = cx.b.loop_(cx.is_uniform);
         carried.receive(cx, carried_args(m, op));
         self.targets
@@ -276,6 +277,7 @@ impl<'a> Walker<'a> {
         };
         let steady = ordering::enter_loop(cx, op);
         cx.b.if_(again, is_uniform);
+        short_maps::enter_loop(cx, op)?;
         let open = cx.b.loop_(is_uniform);
         if plan.unrolled.is_taken(op)
             || nested(m, op).any(|inner| plan.mmas.contains_key(&inner) || plan.staging.loads.is_taken(inner))

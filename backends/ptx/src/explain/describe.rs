@@ -179,8 +179,11 @@ impl Writer<'_> {
         if buffer.map.as_ref().is_some_and(|map| map.is_multicast) {
             how += ", multicast";
         }
-        if plan.tensor_maps.late_map(op).is_some() {
+        if plan.tensor_maps.stand_in(op).is_some() {
             how += ", with a map that the producer builds";
+        }
+        if plan.tensor_maps.short.contains_key(&op) {
+            how += ", padded once for each stage";
         }
         if let Some(transposition) = plan.staging.transpositions.get(op) {
             let verb = if transposition.is_mn_major { "transposed" } else { "reordered along K" };

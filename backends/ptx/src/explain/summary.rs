@@ -113,8 +113,9 @@ pub(super) fn details(plan: &Plan) -> Vec<String> {
     }
     let given = plan.tensor_maps.given.iter().map(|(map, _)| (map, ", from the launcher"));
     for (at, (map, maker)) in plan.tensor_maps.maps.iter().map(|map| (map, "")).chain(given).enumerate() {
+        let short = if map.is_short { ", with only the rows of the last" } else { "" };
         lines.push(format!(
-            "tensor map {at}: box {:?} of {}-byte elements, swizzle {}{maker}",
+            "tensor map {at}: box {:?} of {}-byte elements, swizzle {}{short}{maker}",
             map.boxes, map.element_bytes, map.swizzle
         ));
     }

@@ -61,7 +61,7 @@ pub struct TensorMapRecipe {
     /// In elements, for each dimension but the first.
     pub strides: Vec<Formula>,
     /// The extents of the box that one instruction moves.
-    pub box_extents: Vec<u32>,
+    pub box_extents: Vec<Formula>,
     /// 32, 64 or 128, or 0 for no swizzle.
     pub swizzle_bytes: u32,
     /// 64, 128 or 256, or 0 for no promotion.
@@ -111,7 +111,9 @@ impl TensorMapRecipe {
         for (stride, formula) in strides.iter_mut().zip(&self.strides) {
             *stride = formula.evaluate(arguments).wrapping_mul(self.data_type.bytes().into());
         }
-        box_extents.iter_mut().zip(&self.box_extents).for_each(|(side, &given)| *side = given);
+        for (side, formula) in box_extents.iter_mut().zip(&self.box_extents) {
+            *side = formula.evaluate(arguments) as u32;
+        }
         // A pointer that the kernel never uses may hold anything. Null, which the driver takes, faults as that would.
         let mut address =
             Some(self.address.evaluate(arguments)).filter(|&given| given < ADDRESS_LIMIT).unwrap_or(0);
@@ -147,7 +149,7 @@ mod tests {
             address: argument(0, 64),
             extents: vec![argument(2, 32), argument(1, 32)],
             strides: vec![argument(3, 32)],
-            box_extents: vec![64, 128],
+            box_extents: [64, 128].map(|side| Formula(vec![Step::Constant(side)])).to_vec(),
             swizzle_bytes: 128,
             l2_promotion_bytes: 128,
         };

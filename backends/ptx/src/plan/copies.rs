@@ -70,6 +70,8 @@ pub struct TensorMap {
     pub combined_as: Option<MapDataType>,
     /// Whether both blocks of a cluster fetch half of the boxes each, for both.
     pub is_multicast: bool,
+    /// Whether the box has only as many [rows](Self::rows) as the tensor leaves for its last one.
+    pub is_short: bool,
 }
 
 /// Whether a consumer's warp can start TMA in passing, with nothing else to do for it.
@@ -136,11 +138,7 @@ pub fn tma_tensor<'a>(r: &'a Request, op: Op) -> Result<(&'a Tensor, &'a [usize]
         "an extent or stride may need more than 32 bits",
     )?;
     if m.kind(op) == OpKind::LoadView {
-        let is_outside = |value: Value| {
-            let inside = m.def_op(value).or_else(|| m.ops(m.def_region(value)).next());
-            inside.is_none_or(|op| !r.is_in_innermost_loop(op))
-        };
-        let is_steady = !needs_late_map(r, op) || tensor.values().all(is_outside);
+        let is_steady = !needs_late_map(r, op) || tensor.values().all(|value| r.is_steady(value));
         require(is_steady, "the tensor changes with each iteration")?;
     } else {
         require(
@@ -236,6 +234,7 @@ impl TensorMap {
             rounds_to_tf32: false,
             combined_as: None,
             is_multicast: false,
+            is_short: false,
         })
     }
 
@@ -267,6 +266,20 @@ impl TensorMap {
     pub fn of_zeros(&self) -> TensorMap {
         let sizes = |size| self.boxes.iter().map(|_| Size::Static(size)).collect();
         TensorMap { base: None, extents: sizes(1), strides: sizes(0), ..self.clone() }
+    }
+
+    pub fn box_bytes(&self) -> u32 {
+        self.boxes.iter().product::<u32>() * self.element_bytes
+    }
+
+    /// The outermost dimension of the box, if it has several. A box that ends early there leaves one gap, at its end.
+    pub fn rows(&self) -> Option<usize> {
+        self.boxes.iter().rposition(|&side| side > 1).filter(|&dim| dim > 0)
+    }
+
+    /// The dimension along which a short map's box ends early.
+    pub fn shortened(&self) -> Option<usize> {
+        self.rows().filter(|_| self.is_short)
     }
 
     /// The strides of the outer dimensions, by their number among those. That of a dimension of one element is never

@@ -36,6 +36,7 @@ mod run_ahead;
 mod scatter;
 mod scratch;
 mod shared_memory;
+mod short_maps;
 mod slicing;
 mod staging;
 mod streaming;

@@ -68,7 +68,7 @@ fn run_phases<'a>(r: &'a Request<'a>, attempt: Attempt) -> Result<Plan<'a>, Setb
     } else {
         Choices::default()
     };
-    let tensor_maps = tensor_maps::collect(r, &pipelines, &tma_stores);
+    let tensor_maps = tensor_maps::collect(r, &pipelines, &tma_stores, has_producer);
 
     let inputs = overlap::Inputs {
         r,

@@ -71,6 +71,7 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
         quarters,
         piece,
         prefetch,
+        short_maps,
     } = *r.overrides;
     let mut check = |name: &str, value: Option<u32>, reason: &dyn Fn(u32) -> Option<String>| {
         let unmet = value.and_then(|value| Some((value, reason(value)?)));
@@ -116,6 +117,9 @@ pub fn unapplied_overrides(plan: &Plan) -> Vec<String> {
     check("piece", piece, &|_| unless(plan.request.cut.form() != (None, None), "no tile is larger"));
     check("prefetch", prefetch, &|bytes| {
         unless(bytes == 0 || plan.prefetches.taken().next().is_some(), "no load allows it")
+    });
+    check("short_maps", short_maps, &|wanted| {
+        unless(wanted == 0 || !plan.tensor_maps.short.is_empty(), "no load allows it")
     });
     check("unroll", unroll, &|wanted| {
         unless(wanted <= 1 || plan.staging.is_empty(), "the kernel has a pipeline")

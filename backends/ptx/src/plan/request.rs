@@ -72,6 +72,12 @@ impl<'a> Request<'a> {
         self.innermost_loop(op).is_some()
     }
 
+    /// Whether `value` is defined outside every innermost loop, and so is the same in each iteration of one.
+    pub fn is_steady(&self, value: Value) -> bool {
+        let inside = self.m.def_op(value).or_else(|| self.m.ops(self.m.def_region(value)).next());
+        inside.is_none_or(|op| !self.is_in_innermost_loop(op))
+    }
+
     pub fn hint(&self, name: &str) -> Option<i64> {
         self.entry.hints.get(&self.target.hint_key(), name)
     }

@@ -3,6 +3,8 @@
 //! Most follow from the parameters. A native launcher gives those, and otherwise they are built as the kernel starts.
 //! The producer builds the rest, such as those of views that are sliced at run time, on its way to their loads.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 use tegula_ir::{Op, OpKind};
 use tegula_passes::analysis::flow::{ancestor_in, loop_depth};
@@ -14,6 +16,7 @@ use super::parameters::room_for_maps;
 use super::pipelines::Pipelines;
 use super::recipes;
 use super::request::Request;
+use super::short_maps;
 use super::staging::Staging;
 use super::tma_stores::TmaStore;
 use crate::launch::{MapDataType, TensorMapRecipe};
@@ -26,10 +29,12 @@ pub struct TensorMaps {
     pub maps: Vec<TensorMap>,
     /// Which one each access by TMA uses.
     pub numbers: FxHashMap<Op, MapNumber>,
+    /// The [short map](super::short_maps) that some loads also have.
+    pub short: FxHashMap<Op, MapNumber>,
     pub late: Vec<LateMaps>,
     /// For each late map, one that loads zeros. TMA faults on a box that is wholly outside its tensor if the tensor's
     /// first element is unmapped, as that of a slice may be.
-    pub stand_ins: FxHashMap<usize, usize>,
+    stand_ins: FxHashMap<usize, usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,10 +70,10 @@ impl TensorMaps {
         }
     }
 
-    /// The number of the map of `op` and of its set, if it is a late one.
-    pub fn late_map(&self, op: Op) -> Option<(usize, usize)> {
-        let MapNumber::Built(map) = *self.numbers.get(&op)? else { return None };
-        Some((map, self.late_set(map)?))
+    /// The stand-in for the map of `op`, if that is a late one.
+    pub fn stand_in(&self, op: Op) -> Option<MapNumber> {
+        let MapNumber::Built(map) = self.numbers.get(&op)? else { return None };
+        self.stand_ins.get(map).copied().map(MapNumber::Built)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -129,6 +134,9 @@ impl TensorMaps {
                 self.late.len() - 1
             });
         let (zeros, late) = (self.maps[map].of_zeros(), &mut self.late[set]);
+        if self.maps[map].is_short {
+            return late.maps.push(map);
+        }
         let stand_in =
             late.maps.iter().copied().find(|&other| self.maps[other] == zeros).unwrap_or_else(|| {
                 late.maps.push(self.maps.len());
@@ -148,29 +156,66 @@ fn first_need(r: &Request, loads: &[Op]) -> Op {
     r.innermost_loop(op).unwrap_or(op)
 }
 
-pub fn collect(r: &Request, pipelines: &Pipelines, stores: &Choices<TmaStore>) -> TensorMaps {
-    let loads =
-        r.all(OpKind::LoadView).filter_map(|op| Some((op, pipelines.buffers.get(&op)?.map.as_ref()?)));
-    let stores = r.ops().filter_map(|op| Some((op, &stores.get(op)?.map)));
-    let (mut all, mut known) = (TensorMaps::default(), FxHashMap::default());
-    let mut late = std::collections::BTreeMap::<usize, Vec<Op>>::new();
-    let room = room_for_maps(r).filter(|_| r.target.is_native()).unwrap_or(0);
-    for (op, map) in loads.chain(stores) {
-        let is_late = needs_late_map(r, op);
-        let number = *known.entry(map).or_insert_with(|| {
-            if let Some(recipe) = (!is_late && all.given.len() < room).then(|| recipes::of(r, map)).flatten()
-            {
+/// Gives equal maps one number.
+struct Collector<'a> {
+    r: &'a Request<'a>,
+    all: TensorMaps,
+    known: FxHashMap<TensorMap, MapNumber>,
+    /// The loads of each late map.
+    late: BTreeMap<usize, Vec<Op>>,
+    /// How many the launcher can give.
+    room: usize,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, op: Op, map: TensorMap) -> MapNumber {
+        let (all, is_late) = (&mut self.all, needs_late_map(self.r, op));
+        let number = *self.known.entry(map).or_insert_with_key(|map| {
+            let may_be_given = !is_late && all.given.len() < self.room;
+            if let Some(recipe) = may_be_given.then(|| recipes::of(self.r, map)).flatten() {
                 all.given.push((map.clone(), recipe));
                 return MapNumber::Given(all.given.len() - 1);
             }
             all.maps.push(map.clone());
             MapNumber::Built(all.maps.len() - 1)
         });
-        all.numbers.insert(op, number);
         if let (MapNumber::Built(number), true) = (number, is_late) {
-            late.entry(number).or_default().push(op);
+            self.late.entry(number).or_default().push(op);
+        }
+        number
+    }
+
+    fn add_short(&mut self, load: Op, map: TensorMap) {
+        // A kernel that is given its maps should not have to build one for this.
+        if matches!(self.all.numbers[&load], MapNumber::Built(_)) || self.all.given.len() < self.room {
+            let number = self.add(load, map);
+            self.all.short.insert(load, number);
         }
     }
+}
+
+pub fn collect(
+    r: &Request,
+    pipelines: &Pipelines,
+    stores: &Choices<TmaStore>,
+    has_producer: bool,
+) -> TensorMaps {
+    let loads =
+        || r.all(OpKind::LoadView).filter_map(|op| Some((op, pipelines.buffers.get(&op)?.map.as_ref()?)));
+    let stores = r.ops().filter_map(|op| Some((op, &stores.get(op)?.map)));
+    let (all, known, late) = Default::default();
+    let room = room_for_maps(r).filter(|_| r.target.is_native()).unwrap_or(0);
+    let mut collector = Collector { r, all, known, late, room };
+    for (op, map) in loads().chain(stores) {
+        let number = collector.add(op, map.clone());
+        collector.all.numbers.insert(op, number);
+    }
+    for (load, map) in loads().filter(|_| has_producer) {
+        short_maps::choose(r, pipelines, load, map)
+            .into_iter()
+            .for_each(|map| collector.add_short(load, map));
+    }
+    let Collector { mut all, late, .. } = collector;
     late.into_iter().for_each(|(map, loads)| all.build_late(r, map, &loads));
     all
 }

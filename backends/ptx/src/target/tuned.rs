@@ -145,6 +145,8 @@ pub struct Tuned {
     pub least_staged_bytes: usize,
     /// The same where TMA does the work.
     pub least_tma_staged_bytes: usize,
+    /// TMA is left to pad this many rows of a box. Each takes 2.6 ns when all multiprocessors do so.
+    pub most_padded_rows: u32,
     /// A smaller result is not worth the latency of a TMA store, unless a loop hides that.
     pub least_tma_stored_bytes: usize,
     /// A block that stores less at its end does not signal the next kernel. Signals slow the launch of very short
@@ -295,6 +297,7 @@ pub(super) const HOPPER: Tuned = Tuned {
 
     least_staged_bytes: 512,
     least_tma_staged_bytes: 128,
+    most_padded_rows: 16,
     least_tma_stored_bytes: 16 << 10,
     least_signalling_bytes: 8 << 10,
     small_load_bytes: 1024,

@@ -1,6 +1,6 @@
 //! `cp.async`, `mbarrier`, TMA and `wgmma`. A `guard` of `true` means none.
 
-use super::{AtomOp, Builder, Class, Fence, MapField, Op, Operand, Prefetch, Scope, Space, Wgmma};
+use super::{AtomOp, Builder, Class, MapField, Op, Operand, Prefetch, Space, Wgmma};
 
 impl Builder {
     /// Copies 4, 8 or 16 bytes. With `source_bytes`, only that many are read and the rest are zero.
@@ -68,10 +68,9 @@ impl Builder {
         self.on_shared(guard, Op::MbarrierArriveExpectTx, barrier, Some(bytes.into().fit(Class::B32)));
     }
 
-    /// Delivers `bytes` that threads have written. The instruction orders nothing, so a fence goes before it.
-    pub fn mbarrier_complete_tx(&mut self, guard: Operand, barrier: Operand, bytes: u32) {
-        self.fence(guard, Fence::AcqRel(Scope::Cta));
-        self.on_shared(guard, Op::MbarrierCompleteTx, barrier, Some(bytes.into()));
+    /// Counts `bytes` as delivered. It orders nothing, so a fence must go before it if threads have written them.
+    pub fn mbarrier_complete_tx(&mut self, guard: Operand, barrier: Operand, bytes: impl Into<Operand>) {
+        self.on_shared(guard, Op::MbarrierCompleteTx, barrier, Some(bytes.into().fit(Class::B32)));
     }
 
     /// Spins until the phase with this parity (0 or 1, in a `B32`) is complete.
@@ -145,9 +144,14 @@ impl Builder {
 
     /// `tensormap.cp_fenceproxy`: a whole warp copies a map from shared to global memory.
     #[track_caller]
-    pub fn tensor_map_publish(&mut self, global: impl Into<Operand>, shared: impl Into<Operand>) {
+    pub fn tensor_map_publish(
+        &mut self,
+        guard: Operand,
+        global: impl Into<Operand>,
+        shared: impl Into<Operand>,
+    ) {
         let src = [self.address(Space::Global, global), self.address(Space::Shared, shared)].concat();
-        self.emit(true, Op::TensorMapPublish, &[], &src);
+        self.emit(guard, Op::TensorMapPublish, &[], &src);
     }
 
     /// `fence.proxy.tensormap::generic.acquire.gpu`.

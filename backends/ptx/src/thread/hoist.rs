@@ -12,7 +12,7 @@ impl Builder {
     }
 
     /// Has `operand` worked out ahead of the innermost open loop, unless it depends on anything that the loop may change.
-    pub(super) fn hoist(&mut self, operand: Operand) {
+    pub fn hoist(&mut self, operand: Operand) {
         let Some(&first_inside) = self.code.loop_registers.last() else { return };
         let (mut moved, mut work) = (Vec::new(), vec![operand]);
         while let Some(source) = work.pop() {
