@@ -124,10 +124,11 @@ def matmul_f16_odd(n: int = 4001) -> Tilings:
 
 
 @workloads(
-    **{f"small_{m}x{k}x{n}": (m, k, n) for m in (128, 512, 1000) for k, n in ((768, 768), (768, 2304), (3072, 768))}
+    **{f"small_{m}x{k}x{n}": (m, k, n) for m in (128, 512, 1000) for k, n in ((768, 768), (768, 2304), (3072, 768))},
+    **{f"small_{m}x2048x4096": (m, 2048, 4096) for m in (16, 72)},
 )
 def small_products(m: int, k: int, n: int) -> Tilings:
-    """BERT's layers, which take a few microseconds."""
+    """BERT's layers, and batches that do not fill a tile. They take a few microseconds."""
     args = dict(a=empty((m, k), "f2"), b=empty((k, n), "f2"), out=empty((m, n), "f2"), NT=False)
     for tm, tn, tk in (64, 32, 128), (64, 64, 128), (64, 64, 64), (64, 128, 64), (128, 128, 64):
         yield tiling(matmul, (math.ceil(m / tm) * math.ceil(n / tn),), args, {}, TM=tm, TN=tn, TK=tk)
