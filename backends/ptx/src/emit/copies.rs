@@ -43,7 +43,7 @@ pub(super) fn buffer<'a>(
     stage: Operand,
 ) -> (Operand, &'a SharedLayout) {
     let pipelines = &plan.pipelines;
-    let pipeline = pipelines.groups[pipelines.landing_of(load)].pipeline;
+    let pipeline = pipelines.landing_pipeline(load);
     let start = plan.shared.rings[pipeline].offset + pipelines.buffers[&load].offset;
     let offset = b.mad(U32, stage, pipelines.pipelines[pipeline].stage.bytes, start);
     (b.shared_address(offset), &pipelines.layouts[&plan.request.m.result(load)])

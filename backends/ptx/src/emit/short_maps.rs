@@ -44,7 +44,7 @@ impl ShortLoad {
         let is_last = b.setp(Cmp::Ge, U32, end, extent);
         let is_worthwhile = is_worthwhile(b, plan, extent, side);
         let is_at_edge = b.and(Class::Pred, is_last, is_worthwhile);
-        let pipeline = plan.pipelines.groups[plan.pipelines.landing_of(load)].pipeline;
+        let pipeline = plan.pipelines.landing_pipeline(load);
         Ok(ShortLoad {
             fills: b.var_with(U32, 0),
             whole_fills: b.selp(U32, is_at_edge, plan.shared.rings[pipeline].stages, u32::MAX),

@@ -168,7 +168,7 @@ impl Writer<'_> {
         let (Some(staged), buffer) = (plan.staging.loads.get(op), &plan.pipelines.buffers[&op]) else {
             return;
         };
-        let pipeline = plan.pipelines.groups[plan.pipelines.landing_of(op)].pipeline;
+        let pipeline = plan.pipelines.landing_pipeline(op);
         let mut how = format!("by {} into pipeline {pipeline}", copy_name(staged.copy.method()));
         if let swizzle @ 1.. = plan.pipelines.layouts[&tile].span() {
             how += &format!(", {swizzle}-byte swizzle");

@@ -93,6 +93,11 @@ impl Pipelines {
         let group = self.buffers[&load].group;
         self.groups[group].landing.unwrap_or(group)
     }
+
+    /// The pipeline of that stage.
+    pub fn landing_pipeline(&self, load: Op) -> usize {
+        self.groups[self.landing_of(load)].pipeline
+    }
 }
 
 struct Former<'a> {

@@ -22,10 +22,9 @@ pub fn choose(r: &Request, pipelines: &Pipelines, load: Op, map: &TensorMap) -> 
         row_bits & !access.mask_uniform != 0 && map.boxes[rows] > r.target.tuned.most_padded_rows;
     let is_one_box_high = row_bits & !map.box_bits(r, load) == 0 && !map.is_multicast;
     let mut deciding = map.extents[rows].value().into_iter().chain([m.indices(load)[dim]]);
-    let group = pipelines.landing_of(load);
     let takes_same_stages = |other: Op| {
-        let other = pipelines.landing_of(other);
-        other != group && pipelines.groups[other].pipeline == pipelines.groups[group].pipeline
+        pipelines.landing_of(other) != pipelines.landing_of(load)
+            && pipelines.landing_pipeline(other) == pipelines.landing_pipeline(load)
     };
     let is_of_use = may_be_padded
         && is_one_box_high

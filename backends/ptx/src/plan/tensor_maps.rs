@@ -133,10 +133,11 @@ impl TensorMaps {
                 self.late.push(LateMaps { before, maps: Vec::new() });
                 self.late.len() - 1
             });
-        let (zeros, late) = (self.maps[map].of_zeros(), &mut self.late[set]);
+        // A box that is wholly outside goes to the stand-in of the load's whole map.
         if self.maps[map].is_short {
-            return late.maps.push(map);
+            return self.late[set].maps.push(map);
         }
+        let (zeros, late) = (self.maps[map].of_zeros(), &mut self.late[set]);
         let stand_in =
             late.maps.iter().copied().find(|&other| self.maps[other] == zeros).unwrap_or_else(|| {
                 late.maps.push(self.maps.len());
